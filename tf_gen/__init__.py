@@ -1,0 +1,40 @@
+"""The generative image models of 2016-2019, on today's TensorFlow.
+
+Names are imported on first use, so `import tf_gen` is quick and changes no global state.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "errors": ["UserError"],
+    "flags": ["FLAGS"],
+    "loading": ["load"],
+    "legacy.pixelcnn": [
+        "DataLoader",
+        "discretized_mix_logistic_loss",
+        "model_spec",
+        "sample_from_discretized_mix_logistic",
+    ],
+    "data.queues": ["PyfuncRunner"],
+    "optim.adam": ["adam_updates"],
+    "run.restoring": ["get_ckpt"],
+    "run.rollback": ["global_step_config", "rollback"],
+    "run.session": ["MySession"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'tf_gen' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tf_gen.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

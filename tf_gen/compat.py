@@ -1,0 +1,36 @@
+"""The one import of TensorFlow. `tf` is its v1 face; eager execution is left as the caller has it."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import tensorflow
+from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.python.client import timeline
+from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
+
+tf: Any = tensorflow.compat.v1
+
+# TensorFlow ships no type information: these names only tell the reader what is meant.
+Tensor: TypeAlias = Any
+Variable: TypeAlias = Any
+Operation: TypeAlias = Any
+Session: TypeAlias = Any
+
+
+def use_precision(precision: str) -> None:
+    """TensorFlow turns TF32 on unasked on recent GPUs, which would change the models' numbers."""
+    tf.config.experimental.enable_tensor_float_32_execution(precision == "tf32")
+
+
+__all__ = [
+    "Operation",
+    "RewriterConfig",
+    "Session",
+    "Tensor",
+    "Variable",
+    "no_deprecation_warnings",
+    "tf",
+    "timeline",
+    "use_precision",
+]

@@ -1,0 +1,36 @@
+"""Mistakes that a user can mend. Commands print them in a line or two and exit with status 2."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """The message names the cause, and the flag or file at fault."""
+
+
+class SettingError(UserError, ValueError):
+    """A flag or argument has a value that cannot work."""
+
+
+class DataError(UserError, ValueError):
+    """A data file is damaged, ambiguous, or does not fit the model."""
+
+
+class CheckpointError(UserError, ValueError):
+    """A checkpoint is damaged, or contradicts the settings."""
+
+
+class NotFoundError(UserError, FileNotFoundError):
+    """A file, folder or checkpoint is not there."""
+
+
+class DivergenceError(UserError, ArithmeticError):
+    """Training or decoding gave values that are not finite."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to the error about a misspelt name, or nothing."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

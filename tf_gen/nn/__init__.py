@@ -1,0 +1,1 @@
+"""Layers, norms and likelihoods: tensors in, tensors out."""

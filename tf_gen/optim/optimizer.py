@@ -1,0 +1,98 @@
+"""What the optimisers share: slots in buckets, and the order of reads and writes in an update."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.optim.packing import BUCKET_SIZE, Packing, Part, state_variable
+
+
+class Optimizer(ABC):
+    """An elementwise rule over `parameters`. A family maps `slot(name)` to its original's keys."""
+
+    def __init__(
+        self, parameters: Sequence[Variable], slots: dict[str, float], bucket_size: int = BUCKET_SIZE
+    ) -> None:
+        """`slots` holds each slot's initial value."""
+        self.parameters = list(parameters)
+        self.packing = Packing(self.parameters, bucket_size)
+        # Unnamed and in this order, so that a user's own Saver writes the originals' keys.
+        self._slots = [
+            {name: self.packing.variable(bucket, None, fill) for name, fill in slots.items()}
+            for bucket in range(len(self.packing))
+        ]
+        self.slot_names = list(slots)
+
+    def slot(self, name: str) -> list[Part]:
+        """One part per parameter."""
+        return self.packing.parts([slots[name] for slots in self._slots])
+
+    def slot_keys(self, **suffixes: str) -> dict[str, Part]:
+        """The slots under `<parameter>/<suffix>`, as TensorFlow's own optimisers name them."""
+        return {
+            f"{parameter.op.name}/{suffix}": part
+            for name, suffix in suffixes.items()
+            for parameter, part in zip(self.parameters, self.slot(name))
+        }
+
+    @abstractmethod
+    def rule(self, gradient: Tensor, slots: dict[str, Tensor], rate: Tensor) -> Tensor:
+        """What to subtract from one bucket of parameters. Puts the new values into `slots`."""
+
+    def apply(self, gradients: Sequence[Tensor], rate: Tensor | float) -> Operation:
+        return self.apply_packed(self.packing.pack(gradients), rate)
+
+    def apply_packed(self, buckets: Sequence[Tensor], rate: Tensor | float) -> Operation:
+        # No weight may change while the backward pass can still read it.
+        with tf.control_dependencies([tf.group(*buckets)]):
+            rate = tf.identity(tf.cast(rate, tf.float32))
+            steps, writes = [], []
+            for gradient, variables in zip(buckets, self._slots):
+                slots = {name: variable.read_value() for name, variable in variables.items()}
+                steps.append(self.rule(gradient, slots, rate))
+                writes += [assign(variable, slots[name]) for name, variable in variables.items()]
+        pairs = zip(self.parameters, self.packing.unpack(steps))
+        return tf.group(*writes, *(_subtract(parameter, step) for parameter, step in pairs))
+
+
+class CountingOptimizer(Optimizer):
+    """A rule that also reads `t`, a float that starts at 1 and counts the updates."""
+
+    def __init__(
+        self, parameters: Sequence[Variable], slots: dict[str, float], bucket_size: int = BUCKET_SIZE
+    ) -> None:
+        self.t = state_variable([], None, 1.0)
+        super().__init__(parameters, slots, bucket_size)
+
+    def apply_packed(self, buckets: Sequence[Tensor], rate: Tensor | float) -> Operation:
+        with tf.control_dependencies([super().apply_packed(buckets, rate)]):
+            return tf.group(self.t.assign_add(1.0))
+
+    def unnamed_keys(self, first: int = 0, scope: str = "") -> dict[str, Part]:
+        """The keys that the originals got by not naming their variables: t, then each parameter's slots.
+
+        `first` is the number of other unnamed variables that the original made before these.
+        """
+        per_parameter = zip(*(self.slot(name) for name in self.slot_names))
+        parts = [Part.whole(self.t), *(part for slots in per_parameter for part in slots)]
+        return {scope + unnamed_key(first + index): part for index, part in enumerate(parts)}
+
+
+def unnamed_key(index: int) -> str:
+    return f"Variable_{index}" if index else "Variable"
+
+
+def unnamed_index(key: str) -> int | None:
+    found = re.fullmatch(r"Variable(?:_(\d+))?", key)
+    return int(found[1] or 0) if found else None
+
+
+def assign(variable: Variable, value: Tensor) -> Operation:
+    return variable.assign(value, read_value=False)
+
+
+def _subtract(variable: Variable, step: Tensor) -> Operation:
+    return variable.assign_sub(step, read_value=False)
