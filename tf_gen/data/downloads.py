@@ -1,0 +1,135 @@
+"""Checked downloads, and the published data sets that the originals fetch or expect by name."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tf_gen.data.formats.common import ReadOptions
+from tf_gen.data.image_set import Dataset
+from tf_gen.data.reading import open_dataset
+from tf_gen.errors import DataError, NotFoundError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def fetch(self, folder: Path, otherwise: str = "") -> Path:
+        """The file in `folder`. It appears there whole and checked, or not at all."""
+        target = folder / self.name
+        if target.exists():
+            return target
+        advice = f"Put {self.url} there{otherwise}."
+        if os.environ.get("TF_GEN_OFFLINE", "0") not in ("", "0"):
+            raise NotFoundError(f"{target} does not exist, and TF_GEN_OFFLINE forbids downloads. {advice}")
+        import pooch
+
+        pooch.get_logger().setLevel(logging.WARNING)
+        log.info("Downloading %s", self.url)
+        with tempfile.TemporaryDirectory(prefix="tf_gen-") as scratch:
+            try:
+                fetched = pooch.retrieve(
+                    self.url, f"sha256:{self.sha256}", self.name, scratch, progressbar=True
+                )
+            except ValueError as error:
+                raise DataError(
+                    f"The download of {self.url} has the wrong checksum, and was discarded."
+                ) from error
+            except OSError as error:
+                reason = type(error).__name__
+                raise NotFoundError(
+                    f"{target} does not exist, and its download failed ({reason}). {advice}"
+                ) from error
+            folder.mkdir(parents=True, exist_ok=True)
+            Path(shutil.move(fetched, folder / f".{self.name}.partial")).replace(target)
+        return target
+
+
+def _idx_files(base: str, *sums: str) -> tuple[Download, ...]:
+    kinds = ("images-idx3", "labels-idx1")
+    names = [f"{split}-{kind}-ubyte.gz" for split in ("t10k", "train") for kind in kinds]
+    return tuple(Download(base + name, sha256) for name, sha256 in zip(names, sums))
+
+
+@dataclass(frozen=True)
+class Published:
+    # Where it may lie under the data folder. The first that exists is read; downloads go to the last.
+    places: tuple[str, ...]
+    downloads: tuple[Download, ...] = ()
+    advice: str = ""
+
+
+PUBLISHED = {
+    "cifar10": Published(
+        (
+            "cifar-10-python/cifar-10-batches-py",
+            "cifar-10-batches-py",
+            "cifar-10-batches-bin",
+            "cifar-10-python/cifar-10-python.tar.gz",
+            "cifar-10-python.tar.gz",
+            "cifar-10-binary.tar.gz",
+            "cifar-10-python",
+        ),
+        (
+            Download(
+                "https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz",
+                "6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce",
+            ),
+        ),
+    ),
+    "mnist": Published(
+        ("mnist",),
+        _idx_files(
+            "https://storage.googleapis.com/cvdf-datasets/mnist/",
+            "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+            "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+            "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+            "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+        ),
+    ),
+    "fashion_mnist": Published(
+        ("fashion_mnist",),
+        _idx_files(
+            "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+            "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+            "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+            "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+            "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+        ),
+    ),
+    "small_imagenet": Published(
+        ("small_imagenet/imgnet_32x32.npz", "imgnet_32x32.npz", "small_imagenet"),
+        advice="Its download site has closed: put imgnet_32x32.npz there, or train_32x32 and valid_32x32 "
+        "(folders or tar files)",
+    ),
+}
+
+
+def open_published(
+    name: str, data_dir: str | os.PathLike[str], options: ReadOptions | None = None
+) -> Dataset:
+    """The data set `name` of `PUBLISHED` under `data_dir`, downloaded if it is absent."""
+    published = PUBLISHED[name]
+    *places, home = (Path(data_dir).expanduser() / place for place in published.places)
+    for place in places:
+        if place.exists():
+            return open_dataset(place, options)
+    otherwise = ", or name other images with --data (`--data sample` is built in)"
+    if not published.downloads and not home.exists():
+        raise NotFoundError(f"{home} does not exist. {published.advice}{otherwise}.")
+    for download in published.downloads:
+        if not (home / download.name.removesuffix(".gz")).exists():
+            download.fetch(home, otherwise)
+    return open_dataset(home, options)

@@ -1,0 +1,135 @@
+"""What every format becomes: random-access uint8 NHWC images, and a data set's splits of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tf_gen.errors import DataError
+
+# Up to this many bytes of pixels are simply held in memory, and all count towards a fingerprint.
+SMALL_BYTES = 128 << 20
+ImageShape = tuple[int, int, int]
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet:
+    """`read` takes an int array of indices, and may decode on demand."""
+
+    read: Callable[[np.ndarray], np.ndarray]
+    count: int
+    shape: ImageShape
+    labels: np.ndarray | None = None
+    # Attribute name to one value per image, +1 or -1.
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    names: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, images: np.ndarray, labels: np.ndarray | None = None) -> ImageSet:
+        return cls(images.__getitem__, len(images), images.shape[1:], labels)
+
+    @classmethod
+    def joined(cls, parts: Sequence[ImageSet]) -> ImageSet:
+        first, starts = parts[0], np.cumsum([0, *map(len, parts)])
+        if len(parts) == 1:
+            return first
+        if odd := {part.shape for part in parts} - {first.shape}:
+            raise DataError(f"The data mixes {shape_text(first.shape)} and {shape_text(odd.pop())} images.")
+
+        def read(indices: np.ndarray) -> np.ndarray:
+            images = np.empty((len(indices), *first.shape), np.uint8)
+            owners = np.searchsorted(starts, indices, side="right") - 1
+            for owner in np.unique(owners):
+                images[owners == owner] = parts[owner].read(indices[owners == owner] - starts[owner])
+            return images
+
+        labels = [part.labels for part in parts if part.labels is not None]
+        names = [name for part in parts for name in part.names or ()]
+        shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
+        return cls(
+            read,
+            int(starts[-1]),
+            first.shape,
+            np.concatenate(labels) if len(labels) == len(parts) else None,
+            {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
+            names if len(names) == starts[-1] else None,
+        )
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, indices: slice | Sequence[int] | np.ndarray) -> np.ndarray:
+        if isinstance(indices, slice):
+            indices = np.arange(*indices.indices(self.count))
+        return self.read(np.asarray(indices, np.int64))
+
+    def batches(self, size: int) -> Iterator[np.ndarray]:
+        return (self[start : start + size] for start in range(0, self.count, size))
+
+    def subset(self, indices: np.ndarray) -> ImageSet:
+        return ImageSet(
+            lambda chosen: self.read(indices[chosen]),
+            len(indices),
+            self.shape,
+            None if self.labels is None else self.labels[indices],
+            {name: values[indices] for name, values in self.attributes.items()},
+            None if self.names is None else [self.names[index] for index in indices],
+        )
+
+    def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:
+        """`convert` takes and returns a uint8 batch, and is applied as images are read."""
+        shape = convert(self[:1]).shape[1:]
+        return dataclasses.replace(self, read=lambda indices: convert(self.read(indices)), shape=shape)
+
+    def held_if_small(self) -> ImageSet:
+        if self.count * np.prod(self.shape) > SMALL_BYTES:
+            return self
+        return dataclasses.replace(self, read=self[:].__getitem__)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Of the content, whatever the format. Large sets contribute evenly spaced images, and all labels."""
+        digest = hashlib.sha256(repr((self.count, *map(int, self.shape))).encode())
+        for values in (self.labels, *(self.attributes[name] for name in sorted(self.attributes))):
+            digest.update(b"" if values is None else values.astype("<i8").tobytes())
+        size = int(np.prod(self.shape))
+        chosen = self.subset(np.arange(0, self.count, -(-self.count * size // SMALL_BYTES)))
+        for images in chosen.batches(max(1, (1 << 22) // size)):
+            digest.update(images.tobytes())
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`splits` has some of train, valid, test and extra; or `all` alone, when the data has no split."""
+
+    splits: Mapping[str, ImageSet]
+    format: str
+    class_names: Sequence[str] = ()
+    # What the reader assumed or skipped; the user is told.
+    notes: Sequence[str] = ()
+
+    @property
+    def default_split(self) -> str:
+        """The split that is scored."""
+        return next((name for name in ("test", "valid") if name in self.splits), next(iter(self.splits)))
+
+    def split(self, name: str | None = None) -> ImageSet:
+        name = name or self.default_split
+        if name in self.splits:
+            return self.splits[name]
+        if name == "all":
+            return ImageSet.joined(list(self.splits.values()))
+        raise DataError(f"--split {name}: the data has only {', '.join(self.splits)}.")
+
+    def mapped(self, change: Callable[[ImageSet], ImageSet]) -> Dataset:
+        return dataclasses.replace(self, splits={name: change(x) for name, x in self.splits.items()})

@@ -1,0 +1,74 @@
+"""Which images train, which test, and which choose the best checkpoint."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from tf_gen.data.image_set import Dataset, ImageSet, shape_text
+from tf_gen.data.order import generator
+from tf_gen.errors import DataError
+
+log = logging.getLogger(__name__)
+
+HOLD_OUT_SHARE, HOLD_OUT_LIMIT = 0.1, 10000
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: ImageSet
+    test: ImageSet
+    # If given, it chooses the best checkpoint in place of `test`.
+    valid: ImageSet | None = None
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: images.fingerprint for name, images in vars(self).items() if images is not None}
+
+    def count_classes(self, needed_by: str, known: int | None = None) -> int:
+        """The largest training label + 1, or the `known` count of a checkpoint. Checks every split."""
+        splits = {name: images for name, images in vars(self).items() if images is not None}
+        for name, images in splits.items():
+            if images.labels is None:
+                raise DataError(f"{needed_by} needs labels, and the {name} images have none.")
+        largest = {name: int(images.labels.max()) for name, images in splits.items()}
+        classes = known or largest["train"] + 1
+        for name, label in largest.items():
+            if label >= classes:
+                source = "the checkpoint knows" if known else "the training images have"
+                raise DataError(
+                    f"The {name} images have label {label}, but {source} only 0 to {classes - 1}."
+                )
+        return classes
+
+
+def hold_out(images: ImageSet, count: int, seed: int, purpose: str) -> tuple[ImageSet, ImageSet]:
+    """The rest, and `count` images chosen by the seed. Both keep the order of the data."""
+    if not 0 < count < len(images):
+        raise DataError(
+            f"Cannot hold {count} of {len(images)} images out for {purpose}, and train on the rest."
+        )
+    order = generator(seed, purpose).permutation(len(images))
+    log.info("Holding %d of %d images out for %s, chosen by --seed %d.", count, len(images), purpose, seed)
+    return images.subset(np.sort(order[count:])), images.subset(np.sort(order[:count]))
+
+
+def for_training(dataset: Dataset, seed: int, valid: int | ImageSet | None = None) -> TrainingData:
+    scored = dataset.default_split
+    train = dataset.splits.get("train") or dataset.split(scored)
+    if train is dataset.split(scored):
+        count = min(HOLD_OUT_LIMIT, max(1, round(len(train) * HOLD_OUT_SHARE)))
+        train, test = hold_out(train, count, seed, "testing")
+    else:
+        test = dataset.split(scored)
+    if isinstance(valid, int):
+        train, valid = hold_out(train, valid, seed, "validation")
+    for name, images in (("test", test), ("--valid", valid)):
+        if images is not None and images.shape != train.shape:
+            raise DataError(
+                f"The training images are {shape_text(train.shape)}, but the {name} images are "
+                f"{shape_text(images.shape)}. `tf_gen prepare --resize` makes them alike."
+            )
+    return TrainingData(train, test, valid)

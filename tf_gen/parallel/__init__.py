@@ -1,0 +1,1 @@
+"""Towers within a process, and the cluster of processes."""

@@ -1,0 +1,1 @@
+"""What people look at: image sheets, curves and tables."""
