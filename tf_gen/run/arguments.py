@@ -1,0 +1,83 @@
+"""Checks of the arrays and numbers that users pass to a model's methods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tf_gen.data.order import generator
+from tf_gen.errors import DataError, SettingError
+
+
+def checked_images(x: Any, channels: int, floats: bool = False) -> np.ndarray:
+    """uint8 NHWC; or with `floats`, float32 on the same scale of 0..255."""
+    images = np.asarray(x)
+    if images.ndim == 3 and channels == 1 and images.shape[-1] > 3:
+        images = images[..., None]
+    if images.ndim != 4 or not images.size:
+        raise DataError(f"Images must be a batch [N,H,W,C], not an array of shape {images.shape}.")
+    if images.shape[-1] != channels:
+        raise DataError(
+            f"The model takes images of {channels} channel{'s' * (channels > 1)}, and these have "
+            f"{images.shape[-1]}. On the command line, --channels {channels} converts them."
+        )
+    if floats:
+        return images.astype(np.float32)
+    if images.dtype.kind not in "iu" or images.min() < 0 or images.max() > 255:
+        raise DataError(f"Images must be whole numbers from 0 to 255 (uint8); these are {images.dtype}.")
+    return images.astype(np.uint8, copy=False)
+
+
+def checked_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None:
+    """int32 [count], from one label or one per image. None for a model without classes."""
+    if not classes:
+        if y is not None:
+            raise SettingError("The model is not class-conditional, so it takes no label.")
+        return None
+    if y is None:
+        raise DataError("The model is class-conditional, but the images have no labels.")
+    labels = np.asarray(y).reshape(-1)
+    if len(labels) not in (1, count):
+        raise DataError(f"There are {len(labels)} labels for {count} images.")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= classes:
+        found = f"{labels.min()} to {labels.max()}" if labels.dtype.kind in "iu" else labels.dtype
+        raise DataError(f"The model's labels are whole numbers from 0 to {classes - 1}; these are {found}.")
+    return np.broadcast_to(labels, count).astype(np.int32)
+
+
+def sample_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None:
+    """Labels for new samples: by default, each class in turn."""
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise SettingError(f"The number of samples must be at least 1, not {count}.")
+    return checked_labels(np.arange(count) % classes if y is None and classes else y, count, classes)
+
+
+def checked_temperature(temperature: float) -> float:
+    if not 0 <= temperature < math.inf:
+        raise SettingError(f"--temperature must be at least 0, not {temperature}.")
+    return float(temperature)
+
+
+def checked_masks(masks: Any, images: np.ndarray) -> np.ndarray:
+    """bool [N,H,W], true where a pixel is observed, from one mask or one per image."""
+    given = np.asarray(masks)
+    given = given[..., 0] if given.ndim == 4 and given.shape[-1] == 1 else given
+    if given.shape not in (images.shape[:3], (1, *images.shape[1:3]), images.shape[1:3]):
+        raise DataError(f"The masks have shape {given.shape}, but the images need {images.shape[:3]}.")
+    if not np.isin(given, (0, 1)).all():
+        raise DataError("A mask must hold only 1 (observed) and 0 (hidden).")
+    if given.all():
+        raise DataError("The mask hides nothing: 1 (or white) is observed, and 0 (or black) is hidden.")
+    return np.broadcast_to(given.astype(bool), images.shape[:3])
+
+
+def noise_per_image(
+    seed: int, site: str, indices: np.ndarray, draw: Callable[[np.random.Generator], np.ndarray]
+) -> np.ndarray:
+    """float32 noise keyed by (seed, image index), so that it does not depend on batches or ranks."""
+    if seed < 0:
+        raise SettingError(f"--seed must be at least 0, not {seed}.")
+    return np.stack([draw(generator(seed, site, index)) for index in indices]).astype(np.float32)

@@ -1,0 +1,54 @@
+"""The sheets in `samples/`, and curves.png."""
+
+from __future__ import annotations
+
+import logging
+import time
+
+from tf_gen.compat import tf
+from tf_gen.errors import DivergenceError
+from tf_gen.report.curves import plot_log
+from tf_gen.report.sheets import png_bytes
+from tf_gen.run import atomic
+from tf_gen.run.context import Run
+from tf_gen.run.hooks.logs import read_log
+from tf_gen.run.loop import Hook, Loop
+
+log = logging.getLogger(__name__)
+
+CURVES_SECONDS = 60
+
+
+class Samples(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def after_step(self, loop: Loop) -> None:
+        run = self._run
+        if not run.due.draw:
+            return
+        try:
+            sheet = run.training.draw(run, loop.step)
+        except DivergenceError as error:  # a picture is not worth a run
+            log.warning("No samples at step %d. %s", loop.step, error)
+            return
+        png = png_bytes(sheet)
+        with atomic.replacing(run.folder.samples / f"step-{loop.step:08d}.png") as partial:
+            partial.write_bytes(png)
+        image = tf.Summary.Image(height=sheet.shape[0], width=sheet.shape[1], encoded_image_string=png)
+        summary = tf.Summary(value=[tf.Summary.Value(tag="samples", image=image)])
+        run.session.summary_writer.add_summary(summary, loop.step)
+
+
+class Curves(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._drawn_at = time.monotonic()
+
+    def after_step(self, loop: Loop) -> None:
+        run = self._run
+        worth_it = (run.due.save or run.due.evaluate) and time.monotonic() - self._drawn_at > CURVES_SECONDS
+        if loop.is_last or (worth_it and not loop.halted):
+            with atomic.replacing(run.folder.curves_file) as partial:
+                plot_log(partial, (line for line, _ in read_log(run.folder.log_file)))
+            self._drawn_at = time.monotonic()

@@ -1,0 +1,116 @@
+"""A training command from start to end: check everything, then write the folder and run the loop."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from tf_gen.compat import tf, use_precision
+from tf_gen.data.splits import TrainingData
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Towers
+from tf_gen.run.config import RunConfig
+from tf_gen.run.context import Run
+from tf_gen.run.folder import RunFolder
+from tf_gen.run.hooks.divergence import Divergence
+from tf_gen.run.hooks.logs import Events, JsonLog
+from tf_gen.run.hooks.pictures import Curves, Samples
+from tf_gen.run.hooks.progress import Progress
+from tf_gen.run.hooks.record import Record
+from tf_gen.run.hooks.saving import Saving
+from tf_gen.run.hooks.schedule import Schedule
+from tf_gen.run.hooks.scores import Scores
+from tf_gen.run.loop import Hook, Loop
+from tf_gen.run.session import MySession
+from tf_gen.run.start import Start, check_same_data, choose_start, open_training_data, set_variables
+from tf_gen.run.trace import Trace
+from tf_gen.run.training import Training
+
+log = logging.getLogger(__name__)
+
+TRACE_STEPS = 10
+
+
+class TrainingSession(MySession):
+    """A `MySession` on a rank's own devices and share of the cores."""
+
+    def __init__(self, devices: Devices) -> None:
+        self._devices = devices
+        super().__init__()
+
+    def _session_config(self) -> Any:
+        return self._devices.session_config()
+
+
+def build_training(
+    kind: type[Training[Any]], config: RunConfig, data: TrainingData, cluster: Cluster, devices: Devices
+) -> Training[Any]:
+    """Build a family's training in the default graph, with its variables on the first device."""
+    tf.set_random_seed(config.seed)
+    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed)
+    with tf.device(devices.names[0]):
+        return kind(config, data, towers, devices)
+
+
+def _hooks(run: Run, start: Start) -> list[Hook]:
+    on_every_rank = [Schedule(run), Divergence(run), Scores(run)]
+    if not run.cluster.is_chief:
+        return on_every_rank
+    tracing = [Trace(run.session, run.folder.path)] if run.config.trace else []
+    # The log comes before the save, and the save before anything slow.
+    writers = [JsonLog(run), Events(run), Saving(run), Record(run, start), *run.training.hooks(run)]
+    return [*tracing, *on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
+
+
+def _data_on_every_rank(config: RunConfig, cluster: Cluster) -> TrainingData:
+    """Rank 0 goes first, so that a download happens once and a mistake is reported once."""
+    opened: list[TrainingData] = []
+    cluster.from_chief(lambda: opened.append(open_training_data(config)))
+    return opened[0] if opened else open_training_data(config)
+
+
+def train(
+    config_kind: type[RunConfig],
+    training_kind: type[Training[Any]],
+    settings: Mapping[str, Any],
+    cluster: Cluster | None = None,
+    devices: Devices | None = None,
+) -> Loop:
+    """Train, or resume. `settings` are those of `config_kind.explicit`. Returns the loop as it ended."""
+    cluster = cluster or Cluster()
+    devices = devices or Devices.find(cluster.local_rank, cluster.local_size)
+    config = config_kind.of(settings)
+    folder = RunFolder(config.folder)
+    with ExitStack() as stack:
+        # Nothing may be written before all is checked, but an existing run is locked before it is read.
+        cluster.from_chief(
+            lambda: stack.enter_context(folder.locked()) if folder.record_file.exists() else None
+        )
+        start = cluster.from_chief(lambda: choose_start(config, settings, folder))
+        config = config_kind.of(start.settings)
+        data = _data_on_every_rank(config, cluster)
+        check_same_data(start, data)
+        config = config.for_data(data)
+
+        use_precision(config.precision)
+        stack.enter_context(tf.Graph().as_default())
+        training = build_training(training_kind, config, data, cluster, devices)
+        stack.callback(training.close)
+        log.info("%s: %s.", config.FAMILY, training.towers.describe())
+        run = Run(training, stack.enter_context(TrainingSession(devices)), folder)
+        step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
+        run.follow_chief()
+
+        cluster.from_chief(lambda: stack.enter_context(folder.locked()))
+        cluster.from_chief(lambda: folder.clear_after(step))
+        stop = training.total_steps if config.max_steps is None else config.max_steps
+        if config.trace:
+            stop = min(stop, step + TRACE_STEPS)
+        loop = run.session.loop(
+            lambda taken: training.step(run.session, taken), _hooks(run, start), step, stop
+        )
+        cluster.collect(None)  # no rank may leave while rank 0 is still saving
+        return loop
