@@ -1,0 +1,18 @@
+import os
+
+import pytest
+
+from tf_gen.cli.quiet import start_tensorflow
+
+os.environ["TF_GEN_OFFLINE"] = "1"
+start_tensorflow()
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import Command  # noqa: E402
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in the test's own folder."""
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

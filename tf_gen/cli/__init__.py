@@ -1,0 +1,1 @@
+"""Arguments in, a call out. No TensorFlow is imported until the arguments are valid."""

@@ -1,0 +1,44 @@
+"""What every command shares: messages on standard error, and a user's mistake as status 2."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+from tf_gen.errors import UserError
+
+MISTAKE = 2
+INTERRUPTED = 130
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+def run_command(name: str, action: Callable[[], int | None]) -> int:
+    """Run `action` as the command `name`, and return its exit status."""
+    logger = logging.getLogger("tf_gen")
+    handler, level, propagate = _AboveProgressBar(), logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        return action() or 0
+    except BrokenPipeError:  # as in `| head`; the interpreter must not flush into it again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UserError, OSError) as error:
+        print(f"{name}: error: {error}", file=sys.stderr, flush=True)
+        return MISTAKE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

@@ -1,0 +1,80 @@
+"""What the verbs that take a MODEL share. Flags that a verb does not know are the family's."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from tf_gen.cli.flags import Parser, add_options
+from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.models import FAMILIES, Family
+from tf_gen.run import catalog
+
+
+def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, a folder or a checkpoint")
+    parser.add_argument("--step", default="latest", help=f"{steps} (default: latest)")
+    parser.add_argument("--weights", choices=("ema", "raw"), help="default: those of the published figure")
+    parser.add_argument("--batch_size", type=int, metavar="N", help="images at a time; it changes no result")
+    parser.add_argument("--precision", choices=("float32", "tf32"), default="float32", help="on a GPU")
+    parser.set_defaults(takes_family_flags=True)
+
+
+def _family_parser(family: Family, verb: str) -> Parser:
+    parser = Parser(prog=f"tf_gen {verb}", add_help=False, conflict_handler="resolve")
+    options = family.config.options()
+    names = [name for name in options if options[name].is_flag or name == "image_shape"]
+    add_options(parser, family.config, names, short_flags=False)
+    if verb in family.config.VERB_OPTIONS:
+        add_options(parser, family.config.VERB_OPTIONS[verb])
+    return parser
+
+
+def describe_family_flags(parser: Parser, verb: str) -> None:
+    users: dict[Any, list[str]] = {}
+    for family in FAMILIES:
+        if verb in family.config.VERB_OPTIONS:
+            users.setdefault(family.config.VERB_OPTIONS[verb], []).append(family.name)
+    sections = [
+        "What a checkpoint cannot show is given with the trainer's long flags, or --image_shape H W.\n"
+    ]
+    for kind, names in users.items():
+        own = Parser(usage=argparse.SUPPRESS, add_help=False)
+        add_options(own.add_argument_group(f"for {', '.join(names)}"), kind)
+        sections.append(own.format_help())
+    parser.epilog, parser.formatter_class = "\n".join(sections), argparse.RawDescriptionHelpFormatter
+
+
+def _check_before_tensorflow(arguments: argparse.Namespace) -> None:
+    known = {flag for x in FAMILIES for flag in _family_parser(x, arguments.verb)._option_string_actions}
+    for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
+        if flag not in known:
+            raise SettingError(f"Unknown argument {flag}.{did_you_mean(flag, known)}")
+    catalog.candidates(arguments.model.expanduser())
+
+
+def open_model(
+    arguments: argparse.Namespace, method: str | None = None, step: int | str | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The model, which must have `method`; and the values of the family's own flags for this verb."""
+    _check_before_tensorflow(arguments)
+    start_tensorflow()
+    from tf_gen.loading import family_of, load_checkpoint
+    from tf_gen.run.checkpoint import open_checkpoint
+
+    checkpoint = open_checkpoint(arguments.model, arguments.step if step is None else step)
+    family = family_of(checkpoint)
+    if method and not hasattr(family.model, method):
+        raise SettingError(f"{arguments.model} is a {family.name} model, which cannot {method}.")
+    settings = _family_parser(family, arguments.verb).parse_all(arguments.family_flags)
+    options = {}
+    if kind := family.config.VERB_OPTIONS.get(arguments.verb):
+        options = kind.of(
+            {name: settings.pop(name) for name in kind.options() if name in settings}
+        ).settings()
+    common = {name: getattr(arguments, name) for name in ("weights", "batch_size", "precision")}
+    model = load_checkpoint(checkpoint, **settings, **common)
+    model.show_progress = True
+    return model, options

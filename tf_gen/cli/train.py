@@ -1,0 +1,97 @@
+"""Every `train_<family>` command. The family is the one that the program is named after."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tf_gen.cli.command import MISTAKE, run_command
+from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
+from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.errors import SettingError, UserError
+from tf_gen.models import FAMILIES, Family
+from tf_gen.parallel.launcher import find_launch
+
+# EX_TEMPFAIL: the run was saved, and a scheduler may queue it again.
+STOPPED_BY_SIGNAL = 75
+
+
+def build_parser(family: Family) -> Parser:
+    kind = family.config
+    parser = Parser(prog=family.trainer, description=kind.__doc__, usage="%(prog)s [SETTINGS.json] [flags]")
+    flags = {name: details for name, details in kind.options().items() if details.is_flag}
+    add_options(
+        parser.add_argument_group("the original's flags"), kind, [x for x in flags if flags[x].original]
+    )
+    ours = parser.add_argument_group(f"further flags (presets: {', '.join(kind.PRESETS)})")
+    add_options(ours, kind, [name for name in flags if not flags[name].original])
+    ours.add_argument(
+        "--config", metavar="FILE", type=Path, help="a JSON file of settings; flags override it"
+    )
+    ours.add_argument("--dry_run", action="store_true", help="print the settings as JSON, and write nothing")
+    return parser
+
+
+def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
+    """The explicit settings (preset < JSON file < flag), and whether this is a dry run."""
+    if argv and not argv[0].startswith("-"):
+        argv = ["--config", *argv]
+    typed = build_parser(family).parse_all(
+        expand_prefixes(argv, family.config, ("--config", "--dry_run", "--help"))
+    )
+    file, dry_run = typed.pop("config"), typed.pop("dry_run")
+    from_file = read_settings(file, family.config) if file else {}
+    if typed.keys() & {"run_dir", family.config.FOLDER_SETTING}:
+        from_file = {k: v for k, v in from_file.items() if k not in ("run_dir", family.config.FOLDER_SETTING)}
+    chosen, launch = {**from_file, **typed}, find_launch()
+    ranks = launch.size if launch and chosen.get("cluster") != "alone" else 1
+    return family.config.explicit(chosen, ranks), dry_run
+
+
+def _run(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
+    if config.visible_gpus is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
+    start_tensorflow()
+    from tf_gen.parallel.cluster import join_cluster
+    from tf_gen.run.trainer import train
+
+    cluster = join_cluster(config.cluster)
+    if not cluster.is_chief:
+        logging.getLogger("tf_gen").setLevel(logging.ERROR)
+    try:
+        if not config.trains:
+            family.modes(config, settings, cluster)
+            return 0
+        return STOPPED_BY_SIGNAL if train(family.config, family.training, settings, cluster).halted else 0
+    except BaseException as error:
+        if cluster.size == 1:
+            raise
+        # The other ranks may be waiting in a collective, so returning would hang the job.
+        if isinstance(error, UserError | OSError):
+            print(f"{family.trainer}: error: {error}", file=sys.stderr)
+            cluster.abort(MISTAKE)
+        traceback.print_exc()
+        cluster.abort(1)
+
+
+def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
+    name = program or Path(sys.argv[0]).stem
+
+    def command() -> int:
+        family = next((family for family in FAMILIES if family.trainer == name), None)
+        if family is None:
+            raise SettingError(f"The trainers are {', '.join(family.trainer for family in FAMILIES)}.")
+        settings, dry_run = parse(family, sys.argv[1:] if argv is None else argv)
+        config = family.config.of(settings)
+        if dry_run:
+            print(json.dumps({**config.settings(), "run_dir": str(config.folder)}, indent=2))
+            return 0
+        return _run(family, config, settings)
+
+    return run_command(name, command)

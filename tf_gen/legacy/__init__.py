@@ -1,0 +1,1 @@
+"""The originals' classes and functions, as thin faces on the library."""

@@ -1,0 +1,45 @@
+"""The table of families. Each is a folder with `config`, `network`, `training` and `inference`."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Family:
+    """Its trainer is `train_<name>`. The classes are imported when they are asked for."""
+
+    name: str
+    package: str
+    # Starts the names of the modules, for a second family in one folder.
+    prefix: str = ""
+
+    @property
+    def trainer(self) -> str:
+        return f"train_{self.name}"
+
+    def _room(self, module: str) -> Any:
+        return importlib.import_module(f"{__name__}.{self.package}.{self.prefix}{module}")
+
+    @property
+    def config(self) -> Any:
+        return self._room("config").Config
+
+    @property
+    def training(self) -> Any:
+        return self._room("training").Training
+
+    @property
+    def model(self) -> Any:
+        return self._room("inference").Model
+
+    @property
+    def modes(self) -> Any:
+        """`run(config, explicit settings, cluster)`: what the original's trainer does other than train."""
+        return self._room("modes").run
+
+
+# `tf_gen.load` takes the first family that recognises a checkpoint.
+FAMILIES = (Family("pixelcnn", "pixelcnn"),)

@@ -1,0 +1,1 @@
+"""PixelCNN++ (Salimans, Karpathy, Chen, Kingma, ICLR 2017)."""

@@ -1,0 +1,203 @@
+"""The settings of PixelCNN++. The defaults are the paper's CIFAR-10 run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.run import catalog
+from tf_gen.run.config import Assumed, RunConfig, Shapes
+from tf_gen.run.options import Options, Role, derived, option
+
+if TYPE_CHECKING:
+    from tf_gen.data.image_set import Dataset
+    from tf_gen.data.splits import TrainingData
+
+WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
+NONLINEARITIES = ("concat_elu", "elu", "relu")
+_PUBLISHED = {"cifar": "cifar10", "imagenet": "small_imagenet"}
+_SMALL = {"data": "sample", "data_set": "sample", "nr_gpu": 1, "nr_resnet": 1}
+
+
+@dataclass(frozen=True)
+class SamplingOptions(Options):
+    method: str = option(
+        "cached", choices=("cached", "naive"), help="`naive` is the original's whole pass for each pixel"
+    )
+
+
+@dataclass(frozen=True)
+class AutoregressiveConfig(RunConfig):
+    """What PixelCNN++ shares with the families that build on it. They restate the defaults that differ."""
+
+    FOLDER_SETTING: ClassVar[str | None] = "save_dir"
+    LOAD_FLAG: ClassVar[str] = "--load_params"
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
+        "sample": SamplingOptions,
+        "inpaint": SamplingOptions,
+    }
+
+    data_dir: str = option("./data", "-i", role=FREE, help="where --data_set lies, or is downloaded to")
+    save_dir: str = option("./runs/pixelcnn", "-o", role=FREE, help="the run folder")
+    data_set: str = option(
+        "cifar", "-d", role=FREE, help="cifar or imagenet; with --data it only names files"
+    )
+    save_interval: int = option(
+        20, "-t", at_least=1, role=FREE, help="epochs between checkpoints and samples"
+    )
+    nr_resnet: int = option(5, "-q", at_least=1, role=WEIGHTS, help="gated blocks in each stage")
+    nr_filters: int = option(160, "-n", at_least=1, role=WEIGHTS, help="channels of the hidden layers")
+    nr_logistic_mix: int = option(10, "-m", at_least=1, role=WEIGHTS, help="components of the mixture")
+    resnet_nonlinearity: str = option(
+        "concat_elu", "-z", choices=NONLINEARITIES, role=WEIGHTS, help="inside the gated blocks"
+    )
+    class_conditional: bool = option(False, "-c", role=WEIGHTS, help="condition on the label")
+    learning_rate: float = option(0.001, "-l", above=0, help="before any decay")
+    lr_decay: float = option(0.999995, "-e", above=0, at_most=1, help="factor on the rate, before each step")
+    batch_size: int = option(16, "-b", at_least=1, help="images per tower")
+    init_batch_size: int = option(
+        16, "-u", "-a", at_least=1, role=FREE, help="images for the data-dependent init"
+    )
+    dropout_p: float = option(0.5, "-p", at_least=0, below=1, help="probability of dropping")
+    max_epochs: int = option(5000, "-x", at_least=0, role=FREE, help="where the run ends")
+    nr_gpu: int = option(8, "-g", at_least=1, help="towers in each process, with or without GPUs")
+    polyak_decay: float = option(0.9995, at_least=0, below=1, help="of the averaged weights, per step")
+    seed: int = option(1, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
+    take_max: bool = option(False, role=FREE, original=False, help="sample greedily, without noise")
+    channels: int | None = derived(None, help="of the images: 1 or 3")
+    classes: int | None = derived(None, help="of a conditional model: the largest training label + 1")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.data is None and self.data_set not in (*_PUBLISHED, "sample"):
+            raise SettingError(
+                f"--data_set must be cifar or imagenet, not {self.data_set!r}. For others use --data."
+            )
+        if not re.fullmatch(r"[\w.+-]+", self.data_set):
+            raise SettingError(f"--data_set names files, so it must be a plain word, not {self.data_set!r}.")
+        if self.class_conditional and self.data is None and self.data_set == "imagenet":
+            raise SettingError("--class_conditional needs labels, and small ImageNet has none.")
+
+    @property
+    def size_multiple(self) -> int:
+        """The network halves the image twice."""
+        return 4
+
+    def check_size(self, height: int, width: int) -> None:
+        if height % self.size_multiple or width % self.size_multiple:
+            raise DataError(
+                f"The images are {height}x{width}, but the model needs a height and a width that are "
+                f"multiples of {self.size_multiple}. `tf_gen prepare --resize` converts them."
+            )
+
+    def open_default_data(self) -> Dataset:
+        from tf_gen.data.downloads import open_published
+
+        if self.data_set == "sample":
+            return self.open_data("sample")
+        return open_published(_PUBLISHED[self.data_set], self.data_dir)
+
+    def for_data(self: AutoregressiveT, data: TrainingData) -> AutoregressiveT:
+        height, width, channels = data.train.shape
+        self.check_size(height, width)
+        if self.channels not in (None, channels):
+            raise DataError(
+                f"The checkpoint models {self.channels} channels, but the images have {channels}."
+            )
+        classes = (
+            data.count_classes("--class_conditional (-c)", self.classes) if self.class_conditional else None
+        )
+        return self.replace(image_shape=data.train.shape, channels=channels, classes=classes)
+
+
+AutoregressiveT = TypeVar("AutoregressiveT", bound=AutoregressiveConfig)
+
+
+def weight_shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
+    """Shapes under the weights' names within `model/`, also when a checkpoint has only their shadows."""
+    own = {key.removeprefix("model/"): shape for key, shape in shapes.items() if key.startswith("model/")}
+    return {key.removesuffix("/ExponentialMovingAverage"): shape for key, shape in own.items()}
+
+
+def count_layers(weights: Shapes, kind: str) -> int:
+    return sum(bool(re.fullmatch(rf"{kind}_\d+/V", name)) for name in weights)
+
+
+def shown_by_layers(weights: Shapes, gated_conv: str) -> dict[str, Any]:
+    """What any network of these layers shows. `gated_conv` is the first convolution of a gated block."""
+    _, _, padded_channels, filters = weights["conv2d_0/V"]
+    doubled = weights[f"{gated_conv}/V"][2] == 2 * filters
+    classes = weights.get("conditional_weights_0/hw", (None,))[0]
+    return {
+        "channels": padded_channels - 1,
+        "nr_filters": filters,
+        "resnet_nonlinearity": "concat_elu" if doubled else Assumed("elu", ("elu", "relu")),
+        "class_conditional": classes is not None,
+        "classes": classes,
+    }
+
+
+def shown_by_pixelcnn(shapes: Shapes) -> dict[str, Any] | None:
+    weights = weight_shapes(shapes)
+    repeats, rest = divmod(count_layers(weights, "conv2d") - 15, 24)
+    dense = count_layers(weights, "dense")
+    if repeats < 1 or rest or count_layers(weights, "deconv2d") != 4 or dense - 9 * repeats not in (5, 8):
+        return None
+    shown = {**shown_by_layers(weights, "conv2d_3"), "nr_resnet": repeats}
+    shown["energy_distance"] = dense - 9 * repeats == 8
+    if not shown["energy_distance"]:
+        shown["nr_logistic_mix"] = weights[f"dense_{dense - 1}/V"][1] // (10 if shown["channels"] == 3 else 3)
+    return shown
+
+
+@dataclass(frozen=True)
+class Config(AutoregressiveConfig):
+    """Train PixelCNN++, an autoregressive image model with a mixture of logistics for each pixel."""
+
+    FAMILY: ClassVar[str] = "pixelcnn"
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "cifar10": {"data_set": "cifar", "total_towers": 8},
+        "demo": {
+            **_SMALL,
+            "nr_filters": 32,
+            "nr_logistic_mix": 5,
+            "learning_rate": 0.004,
+            "lr_decay": 0.998,
+            "dropout_p": 0.0,
+            "polyak_decay": 0.95,
+            "num_samples": 4,
+            "save_interval": 2,
+            "max_steps": 750,
+        },
+        "tiny": {
+            **_SMALL,
+            "nr_filters": 4,
+            "nr_logistic_mix": 2,
+            "batch_size": 4,
+            "learning_rate": 0.01,
+            "polyak_decay": 0.8,
+            "max_steps": 30,
+        },
+    }
+
+    load_params: bool = option(False, "-r", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
+    energy_distance: bool = option(False, "-ed", role=WEIGHTS, help="train a sampler, not a likelihood")
+    num_samples: int = option(1, "-ns", at_least=1, role=FREE, help="global batches of samples per save")
+
+    @classmethod
+    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return shown_by_pixelcnn(shapes)
+
+    def seed_checkpoint(self) -> Path | None:
+        if not self.load_params:
+            return None
+        prefix = self.folder / f"params_{self.data_set}.ckpt"
+        if not catalog.exists(prefix):
+            raise NotFoundError(
+                f"--load_params: there is no checkpoint at {prefix} (see --save_dir and --data_set)."
+            )
+        return prefix

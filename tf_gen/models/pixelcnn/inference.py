@@ -1,0 +1,192 @@
+"""A trained PixelCNN++: scores, samples and completions."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.transforms import from_signed_unit
+from tf_gen.errors import SettingError
+from tf_gen.models.pixelcnn import sampler
+from tf_gen.models.pixelcnn.config import SamplingOptions
+from tf_gen.models.pixelcnn.heads import EnergyHead
+from tf_gen.models.pixelcnn.layers import Pass
+from tf_gen.models.pixelcnn.network import Network
+from tf_gen.nn.layers import to_signed_unit
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.optimizer import unnamed_key
+from tf_gen.run import model
+from tf_gen.run.arguments import (
+    checked_images,
+    checked_labels,
+    checked_masks,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
+from tf_gen.run.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+
+ASSUMED_SIZE = (32, 32)
+# The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
+SAMPLING_BATCHES = 4
+
+
+def adam_counter_index(checkpoint: Checkpoint) -> int | None:
+    """The number of Adam's t among the unnamed variables: a conditional model's label vectors come first."""
+    index = 0
+    while checkpoint.shapes.get(unnamed_key(index), ()) != ():
+        index += 1
+    return index if unnamed_key(index) in checkpoint else None
+
+
+class Model(model.Model[Any]):
+    DEFAULT_WEIGHTS: ClassVar[str] = "ema"
+    NETWORK: ClassVar[type[Network]] = Network
+
+    @classmethod
+    def original_step(cls, checkpoint: Checkpoint) -> int | None:
+        index = adam_counter_index(checkpoint)
+        return None if index is None else round(float(checkpoint[unnamed_key(index)])) - 1
+
+    @functools.cached_property
+    def network(self) -> Network:
+        return self.NETWORK(self.config)
+
+    def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
+        images = checked_images(x, self.config.channels, floats)
+        self.config.check_size(*images.shape[1:3])
+        return {"images": images, "labels": checked_labels(y, len(images), self.config.classes)}
+
+    def _log_prob(self, images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+        if self.network.is_energy:
+            raise SettingError(
+                "A model trained with --energy_distance has no likelihood; `evaluate` scores it."
+            )
+        how = Pass(condition=self.network.condition(labels))
+        return {"nats": self.network.log_prob(to_signed_unit(images), how)}
+
+    def log_prob(self, x: Any, y: Any = None, per_pixel: bool = False) -> np.ndarray:
+        """In nats: one value per image, or [N,H,W] with `per_pixel`."""
+        nats = self.compute("log_prob", self._log_prob, self._inputs(x, y))["nats"]
+        return nats if per_pixel else nats.sum(axis=(1, 2), dtype=np.float64)
+
+    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0) -> np.ndarray:
+        """One value per uint8 image. The likelihood is exact, so the seed has no effect."""
+        return -self.log_prob(x, y) / (math.prod(np.shape(x)[1:]) * math.log(2))
+
+    def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
+        """The gradient of `log_prob` at float images on the scale 0..255, in nats per level."""
+
+        def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return {"gradient": plain_gradients(self._log_prob(images, labels)["nats"], [images])[0]}
+
+        return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
+
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+        x, y = (
+            images[indices],
+            images.labels[indices] if self.config.classes and images.labels is not None else None,
+        )
+        if not self.network.is_energy:
+            return {"bits_per_dim": self.bits_per_dim(x, y)}
+
+        def build(images: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            by_copy = tf.reshape(tf.transpose(noise, [1, 0, 2, 3, 4]), [-1, *noise.shape[2:]])
+            how = Pass(condition=self.network.condition(labels))
+            return {"distance": self.network.loss(to_signed_unit(images), how, by_copy)}
+
+        shape = (EnergyHead.COPIES, *images.shape[:2], EnergyHead.NOISE_CHANNELS)
+        noise = noise_per_image(seed, "energy", indices, lambda random: random.uniform(-1, 1, shape))
+        distance = self.compute("energy", build, {**self._inputs(x, y), "noise": noise})["distance"]
+        # Over the same constant as bits/dim, which is the figure that the original prints.
+        return {"energy_distance": distance / (math.prod(images.shape) * math.log(2))}
+
+    def whole_pass(self, images: np.ndarray, noise: np.ndarray, labels: np.ndarray | None) -> model.Arrays:
+        """For float images in [-1, 1]: the network's output (`parameters`), and each pixel drawn from it."""
+
+        def build(images: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return sampler.whole_pass(self.network, images, noise, labels)
+
+        return self.compute("whole_pass", build, {"images": images, "noise": noise, "labels": labels})
+
+    def complete(
+        self,
+        known: np.ndarray,
+        observed: np.ndarray,
+        labels: np.ndarray | None,
+        seed: int,
+        temperature: float = 1.0,
+        method: str = "cached",
+        parameters: bool = False,
+    ) -> model.Arrays:
+        """Draw the pixels of float images in [-1, 1] that are not `observed`, without rounding them.
+
+        Gives `images`; with `parameters` also the `noise` used and, if cached, the network's output.
+        """
+        method = SamplingOptions.checked("method", method)
+        temperature = 0.0 if self.config.take_max else checked_temperature(temperature)
+        head, size = self.network.head, known.shape[1:3]
+
+        def build(known: Tensor, observed: Tensor, noise: Tensor, labels: Tensor = None) -> dict[str, Tensor]:
+            return sampler.cached(self.network, known, observed, noise, labels, parameters)
+
+        def work(rows: np.ndarray) -> model.Arrays:
+            noise = noise_per_image(
+                seed, "sample", rows, lambda random: head.noise(random, size, temperature)
+            )
+            start, mask = known[rows].astype(np.float32), observed[rows, ..., None].astype(np.float32)
+            y = None if labels is None else labels[rows]
+            if method == "cached":
+                inputs = {"known": start, "observed": mask, "noise": noise, "labels": y}
+                result = self.compute(f"cached {parameters}", build, inputs, batch_size)
+            else:
+                drawn = sampler.naive(
+                    lambda x: self.whole_pass(x, noise, y)["images"], start, mask, len(head.parts)
+                )
+                result = {"images": drawn}
+            return {**result, "noise": noise} if parameters else result
+
+        batch_size = SAMPLING_BATCHES * self.batch_size
+        return self.in_chunks(np.arange(len(known)), work, "sampling", batch_size)
+
+    def sample_floats(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+    ) -> np.ndarray:
+        """Samples as the original saves them: float32 in [-1, 1], not rounded."""
+        labels = sample_labels(y, n, self.config.classes)
+        if self.config.image_shape is None:
+            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_shape).")
+        size = (self.config.image_shape or ASSUMED_SIZE)[:2]
+        self.config.check_size(*size)
+        blank = np.broadcast_to(np.float32(0), (n, *size, self.config.channels))
+        return self.complete(blank, blank[..., 0], labels, seed, temperature, method)["images"]
+
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+    ) -> np.ndarray:
+        """uint8 NHWC. Temperature scales the noise of both the component and the value; 0 is greedy."""
+        return from_signed_unit(self.sample_floats(n, y, seed, temperature, method))
+
+    def inpaint(
+        self,
+        x: Any,
+        masks: Any,
+        seed: int = 0,
+        y: Any = None,
+        temperature: float = 1.0,
+        method: str = "cached",
+    ) -> np.ndarray:
+        """Draw each pixel whose mask is 0, given the pixels before it in raster order. uint8 NHWC."""
+        inputs = self._inputs(x, y)
+        known, observed = inputs["images"] / np.float32(127.5) - 1, checked_masks(masks, inputs["images"])
+        return from_signed_unit(
+            self.complete(known, observed, inputs["labels"], seed, temperature, method)["images"]
+        )

@@ -1,0 +1,72 @@
+"""The network: images in [-1, 1] in, each pixel's distribution out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.models.pixelcnn.heads import EnergyHead, Head, MixtureHead, energy_distance
+from tf_gen.models.pixelcnn.layers import Layers, Pass
+from tf_gen.nn.causal import FeatureMap
+from tf_gen.nn.streams import join, u_shaped
+
+SCOPE = "model"
+
+
+class Network:
+    """Shares its variables between calls. A subclass replaces `features` or the head."""
+
+    def __init__(self, config: Any, shared: bool = True) -> None:
+        """Unless `shared`, the variables go into the caller's variable scope."""
+        self.config = config
+        self.is_energy = bool(getattr(config, "energy_distance", False))
+        self.head = self.make_head()
+        self._describe = tf.make_template(SCOPE, self._layers) if shared else self._layers
+
+    def make_head(self) -> Head:
+        if self.is_energy:
+            return EnergyHead(self.config.channels)
+        return MixtureHead(self.config.channels, self.config.nr_logistic_mix)
+
+    def features(self, layers: Layers, image: FeatureMap) -> FeatureMap:
+        streams = u_shaped(layers, image, self.config.nr_filters, self.config.nr_resnet)
+        return streams.ul[-1]
+
+    def _layers(
+        self, parts: Sequence[FeatureMap], how: Pass, noise: FeatureMap, head: Head
+    ) -> list[FeatureMap]:
+        layers = Layers(how, self.config.resnet_nonlinearity)
+        image = join(how.ops, *parts) if parts[1:] else parts[0]
+        return head.output(layers, self.features(layers, image), parts, noise)
+
+    def outputs(self, parts: Sequence[FeatureMap], how: Pass, noise: FeatureMap = None) -> list[FeatureMap]:
+        """For the image's parts (see `Head.parts`), each one's output."""
+        return self._describe(parts, how, noise, self.head)
+
+    def __call__(self, x: Tensor, how: Pass, noise: Tensor = None) -> list[Tensor]:
+        return self.outputs(tf.split(x, self.head.parts, axis=-1), how, noise)
+
+    def condition(self, labels: Tensor | None) -> Tensor | None:
+        return None if labels is None else tf.one_hot(labels, self.config.classes)
+
+    def log_prob(self, x: Tensor, how: Pass) -> Tensor:
+        """Nats per pixel, [N,H,W]."""
+        assert isinstance(self.head, MixtureHead)
+        return self.head.log_prob(x, self(x, how))
+
+    def energy_samples(self, x: Tensor, how: Pass, noise: Tensor = None) -> list[Tensor]:
+        """The ten samples of each pixel. The noise is [10N,H,W,4]; by default the pass draws it."""
+        copies = EnergyHead.COPIES
+        if noise is None:
+            assert how.random is not None
+            shape = [copies * tf.shape(x)[0], *x.shape[1:3], EnergyHead.NOISE_CHANNELS]
+            noise = how.random.uniform("energy", shape, -1.0, 1.0)
+        (stacked,) = self._describe([x], how, noise, EnergyHead(x.shape[-1], copies))
+        return tf.split(stacked, copies)
+
+    def loss(self, x: Tensor, how: Pass, noise: Tensor = None) -> Tensor:
+        """Per image: its negative log-likelihood in nats, or its energy distance."""
+        if self.is_energy:
+            return energy_distance(x, self.energy_samples(x, how, noise))
+        return -tf.reduce_sum(self.log_prob(x, how), axis=[1, 2])

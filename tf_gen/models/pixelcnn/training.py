@@ -1,0 +1,178 @@
+"""Training PixelCNN++: summed gradients, Adam with a decaying rate, and Polyak averages."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.data.formats.numpy_files import load_array
+from tf_gen.data.order import BatchOrder
+from tf_gen.data.splits import TrainingData
+from tf_gen.data.transforms import from_signed_unit
+from tf_gen.models.pixelcnn import outputs
+from tf_gen.models.pixelcnn.inference import Model, adam_counter_index
+from tf_gen.models.pixelcnn.layers import DataInit, Pass
+from tf_gen.nn.layers import to_signed_unit
+from tf_gen.nn.randomness import Randomness
+from tf_gen.optim.adam import Adam
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.optimizer import unnamed_index, unnamed_key
+from tf_gen.optim.packing import by_name
+from tf_gen.optim.polyak import Polyak
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Terms, Tower, Towers, Update
+from tf_gen.report.sheets import tile
+from tf_gen.run import atomic, training
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook
+from tf_gen.run.session import MySession
+from tf_gen.run.training import Due
+
+MOM1, MOM2 = 0.95, 0.9995
+SHEET_SAMPLES = 100
+
+
+class AutoregressiveTraining(training.Training[Any]):
+    """What PixelCNN++ shares with the families that build on it."""
+
+    MODEL: ClassVar[type[Model]] = Model
+    CRITERIA: ClassVar[tuple[str, ...]] = ("bits_per_dim", "energy_distance")
+    INIT_CONV_EPSILON: ClassVar[float] = 1e-10
+    ADAM_EPSILON: ClassVar[float] = 1e-8
+
+    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        super().__init__(config, data, towers, devices)
+        self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
+        self.steps_per_epoch = self.order.draws_per_pass
+        self.total_steps = config.max_epochs * self.steps_per_epoch
+        self.nats_per_bit_per_dim = math.prod(data.train.shape) * math.log(2)
+        self.network = self.MODEL.NETWORK(config)
+        self.rate = tf.placeholder(tf.float32, [])
+        # The number of unnamed variables that the original makes before Adam's.
+        self.unnamed_before_adam = 0
+        self.build()
+
+    def build(self) -> None:
+        built = self.build_towers(
+            lambda draw, tower: self.examples(self.order.indices(draw, tower)), self.tower
+        )
+        parameters = tf.trainable_variables()
+        adam = Adam(parameters, MOM1, MOM2, self.ADAM_EPSILON)
+        self.polyak = Polyak(parameters, self.config.polyak_decay)
+        self.update = Update(
+            self.towers,
+            built,
+            lambda terms: terms,
+            lambda gradients: self.polyak.before(lambda: adam.apply(gradients, self.rate)),
+            divisor=self.gradient_divisor(),
+        )
+        self.state = {
+            **by_name(parameters),
+            **self.polyak.keys(),
+            **adam.unnamed_keys(self.unnamed_before_adam),
+        }
+
+    def gradient_divisor(self) -> float:
+        """The gradient is that of the nats summed over images and towers, never averaged."""
+        return 1
+
+    def examples(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        train = self.data.train
+        labels = {"labels": train.labels[indices]} if self.config.classes and train.labels is not None else {}
+        return {"images": train[indices], **labels}
+
+    def loss(self, inputs: Mapping[str, Tensor], random: Randomness, init: DataInit | None = None) -> Tensor:
+        condition = self.network.condition(inputs.get("labels"))
+        how = Pass(condition=condition, random=random, dropout_p=self.config.dropout_p, init=init)
+        return self.network.loss(to_signed_unit(inputs["images"]), how)
+
+    def tower(self, tower: Tower) -> Terms:
+        losses = self.loss(tower.inputs, tower.random)
+        gradients = plain_gradients(tf.reduce_sum(losses), tf.trainable_variables())
+        name = "energy_distance" if self.network.is_energy else "bits_per_dim"
+        return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim})
+
+    def initialise(self, session: MySession) -> None:
+        order = BatchOrder(len(self.data.train), self.config.init_batch_size, 1, self.config.seed)
+        self.initialise_on(session, self.examples(order.indices(0)))
+
+    def initialise_on(self, session: MySession, examples: Mapping[str, np.ndarray]) -> None:
+        """The data-dependent init. Dropout is on, as in the original."""
+        inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
+        init = DataInit(self.INIT_CONV_EPSILON)
+        self.loss(inputs, Randomness(self.config.seed, "init/"), init)
+        session.execute(tf.group(*init.assignments), {inputs[name]: x for name, x in examples.items()})
+
+    def start_averages(self, session: MySession) -> None:
+        session.execute(self.polyak.start())
+
+    def learning_rate(self, step: int) -> float:
+        """The rate decays before each step, the first included."""
+        return self.config.learning_rate * self.config.lr_decay ** (step + 1)
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        return self.update.run(session, {self.rate: self.learning_rate(step)})
+
+    def epoch_of(self, step: int) -> int:
+        """The epoch, from 0, in which the step with this count was taken."""
+        return max(0, step - 1) // self.steps_per_epoch
+
+    def due(self, step: int) -> Due:
+        ends_epoch = step % self.steps_per_epoch == 0
+        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
+        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)
+
+    def stored_key(self, checkpoint: Checkpoint, key: str) -> str:
+        index = unnamed_index(key)
+        if index is None:
+            return key
+        return unnamed_key(index - self.unnamed_before_adam + (adam_counter_index(checkpoint) or 0))
+
+    def draw_samples(self, run: Run, batches: int = 1) -> np.ndarray:
+        """Global batches of float samples. In a conditional model, sample i of each has label i mod classes."""
+        count, classes = self.config.batch_size * self.towers.total, self.config.classes
+        labels = np.tile(np.arange(count) % classes, batches) if classes else None
+        return self.model(run.session).sample_floats(count * batches, labels, self.config.seed)
+
+    @staticmethod
+    def sheet(samples: np.ndarray) -> np.ndarray:
+        return tile(from_signed_unit(samples[:SHEET_SAMPLES]), gap=1)
+
+
+class Training(AutoregressiveTraining):
+    def build(self) -> None:
+        # The original keeps each tower's sampling labels in an unnamed variable, which shifts Adam's keys.
+        self.unnamed_before_adam = self.towers.total if self.config.classes else 0
+        super().build()
+
+    def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
+        arrays, size = super().checkpoint_arrays(session), self.config.batch_size
+        for tower in range(self.unnamed_before_adam):
+            arrays[unnamed_key(tower)] = (
+                tower * size + np.arange(size, dtype=np.int64)
+            ) % self.config.classes
+        return arrays
+
+    def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
+        history = outputs.test_history_file(checkpoint.prefix.parent, self.config.data_set)
+        if history.exists():
+            self.memory["earlier_test_bpd"] = load_array(history, "test_bpd").tolist()
+        return super().seed_from(session, checkpoint)
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        return [f"params_{self.config.data_set}.ckpt"]
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        return [outputs.EpochReport(run, self.epoch_of)]
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        samples = self.draw_samples(run, self.config.num_samples)
+        stem = f"{self.config.data_set}_sample{self.epoch_of(step)}"
+        atomic.write_arrays(run.folder.path / f"{stem}.npz", samples)
+        outputs.write_figure(run.folder.path / f"{stem}.png", samples[:SHEET_SAMPLES], self.config.data_set)
+        return self.sheet(samples)
