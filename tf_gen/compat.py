@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import tensorflow
@@ -23,12 +25,25 @@ def use_precision(precision: str) -> None:
     tf.config.experimental.enable_tensor_float_32_execution(precision == "tf32")
 
 
+@contextmanager
+def dataflow_loops() -> Iterator[None]:
+    """Build TensorFlow 1's own loops. Today's pass every weight that they read through each iteration."""
+    was_enabled = tf.control_flow_v2_enabled()
+    tf.disable_control_flow_v2()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            tf.enable_control_flow_v2()
+
+
 __all__ = [
     "Operation",
     "RewriterConfig",
     "Session",
     "Tensor",
     "Variable",
+    "dataflow_loops",
     "no_deprecation_warnings",
     "tf",
     "timeline",

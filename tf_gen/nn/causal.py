@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.nn.attention import causal_attention
 from tf_gen.nn.layers import conv2d, conv2d_transpose
 
 # [N,H,W,C]: a tensor, or a recorded node.
@@ -30,7 +31,7 @@ class Reach(enum.Enum):
 
 class CausalOps(Protocol):
     def map(self, function: Callable[..., Tensor], *maps: FeatureMap, channels: int = 0) -> FeatureMap:
-        """Apply a function of the last axis alone; it gets [N,H,W,C] or [N,C] tensors.
+        """Apply a function of the last axis alone; its tensors have any leading axes.
 
         `channels` is the width of the result, if that differs from the first input's.
         """
@@ -50,10 +51,8 @@ class CausalOps(Protocol):
     def upsample(self, x: FeatureMap, kernel: Tensor, bias: Tensor, reach: Reach) -> FeatureMap:
         """A transposed convolution of stride 2, cropped to twice the size. The kernel is [2, kw, out, in]."""
 
-
-def convolve(x: Tensor, kernel: Tensor, reach: Reach, stride: int, rows_above: int) -> Tensor:
-    padding = [[0, 0], [rows_above, 0], list(reach.padding(kernel.shape[1])), [0, 0]]
-    return conv2d(tf.pad(x, padding), kernel, stride, "VALID")
+    def attend(self, query: FeatureMap, key: FeatureMap, value: FeatureMap, pooling: int = 1) -> FeatureMap:
+        """Attention to the earlier pixels; with a `pooling` of 2, to the 2x2 cells that are complete."""
 
 
 def spread(x: Tensor, kernel: Tensor) -> Tensor:
@@ -83,7 +82,11 @@ class WholeImage:
         return tf.pad(x[:, :, :-1], [[0, 0], [0, 0], [1, 0], [0, 0]])
 
     def conv(self, x: Tensor, kernel: Tensor, bias: Tensor, reach: Reach, stride: int = 1) -> Tensor:
-        return tf.nn.bias_add(convolve(x, kernel, reach, stride, kernel.shape[0] - 1), bias)
+        padding = [(0, 0), (kernel.shape[0] - 1, 0), reach.padding(kernel.shape[1]), (0, 0)]
+        return tf.nn.bias_add(conv2d(tf.pad(x, padding), kernel, stride, "VALID"), bias)
 
     def upsample(self, x: Tensor, kernel: Tensor, bias: Tensor, reach: Reach) -> Tensor:
         return tf.nn.bias_add(crop_spread(spread(x, kernel), kernel.shape[:2], reach), bias)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, pooling: int = 1) -> Tensor:
+        return causal_attention(query, key, value, pooling)

@@ -42,12 +42,16 @@ def bin_log_prob(x: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
     centred, inverse_scale = x - mean, tf.exp(-log_scale)
     upper, lower = inverse_scale * (centred + 1 / 255), inverse_scale * (centred - 1 / 255)
     middle = inverse_scale * centred
-    mass = tf.sigmoid(upper) - tf.sigmoid(lower)
+    below_upper, above_lower = -tf.nn.softplus(-upper), -tf.nn.softplus(lower)
+    # sigmoid(upper) - sigmoid(lower), as a product. The difference loses most of its digits in float32, and
+    # makes a gradient depend on how the batch is split.
+    width = tf.maximum(-tf.expm1(inverse_scale * (-2 / 255)), 1e-12)
+    log_mass = below_upper + above_lower + tf.log(width)
     density_estimate = middle - log_scale - 2 * tf.nn.softplus(middle) - math.log(127.5)
-    # The maximum keeps the gradient of the branch that is not taken finite.
-    inner = tf.where_v2(mass > MIN_BIN_MASS, tf.log(tf.maximum(mass, 1e-12)), density_estimate)
-    inner = tf.where_v2(x > OPEN_BIN_BEYOND, -tf.nn.softplus(lower), inner)
-    return tf.where_v2(x < -OPEN_BIN_BEYOND, upper - tf.nn.softplus(upper), inner)
+    inner = tf.where_v2(log_mass > math.log(MIN_BIN_MASS), log_mass, density_estimate)
+    return tf.where_v2(
+        x < -OPEN_BIN_BEYOND, below_upper, tf.where_v2(x > OPEN_BIN_BEYOND, above_lower, inner)
+    )
 
 
 def _mix(logits: Tensor, per_channel: Sequence[Tensor]) -> Tensor:

@@ -1,24 +1,31 @@
 """Records a network as nodes, each of which needs only the current row or pixel of its inputs.
 
 All memory is explicit: a convolution becomes a node that reads `down(x)` and `right(x)` beside x.
+A pixel is [N,C]. A row is [W,N,C], so that any run of its pixels is a matrix without being copied.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tf_gen.compat import Tensor, tf
-from tf_gen.nn.causal import Reach, convolve, crop_spread, spread
+from tf_gen.nn.attention import attention_weights, last_pixels
+from tf_gen.nn.causal import Reach
 from tf_gen.nn.layers import project
 
 
 class Kind(enum.Enum):
-    POINTWISE = "works on a row [N,1,W,C] or on a pixel [N,C]"
+    POINTWISE = "works on a row or on a pixel"
     ROW = "needs a whole row of its inputs"
     DOWN = "its input's previous row"
     RIGHT = "its input's previous pixel"
+    ALL_ROWS = "every pixel of its input up to the end of this row, [N,pixels,C]"
+    THIS_ROW = "the pixels of its input from the start of this row up to this one, [N,pixels,C]"
     DRAWN = "the image being made; its input is set last, and closes the loop"
 
 
@@ -27,7 +34,7 @@ class Position:
     """In pixels of the full image. `column` is None while a whole row is computed."""
 
     row: Tensor
-    column: Tensor | None
+    column: Tensor
 
 
 @dataclass(eq=False)
@@ -41,6 +48,26 @@ class Node:
     scale: int
     # Whether it depends on the row that is being drawn.
     current: bool
+
+    @property
+    def source(self) -> Node:
+        """The node whose value this one has: a delay passes on its input's."""
+        return self.inputs[0].source if self.kind in (Kind.DOWN, Kind.RIGHT) else self
+
+    @property
+    def grows(self) -> bool:
+        return self.source.kind in (Kind.ALL_ROWS, Kind.THIS_ROW)
+
+
+def _slide(row: Tensor, taps: Sequence[Tensor], bias: Tensor, reach: Reach, stride: int = 1) -> Tensor:
+    """Correlate a row with one [in, out] matrix per tap."""
+    width, _, channels = row.shape
+    padded = tf.pad(row, [reach.padding(len(taps)), (0, 0), (0, 0)])
+    windows = (
+        tf.reshape(padded[start : start + width : stride], [-1, channels]) for start in range(len(taps))
+    )
+    total = functools.reduce(tf.add, map(tf.matmul, windows, taps))
+    return tf.reshape(tf.nn.bias_add(total, bias), [width // stride, -1, bias.shape[0]])
 
 
 class Recorder:
@@ -76,12 +103,13 @@ class Recorder:
 
     def given(self, tensor: Tensor) -> Node:
         _, height, width, channels = tensor.shape
+        rows = tf.transpose(tensor, [1, 2, 0, 3])
         if (height, width) == (1, 1):
-            node = self._add(Kind.ROW, (), lambda _: tensor, channels, scale=1)
+            node = self._add(Kind.ROW, (), lambda _: rows[0], channels, scale=1)
             node.shape = (None, 1, 1, channels)
             return node
         scale = self.height // height
-        return self._add(Kind.ROW, (), lambda at: tensor[:, at.row // scale, None], channels, scale)
+        return self._add(Kind.ROW, (), lambda at: rows[at.row // scale], channels, scale)
 
     def down(self, x: Node) -> Node:
         return self._add(Kind.DOWN, (x,))
@@ -93,9 +121,10 @@ class Recorder:
         rows = [x]
         while len(rows) < kernel.shape[0]:
             rows.insert(0, self.down(rows[0]))
+        taps = [tf.reshape(column, [-1, kernel.shape[-1]]) for column in tf.unstack(kernel, axis=1)]
 
         def function(_: Position, *values: Tensor) -> Tensor:
-            return tf.nn.bias_add(convolve(tf.concat(values, axis=1), kernel, reach, stride, 0), bias)
+            return _slide(tf.concat(values, axis=-1) if values[1:] else values[0], taps, bias, reach, stride)
 
         return self._add(Kind.ROW, tuple(rows), function, kernel.shape[-1], x.scale * stride)
 
@@ -110,29 +139,64 @@ class Recorder:
         matrix = tf.reshape(kernel[-1], [-1, kernel.shape[-1]])
 
         def function(_: Position, from_above: Tensor, *values: Tensor) -> Tensor:
-            return from_above + project(tf.concat(values, axis=-1), matrix)
+            return project(tf.concat(values, axis=-1) if values[1:] else values[0], matrix) + from_above
 
         return self._add(Kind.POINTWISE, (above, *taps), function)
 
     def upsample(self, x: Node, kernel: Tensor, bias: Tensor, reach: Reach) -> Node:
-        scale, channels = x.scale // 2, kernel.shape[2]
+        scale, channels, matrices = x.scale // 2, kernel.shape[2], tf.transpose(kernel, [0, 1, 3, 2])
         if not x.current or reach is Reach.CENTRED:
 
             def row(at: Position, coarse: Tensor) -> Tensor:
-                taps = tf.gather(kernel, at.row // scale % 2)[None]
-                return tf.nn.bias_add(crop_spread(spread(coarse, taps), taps.shape[:2], reach)[:, :1], bias)
+                spaced = tf.stack([coarse, tf.zeros_like(coarse)], axis=1)
+                taps = tf.unstack(matrices[at.row // scale % 2])[::-1]
+                return _slide(tf.reshape(spaced, [2 * x.shape[2], -1, x.shape[3]]), taps, bias, reach)
 
             return self._add(Kind.ROW, (x,), row, channels, scale)
 
         # On odd rows the coarse pixel was computed a row ago.
         earlier = self._add(Kind.DOWN, (x,), scale=scale)
-        widened = self._add(Kind.ROW, (earlier,), lambda _, coarse: tf.repeat(coarse, 2, axis=2))
-        matrices = tf.reshape(tf.transpose(kernel, [0, 1, 3, 2]), [4, x.shape[-1], channels])
+        widened = self._add(
+            Kind.ROW, (earlier,), lambda _, coarse: tf.gather(coarse, np.arange(2 * x.shape[2]) // 2)
+        )
+        by_parity = tf.reshape(matrices, [4, x.shape[-1], channels])
 
         def pixel(at: Position, from_above: Tensor, coarse: Tensor) -> Tensor:
-            assert at.column is not None
             odd_row, odd_column = at.row // scale % 2, at.column // scale % 2
             source = tf.where_v2(tf.equal(odd_row, 1), from_above, coarse)
-            return tf.nn.bias_add(project(source, tf.gather(matrices, 2 * odd_row + odd_column)), bias)
+            return tf.nn.bias_add(tf.matmul(source, by_parity[2 * odd_row + odd_column]), bias)
 
         return self._add(Kind.POINTWISE, (widened, x), pixel, channels)
+
+    def _cell_maximum(self, x: Node) -> Node:
+        """At the last pixel of a 2x2 cell, the cell's maximum."""
+
+        def along(axis: str) -> Callable[..., Tensor]:
+            def function(at: Position, own: Tensor, before: Tensor) -> Tensor:
+                return tf.where_v2(tf.equal(getattr(at, axis) % 2, 1), tf.maximum(own, before), own)
+
+            return function
+
+        columns = self._add(Kind.POINTWISE, (x, self.down(x)), along("row"))
+        return self._add(Kind.POINTWISE, (columns, self.right(columns)), along("column"))
+
+    def attend(self, query: Node, key: Node, value: Node, pooling: int = 1) -> Node:
+        if pooling > 1:
+            key, value = self._cell_maximum(key), self._cell_maximum(value)
+        # Every pixel has an entry, but only the last of each cell is ever visible.
+        ends_cell = np.isin(
+            np.arange(self.height * self.width), last_pixels(self.height, self.width, pooling)
+        )
+        visible = tf.constant(ends_cell, tf.float32)
+        above = [self.down(self._add(Kind.ALL_ROWS, (x,))) for x in (key, value)]
+        left = [self.right(self._add(Kind.THIS_ROW, (x,))) for x in (key, value)]
+
+        def function(at: Position, asked: Tensor, *memories: Tensor) -> Tensor:
+            keys, values, split = memories[0::2], memories[1::2], at.row * self.width
+            scores = tf.concat([tf.matmul(asked[:, None], part, transpose_b=True) for part in keys], axis=-1)
+            weights = attention_weights(scores, visible[: split + at.column], query.shape[-1])
+            return (tf.matmul(weights[..., :split], values[0]) + tf.matmul(weights[..., split:], values[1]))[
+                :, 0
+            ]
+
+        return self._add(Kind.POINTWISE, (query, *above, *left), function, value.shape[-1])

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tf_gen.compat import Tensor, tf
+from tf_gen.compat import Tensor, dataflow_loops, tf
 from tf_gen.nn.raster.recorder import Kind, Node, Position, Recorder
 
 Values = dict[Node, Any]
@@ -42,11 +42,6 @@ def _ancestors(roots: Iterable[Node], follow: Callable[[Node], bool]) -> set[Nod
             found.add(node)
             stack.extend(node.inputs)
     return found
-
-
-def _stored(node: Node) -> Node:
-    """The node whose shape this one's value has: a delay passes on its input's."""
-    return node.inputs[0] if node.kind is Kind.DOWN else node
 
 
 class _Stage:
@@ -100,99 +95,116 @@ class _Sweep:
         rows |= {node.inputs[0] for node in nodes if node.kind is Kind.DOWN}
         self.held_rows = [x for x in nodes if x in rows]
         self.collected = [x for x in self.pixels.nodes if x in rows]
-        pixels = {*self.collected, *self.pixels.crossing()}
-        pixels |= {node.inputs[0] for node in per_pixel if node.kind is Kind.RIGHT}
+        read_late = {node.inputs[0] for node in per_pixel if node.kind is Kind.RIGHT}
+        pixels = {*self.collected, *self.pixels.crossing(), *read_late}
         self.held_pixels = [x for x in self.pixels.nodes if x in pixels]
-        self.delayed = [x for x in self.held_pixels if x.scale > 1 or x in self._read_late()]
+        self.carried = [x for x in self.held_pixels if x.scale > 1 or x in read_late]
 
-    def _read_late(self) -> set[Node]:
-        return {node.inputs[0] for node in self.pixels.nodes if node.kind is Kind.RIGHT}
-
-    def blank_row(self, node: Node) -> Tensor:
-        return tf.zeros([self.batch, 1, *_stored(node).shape[2:]])
+    def blank(self, node: Node, row: bool) -> tuple[Tensor, list[int | None]]:
+        """A node's value before its first row or pixel, and the shape that its values keep."""
+        *_, width, channels = node.source.shape
+        if node.grows:
+            return tf.zeros([self.batch, 0, channels]), [None, None, channels]
+        return tf.zeros([width] * row + [self.batch, channels]), [width] * row + [None, channels]
 
     def row(self, row: Tensor, previous: Values) -> Values:
         def compute(node: Node, values: Values) -> Tensor:
             if node.kind is Kind.DOWN:
                 return previous[node.inputs[0]]
+            inputs = [values[x] for x in node.inputs]
             if node.kind is Kind.RIGHT:
-                return tf.pad(values[node.inputs[0]][:, :, :-1], [[0, 0], [0, 0], [1, 0], [0, 0]])
+                return tf.pad(inputs[0][:-1], [[1, 0], [0, 0], [0, 0]])
+            if node.kind is Kind.ALL_ROWS:
+                return tf.concat([previous[node], tf.transpose(inputs[0], [1, 0, 2])], axis=1)
             assert node.function is not None
-            return node.function(Position(row, None), *(values[x] for x in node.inputs))
+            return node.function(Position(row, None), *inputs)
 
         rows = self.before.evaluate(row, previous, compute)
         rows.update(self._draw_row(row, rows))
         return self.after.evaluate(row, rows, compute)
 
     def _draw_row(self, row: Tensor, rows: Values) -> Values:
-        inside = set(self.pixels.nodes)
-        from_rows = dict.fromkeys(x for node in self.pixels.nodes for x in node.inputs if x not in inside)
-        # With the columns first, a pixel is one contiguous slice.
-        columns = {x: tf.transpose(rows[x][:, 0], [1, 0, 2]) for x in from_rows}
+        inside, scales = set(self.pixels.nodes), sorted({node.scale for node in self.pixels.nodes})
 
-        def pixel(column: Tensor, delayed: list[Tensor], arrays: list[Any]) -> tuple[Tensor, list, list]:
-            previous = dict.fromkeys(self.held_pixels) | dict(zip(self.delayed, delayed))
+        def pixel(column: Tensor, carried: list[Tensor]) -> tuple[list[Tensor], list[tuple[Tensor, Tensor]]]:
+            previous = dict.fromkeys(self.held_pixels) | dict(zip(self.carried, carried))
+            index = {scale: column // scale for scale in scales}
 
             def read(x: Node, values: Values) -> Tensor:
                 if x in inside:
                     return values[x]
-                return columns[x][0 if x.shape[2] == 1 else column if x.scale == 1 else column // x.scale]
+                return rows[x] if x.grows else tf.gather(rows[x], 0 if x.shape[2] == 1 else index[x.scale])
 
             def compute(node: Node, values: Values) -> Tensor:
                 if node.kind is Kind.RIGHT:
                     return previous[node.inputs[0]]
+                inputs = [read(x, values) for x in node.inputs]
+                if node.kind is Kind.THIS_ROW:
+                    return tf.concat([previous[node], inputs[0][:, None]], axis=1)
                 assert node.function is not None
-                return node.function(Position(row, column), *(read(x, values) for x in node.inputs))
+                return node.function(Position(row, column), *inputs)
 
             values = self.pixels.evaluate(tf.bitwise.bitwise_or(row, column), previous, compute)
-            index = {scale: column // scale for scale in sorted({x.scale for x in self.collected})}
-            # A held value is written again in its place, which copies nothing.
-            arrays = [array.write(index[x.scale], values[x]) for x, array in zip(self.collected, arrays)]
-            return column + 1, [values[x] for x in self.delayed], arrays
+            # A held value is put in its place again, which copies nothing.
+            return [values[x] for x in self.carried], [(index[x.scale], values[x]) for x in self.collected]
 
-        blanks = [tf.zeros([self.batch, x.shape[-1]]) for x in self.delayed]
-        arrays = [_array(x.shape[2], [None, x.shape[-1]]) for x in self.collected]
-        arrays = _repeat(self.recorder.width, pixel, blanks, arrays)
+        blanks = [self.blank(x, row=False) for x in self.carried]
+        lists = _repeat(self.recorder.width, pixel, blanks, [x.shape[2] for x in self.collected])
         drawn: Values = {}
-        for scale, run in itertools.groupby(zip(self.collected, arrays), key=lambda pair: pair[0].scale):
+        for scale, run in itertools.groupby(zip(self.collected, lists), key=lambda pair: pair[0].scale):
             filled = dict(run)
 
             def stack(filled: Values = filled) -> list[Tensor]:
-                return [_stacked(array, x.shape[2:])[:, None] for x, array in filled.items()]
+                return [_stacked(items, [x.shape[2], None, x.shape[3]]) for x, items in filled.items()]
 
             drawn.update(zip(filled, _when_due(row, scale, stack, [rows[x] for x in filled])))
         return drawn
 
 
-def _array(size: int, element_shape: Sequence[int | None]) -> Any:
-    return tf.TensorArray(tf.float32, size, element_shape=element_shape)
+def _stacked(items: Tensor, shape: Sequence[int | None]) -> Tensor:
+    stacked = tf.raw_ops.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+    stacked.set_shape(shape)
+    return stacked
 
 
-def _stacked(array: Any, shape: Sequence[int]) -> Tensor:
-    """The array's elements along axis 1. `shape` is the result's, without the batch."""
-    stacked = array.stack()
-    stacked.set_shape([shape[0], None, *shape[1:]])
-    return tf.transpose(stacked, [1, 0, *range(2, len(stacked.shape))])
+def _repeat(
+    count: int,
+    body: Callable[[Tensor, list[Tensor]], tuple[list[Tensor], list[tuple[Tensor, Tensor]]]],
+    blanks: Sequence[tuple[Tensor, Sequence[int | None]]],
+    sizes: Sequence[int],
+) -> list[Tensor]:
+    """A loop that fills lists of the given sizes. `body` gives its next state, and (place, item) for each."""
 
+    def step(index: Tensor, state: list[Tensor], lists: list[Tensor]) -> tuple[Tensor, list, list]:
+        state, entries = body(index, state)
+        for value, (_, shape) in zip(state, blanks):
+            value.set_shape(shape)
+        put = tf.raw_ops.TensorListSetItem
+        return (
+            index + 1,
+            state,
+            [put(input_handle=x, index=i, item=item) for x, (i, item) in zip(lists, entries)],
+        )
 
-def _repeat(count: int, body: Callable[..., Any], state: list[Tensor], arrays: list[Any]) -> list[Any]:
-    """Loop over `body(index, state, arrays)`, and return the arrays."""
-    shapes = [tf.TensorShape([None, *x.shape[1:]]) for x in state]
-    invariants = (tf.TensorShape([]), shapes, [tf.TensorShape(None)] * len(arrays))
-    start = (tf.constant(0), state, arrays)
-    return tf.while_loop(lambda i, *_: i < count, body, start, invariants, parallel_iterations=1)[2]
+    reserve = tf.raw_ops.TensorListReserve
+    empty = [reserve(element_shape=-1, num_elements=size, element_dtype=tf.float32) for size in sizes]
+    start = (tf.constant(0), [blank for blank, _ in blanks], empty)
+    shapes = (tf.TensorShape([]), [tf.TensorShape(shape) for _, shape in blanks], [x.shape for x in empty])
+    return tf.while_loop(
+        lambda i, *_: i < count, step, start, shapes, parallel_iterations=1, back_prop=False
+    )[2]
 
 
 def generate(recorder: Recorder, outputs: Sequence[Node], batch: Tensor) -> list[Tensor]:
     """Draw `batch` images. Gives the whole [N,H,W,C] map of each of `outputs`, which are full-size nodes."""
     sweep = _Sweep(recorder, outputs, batch)
 
-    def row(index: Tensor, held: list[Tensor], arrays: list[Any]) -> tuple[Tensor, list, list]:
+    def row(index: Tensor, held: list[Tensor]) -> tuple[list[Tensor], list[tuple[Tensor, Tensor]]]:
         values = sweep.row(index, dict(zip(sweep.held_rows, held)))
-        arrays = [array.write(index, values[x][:, 0]) for x, array in zip(outputs, arrays)]
-        return index + 1, [values[x] for x in sweep.held_rows], arrays
+        return [values[x] for x in sweep.held_rows], [(index, values[x]) for x in outputs]
 
-    blanks = [sweep.blank_row(x) for x in sweep.held_rows]
-    arrays = [_array(recorder.height, [None, *x.shape[2:]]) for x in outputs]
-    arrays = _repeat(recorder.height, row, blanks, arrays)
-    return [_stacked(array, x.shape[1:]) for x, array in zip(outputs, arrays)]
+    with dataflow_loops():
+        blanks = [sweep.blank(x, row=True) for x in sweep.held_rows]
+        lists = _repeat(recorder.height, row, blanks, [recorder.height] * len(outputs))
+    maps = (_stacked(items, [*x.shape[1:3], None, x.shape[3]]) for x, items in zip(outputs, lists))
+    return [tf.transpose(whole, [2, 0, 1, 3]) for whole in maps]
