@@ -14,6 +14,7 @@ _EXPORTS = {
     "errors": ["UserError"],
     "flags": ["FLAGS"],
     "loading": ["load"],
+    "legacy.glow": ["abstract_model_xy"],
     "legacy.pixelcnn": [
         "DataLoader",
         "discretized_mix_logistic_loss",
@@ -22,6 +23,8 @@ _EXPORTS = {
     ],
     "data.queues": ["PyfuncRunner"],
     "optim.adam": ["adam_updates"],
+    "optim.memory_saving": ["gradients", "gradients_collection", "gradients_memory", "gradients_speed"],
+    "legacy.pixelsnail": ["discretized_mix_logistic_loss_per_chn"],
     "run.restoring": ["get_ckpt"],
     "run.rollback": ["global_step_config", "rollback"],
     "run.session": ["MySession"],

@@ -1,4 +1,4 @@
-"""Starts TensorFlow for a command: quickly, and without its chatter, but with its warnings about a GPU that it found."""
+"""Starts TensorFlow quickly and without its chatter, but with its warnings about a GPU that it found."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
     return family.config.explicit(chosen, ranks), dry_run
 
 
-def _run(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
+def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
     start_tensorflow()
@@ -92,6 +92,6 @@ def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
         if dry_run:
             print(json.dumps({**config.settings(), "run_dir": str(config.folder)}, indent=2))
             return 0
-        return _run(family, config, settings)
+        return run_family(family, config, settings)
 
     return run_command(name, command)

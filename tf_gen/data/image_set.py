@@ -32,6 +32,8 @@ class ImageSet:
     # Attribute name to one value per image, +1 or -1.
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
     names: Sequence[str] | None = None
+    # Where images of several sizes were cropped to one: an index to that image whole.
+    uncropped: Callable[[int], np.ndarray] | None = None
 
     @classmethod
     def of(cls, images: np.ndarray, labels: np.ndarray | None = None) -> ImageSet:
@@ -52,6 +54,12 @@ class ImageSet:
                 images[owners == owner] = parts[owner].read(indices[owners == owner] - starts[owner])
             return images
 
+        def uncropped(index: int) -> np.ndarray:
+            owner = int(np.searchsorted(starts, index, side="right")) - 1
+            whole = parts[owner].uncropped
+            assert whole is not None
+            return whole(index - starts[owner])
+
         labels = [part.labels for part in parts if part.labels is not None]
         names = [name for part in parts for name in part.names or ()]
         shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
@@ -62,6 +70,7 @@ class ImageSet:
             np.concatenate(labels) if len(labels) == len(parts) else None,
             {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
             names if len(names) == starts[-1] else None,
+            uncropped if all(part.uncropped for part in parts) else None,
         )
 
     def __len__(self) -> int:
@@ -76,6 +85,7 @@ class ImageSet:
         return (self[start : start + size] for start in range(0, self.count, size))
 
     def subset(self, indices: np.ndarray) -> ImageSet:
+        whole = self.uncropped
         return ImageSet(
             lambda chosen: self.read(indices[chosen]),
             len(indices),
@@ -83,6 +93,7 @@ class ImageSet:
             None if self.labels is None else self.labels[indices],
             {name: values[indices] for name, values in self.attributes.items()},
             None if self.names is None else [self.names[index] for index in indices],
+            (lambda chosen: whole(indices[chosen])) if whole else None,
         )
 
     def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:

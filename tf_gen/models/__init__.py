@@ -42,4 +42,10 @@ class Family:
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.
-FAMILIES = (Family("pixelcnn", "pixelcnn"),)
+FAMILIES = (
+    Family("dual", "dual"),
+    Family("pixelcnn", "pixelcnn"),
+    Family("pixelsnail", "pixelsnail"),
+    Family("glow", "glow"),
+    Family("glow_joint", "glow", prefix="joint_"),
+)

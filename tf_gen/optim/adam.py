@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
-from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.gradients import densified, plain_gradients
 from tf_gen.optim.optimizer import CountingOptimizer
 from tf_gen.optim.packing import BUCKET_SIZE
 
@@ -47,7 +47,6 @@ def adam_updates(
     gradients = cost_or_grads if given else plain_gradients(cost_or_grads, params)
     if len(gradients) != len(params):
         raise ValueError(f"adam_updates got {len(gradients)} gradients for {len(params)} parameters.")
-    gradients = [tf.zeros_like(p) if g is None else g for p, g in zip(params, gradients)]
     update = Adam(params, mom1, mom2, eps, bucket_size=0)
     with tf.control_dependencies([] if given else [cost_or_grads]):
-        return update.apply(gradients, lr)
+        return update.apply(densified(params, gradients), lr)

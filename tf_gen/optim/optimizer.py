@@ -13,6 +13,9 @@ from tf_gen.optim.packing import BUCKET_SIZE, Packing, Part, state_variable
 class Optimizer(ABC):
     """An elementwise rule over `parameters`. A family maps `slot(name)` to its original's keys."""
 
+    # Each update first multiplies the parameters by this.
+    weight_decay = 1.0
+
     def __init__(
         self, parameters: Sequence[Variable], slots: dict[str, float], bucket_size: int = BUCKET_SIZE
     ) -> None:
@@ -54,6 +57,9 @@ class Optimizer(ABC):
                 slots = {name: variable.read_value() for name, variable in variables.items()}
                 steps.append(self.rule(gradient, slots, rate))
                 writes += [assign(variable, slots[name]) for name, variable in variables.items()]
+            if self.weight_decay != 1:
+                weights = self.packing.pack([parameter.read_value() for parameter in self.parameters])
+                steps = [step + (1 - self.weight_decay) * bucket for step, bucket in zip(steps, weights)]
         pairs = zip(self.parameters, self.packing.unpack(steps))
         return tf.group(*writes, *(_subtract(parameter, step) for parameter, step in pairs))
 

@@ -67,6 +67,12 @@ class Cluster:
             raise result
         return result
 
+    def chief_first(self, compute: Callable[[], T]) -> T:
+        """Every rank computes, after rank 0: so a download happens once, and a mistake is reported once."""
+        own: list[T] = []
+        self.from_chief(lambda: own.append(compute()))
+        return own[0] if own else compute()
+
     def map_shares(
         self, count: int, compute: Callable[[np.ndarray], Mapping[str, np.ndarray]]
     ) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -22,6 +23,9 @@ from tf_gen.run.checkpoint import (
     write_checkpoint,
 )
 
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_MARKER_SECONDS = 1
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -30,8 +34,7 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.curves_file = path / "curves.png"
         self.samples = path / "samples"
-        # Falls back to a marker file, with a check for a dead owner, where there is no flock.
-        self._lock = filelock.FileLock(path / ".lock", timeout=0)
+        self._lock: filelock.BaseFileLock = filelock.FileLock(path / ".lock", timeout=0)
 
     @classmethod
     def around(cls, prefix: Path) -> RunFolder:
@@ -60,7 +63,7 @@ class RunFolder:
         try:
             with atomic.writing(self.path):
                 self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
+            self._acquire()
         except filelock.Timeout as error:
             raise UserError(
                 f"Another job is running in {self.path}. Stop it, or use another --run_dir."
@@ -69,6 +72,16 @@ class RunFolder:
             yield
         finally:
             self._lock.release()
+
+    def _acquire(self) -> None:
+        try:
+            self._lock.acquire()
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            # A marker file, which filelock removes if its owner on this host has died.
+            self._lock = filelock.SoftFileLock(self.path / ".lock.marker", timeout=_MARKER_SECONDS)
+            self._lock.acquire()
 
     def checkpoints(self) -> dict[int, Path]:
         return catalog.own_checkpoints(self.path)

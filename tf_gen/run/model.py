@@ -97,11 +97,15 @@ class Model(Generic[ConfigT]):
 
     @classmethod
     def from_checkpoint(
-        cls: type[ModelT], checkpoint: Checkpoint, config: Any, weights: str | None
+        cls: type[ModelT],
+        checkpoint: Checkpoint,
+        config: Any,
+        weights: str | None,
+        devices: Devices | None = None,
     ) -> ModelT:
         weights, keys = cls.choose_weights(checkpoint, weights)
         step = checkpoint.state["step"] if checkpoint.state else cls.original_step(checkpoint)
-        model = cls(config, {name: checkpoint[key] for name, key in keys.items()}, step, weights)
+        model = cls(config, {name: checkpoint[key] for name, key in keys.items()}, step, weights, devices)
         model._stored_keys = keys
         return model
 

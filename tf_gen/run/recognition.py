@@ -6,8 +6,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from tf_gen.errors import CheckpointError
-from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.compat import use_precision
+from tf_gen.errors import CheckpointError, NotFoundError
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.parallel.devices import Devices
+from tf_gen.run import catalog
+from tf_gen.run.checkpoint import Checkpoint, open_checkpoint
 from tf_gen.run.config import Assumed, RunConfig
 from tf_gen.run.options import Role
 
@@ -43,3 +47,21 @@ def settings_for(
                 f"{' or '.join(map(str, allowed))}. Leave the setting out, or use another folder."
             )
     return settings
+
+
+def trained_model(
+    kind: Any, config: RunConfig, given: Mapping[str, Any], cluster: Cluster, best: str = ""
+) -> Any:
+    """For a trainer's other modes: the model that its load flag names, else `best` or the folder's newest."""
+    default = config.folder / best if best and catalog.exists(config.folder / best) else config.folder
+    try:
+        checkpoint = open_checkpoint(config.seed_checkpoint() or default)
+    except NotFoundError as error:
+        raise NotFoundError(f"{error} Name a trained model with {config.LOAD_FLAG}.") from error
+    config = config.of(settings_for(type(config), checkpoint, given, Role.WEIGHTS))
+    use_precision(config.precision)
+    model = kind.from_checkpoint(
+        checkpoint, config, None, Devices.find(cluster.local_rank, cluster.local_size)
+    )
+    model.show_progress = cluster.is_chief
+    return model

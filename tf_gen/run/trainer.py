@@ -65,13 +65,6 @@ def _hooks(run: Run, start: Start) -> list[Hook]:
     return [*tracing, *on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
 
 
-def _data_on_every_rank(config: RunConfig, cluster: Cluster) -> TrainingData:
-    """Rank 0 goes first, so that a download happens once and a mistake is reported once."""
-    opened: list[TrainingData] = []
-    cluster.from_chief(lambda: opened.append(open_training_data(config)))
-    return opened[0] if opened else open_training_data(config)
-
-
 def train(
     config_kind: type[RunConfig],
     training_kind: type[Training[Any]],
@@ -91,7 +84,7 @@ def train(
         )
         start = cluster.from_chief(lambda: choose_start(config, settings, folder))
         config = config_kind.of(start.settings)
-        data = _data_on_every_rank(config, cluster)
+        data = cluster.chief_first(lambda: open_training_data(config))
         check_same_data(start, data)
         config = config.for_data(data)
 

@@ -135,8 +135,11 @@ def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
         names += [record.name] if record.name else []
         values.extend(1 if record.attributes.get(column, -1) > 0 else -1 for column in columns)
 
+    def record_at(index: int) -> _Record:
+        return _parse(where, extent.read(starts[index], lengths[index]), options)
+
     def read(indices: np.ndarray) -> np.ndarray:
-        return np.stack([pixels(_parse(where, extent.read(starts[i], lengths[i]), options)) for i in indices])
+        return np.stack([pixels(record_at(index)) for index in indices])
 
     assert shape is not None
     table = np.array(values).reshape(len(starts), len(columns))
@@ -145,6 +148,7 @@ def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
         images,
         labels=as_labels(where, labels, len(starts)) if labels else None,
         names=names if len(names) == len(starts) else None,
+        uncropped=(lambda index: record_at(index).pixels) if options.crop else None,
     )
 
 
@@ -154,7 +158,7 @@ def _one_resolution(files: Files, names: list[str], options: ReadOptions) -> lis
     if not shards or len(files.names) == 1:
         return names
     resolutions = {int(match["resolution"]) for match in shards.values()}
-    wanted = options.record_shape or options.size
+    wanted = options.record_shape or options.size or options.crop
     enough = [resolution for resolution in resolutions if wanted and 2**resolution >= wanted[0]]
     resolution = min(enough) if enough else max(resolutions)
     shards = {name: match for name, match in shards.items() if int(match["resolution"]) == resolution}

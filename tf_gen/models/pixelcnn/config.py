@@ -20,7 +20,29 @@ if TYPE_CHECKING:
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 NONLINEARITIES = ("concat_elu", "elu", "relu")
 _PUBLISHED = {"cifar": "cifar10", "imagenet": "small_imagenet"}
-_SMALL = {"data": "sample", "data_set": "sample", "nr_gpu": 1, "nr_resnet": 1}
+_SAMPLE = {"data": "sample", "data_set": "sample", "nr_gpu": 1, "nr_resnet": 1}
+SMALL: Mapping[str, Mapping[str, Any]] = {
+    "demo": {
+        **_SAMPLE,
+        "nr_filters": 32,
+        "nr_logistic_mix": 5,
+        "learning_rate": 0.004,
+        "lr_decay": 0.998,
+        "dropout_p": 0.0,
+        "polyak_decay": 0.95,
+        "save_interval": 2,
+        "max_steps": 625,
+    },
+    "tiny": {
+        **_SAMPLE,
+        "nr_filters": 4,
+        "nr_logistic_mix": 2,
+        "batch_size": 4,
+        "learning_rate": 0.01,
+        "polyak_decay": 0.8,
+        "max_steps": 30,
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,9 @@ class AutoregressiveConfig(RunConfig):
     nr_gpu: int = option(8, "-g", at_least=1, help="towers in each process, with or without GPUs")
     polyak_decay: float = option(0.9995, at_least=0, below=1, help="of the averaged weights, per step")
     seed: int = option(1, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
+    save_memory: bool = option(
+        False, "-k", role=FREE, original=False, help="recompute activations in the backward pass"
+    )
     take_max: bool = option(False, role=FREE, original=False, help="sample greedily, without noise")
     channels: int | None = derived(None, help="of the images: 1 or 3")
     classes: int | None = derived(None, help="of a conditional model: the largest training label + 1")
@@ -161,31 +186,15 @@ class Config(AutoregressiveConfig):
     FAMILY: ClassVar[str] = "pixelcnn"
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": {"data_set": "cifar", "total_towers": 8},
-        "demo": {
-            **_SMALL,
-            "nr_filters": 32,
-            "nr_logistic_mix": 5,
-            "learning_rate": 0.004,
-            "lr_decay": 0.998,
-            "dropout_p": 0.0,
-            "polyak_decay": 0.95,
-            "num_samples": 4,
-            "save_interval": 2,
-            "max_steps": 750,
-        },
-        "tiny": {
-            **_SMALL,
-            "nr_filters": 4,
-            "nr_logistic_mix": 2,
-            "batch_size": 4,
-            "learning_rate": 0.01,
-            "polyak_decay": 0.8,
-            "max_steps": 30,
-        },
+        "demo": {**SMALL["demo"], "num_samples": 4},
+        "tiny": SMALL["tiny"],
     }
 
     load_params: bool = option(False, "-r", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
     energy_distance: bool = option(False, "-ed", role=WEIGHTS, help="train a sampler, not a likelihood")
+    graph_cloning: bool = option(
+        False, "-gc", role=FREE, original=False, help="accepted; it changes no number"
+    )
     num_samples: int = option(1, "-ns", at_least=1, role=FREE, help="global batches of samples per save")
 
     @classmethod

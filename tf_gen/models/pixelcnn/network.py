@@ -10,6 +10,7 @@ from tf_gen.models.pixelcnn.heads import EnergyHead, Head, MixtureHead, energy_d
 from tf_gen.models.pixelcnn.layers import Layers, Pass
 from tf_gen.nn.causal import FeatureMap
 from tf_gen.nn.streams import join, u_shaped
+from tf_gen.optim.checkpoint_choice import keep
 
 SCOPE = "model"
 
@@ -31,6 +32,7 @@ class Network:
 
     def features(self, layers: Layers, image: FeatureMap) -> FeatureMap:
         streams = u_shaped(layers, image, self.config.nr_filters, self.config.nr_resnet)
+        keep(*streams.u, *streams.ul)
         return streams.ul[-1]
 
     def _layers(

@@ -19,7 +19,7 @@ from tf_gen.models.pixelcnn.layers import DataInit, Pass
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.adam import Adam
-from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.memory_saving import dense_gradients
 from tf_gen.optim.optimizer import unnamed_index, unnamed_key
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
@@ -50,6 +50,7 @@ class AutoregressiveTraining(training.Training[Any]):
         self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
+        self.last_step = self.total_steps if config.max_steps is None else config.max_steps
         self.nats_per_bit_per_dim = math.prod(data.train.shape) * math.log(2)
         self.network = self.MODEL.NETWORK(config)
         self.rate = tf.placeholder(tf.float32, [])
@@ -93,7 +94,7 @@ class AutoregressiveTraining(training.Training[Any]):
 
     def tower(self, tower: Tower) -> Terms:
         losses = self.loss(tower.inputs, tower.random)
-        gradients = plain_gradients(tf.reduce_sum(losses), tf.trainable_variables())
+        gradients = dense_gradients(tf.reduce_sum(losses), tf.trainable_variables(), self.config.save_memory)
         name = "energy_distance" if self.network.is_energy else "bits_per_dim"
         return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim})
 

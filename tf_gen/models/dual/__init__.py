@@ -1,0 +1,1 @@
+"""Dual supervised learning (Xia et al., ICML 2017): a classifier and a conditional PixelCNN++, coupled."""

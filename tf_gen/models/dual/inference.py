@@ -1,0 +1,53 @@
+"""A trained pair: everything that a conditional PixelCNN++ does, and classification."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.data.image_set import ImageSet
+from tf_gen.models.dual.network import SCOPE, Classifier
+from tf_gen.models.pixelcnn import inference
+from tf_gen.run.arguments import checked_images, checked_labels
+
+
+class Model(inference.Model):
+    SCOPES: ClassVar[tuple[str, ...]] = ("model/", f"{SCOPE}/")
+
+    @classmethod
+    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
+        only_in_training = ("/biased", "/local_step", "/global_step")
+        return super().weight_keys([key for key in keys if not key.endswith(only_in_training)], weights)
+
+    @functools.cached_property
+    def classifier(self) -> Classifier:
+        return Classifier(self.config)
+
+    def _log_probabilities(self, x: Any) -> np.ndarray:
+        def build(images: Tensor) -> dict[str, Tensor]:
+            return {"logs": tf.nn.log_softmax(self.classifier(images, training=False))}
+
+        images = checked_images(x, self.config.channels)
+        self.config.check_size(*images.shape[1:3])
+        return self.compute("classify", build, {"images": images})["logs"]
+
+    def classify(self, x: Any) -> np.ndarray:
+        """Each class's probability, [N, classes], with the moving statistics."""
+        return np.exp(self._log_probabilities(x))
+
+    def score_classifier(self, images: ImageSet, indices: np.ndarray) -> dict[str, np.ndarray]:
+        labels = checked_labels(
+            None if images.labels is None else images.labels[indices], len(indices), self.classes
+        )
+        logs = self._log_probabilities(images[indices])
+        return {
+            "cross_entropy": -logs[np.arange(len(logs)), labels],
+            "accuracy": 1.0 * (logs.argmax(1) == labels),
+        }
+
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+        return {**super().score(images, indices, seed), **self.score_classifier(images, indices)}

@@ -1,0 +1,108 @@
+"""The classifier: a pre-activation ResNet. The generator is PixelCNN++'s own network."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.nn.layers import conv2d
+from tf_gen.nn.moving import observe
+from tf_gen.nn.norms import normalise_by_batch
+from tf_gen.nn.weights import normal, uniform, weight
+from tf_gen.optim.checkpoint_choice import keep
+
+SCOPE = "I2L"
+WIDTHS, WIDE_FACTOR = (16, 32, 64), 10
+EPSILON, DECAY = 1e-3, 0.9
+
+
+def standardise(images: Tensor) -> Tensor:
+    x = tf.cast(images, tf.float32)
+    mean, variance = tf.nn.moments(x, [1, 2, 3], keep_dims=True)
+    return (x - mean) / tf.maximum(tf.sqrt(variance), 1 / math.sqrt(math.prod(x.shape[1:])))
+
+
+def _conv(name: str, x: Tensor, channels: int, stride: int = 1) -> Tensor:
+    kernel = weight(f"{name}/DW", [3, 3, x.shape[-1], channels], normal(math.sqrt(2 / (9 * channels))))
+    return conv2d(x, kernel, stride)
+
+
+class Classifier:
+    """Shares its variables between calls."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._template = tf.make_template(SCOPE, self._logits)
+        # By name: each moving statistic, its biased average, and the count of its updates.
+        self._averages: dict[str, tuple[Variable, Variable, Variable]] = {}
+
+    def __call__(self, images: Tensor, training: bool) -> Tensor:
+        """Logits, for images on the scale 0..255."""
+        return self._template(standardise(images), training)
+
+    def _activated(self, name: str, x: Tensor, training: bool) -> Tensor:
+        """Batch norm and a leaky ReLU."""
+        with tf.variable_scope(name) as scope:
+            size = [x.shape[-1]]
+            beta, gamma = weight("beta", size, 0.0), weight("gamma", size, 1.0)
+            starts = {"moving_mean": 0.0, "moving_variance": 1.0}
+            moving = {kind: weight(kind, size, start, trainable=False) for kind, start in starts.items()}
+            if not training:
+                return tf.nn.leaky_relu(
+                    tf.nn.batch_normalization(x, *moving.values(), beta, gamma, EPSILON), 0.1
+                )
+            y, *statistics, _ = normalise_by_batch(x, gamma, beta, EPSILON)
+            for (kind, variable), statistic in zip(moving.items(), statistics):
+                # The scope really is doubled in the original's keys.
+                biased = weight(f"{scope.name}/{kind}/biased", size, 0.0, trainable=False)
+                count = weight(f"{scope.name}/{kind}/local_step", [], 0.0, trainable=False)
+                self._averages[variable.op.name] = variable, biased, count
+                observe(biased, statistic, DECAY)
+            return tf.nn.leaky_relu(y, 0.1)
+
+    def debias(self, towers: int) -> Operation:
+        """After the towers' observations: the moving statistics are their averages, freed of the zero start."""
+        updates = []
+        for variable, biased, count in self._averages.values():
+            updates.append(
+                variable.assign(biased / (1 - tf.pow(DECAY, count.assign_add(towers))), read_value=False)
+            )
+        return tf.group(*updates)
+
+    def _unit(self, x: Tensor, channels: int, stride: int, first: bool, training: bool) -> Tensor:
+        activated = self._activated(
+            f"{'shared' if first else 'residual_only'}_activation/init_bn", x, training
+        )
+        shortcut = activated if first else x
+        hidden = self._activated("sub2/bn2", _conv("sub1/conv1", activated, channels, stride), training)
+        if margin := (channels - x.shape[-1]) // 2:
+            pooled = tf.nn.avg_pool2d(shortcut, stride, stride, "VALID")
+            shortcut = tf.pad(pooled, [(0, 0), (0, 0), (0, 0), (margin, margin)])
+        return _conv("sub2/conv2", hidden, channels) + shortcut
+
+    def _logits(self, x: Tensor, training: bool) -> Tensor:
+        config = self._config
+        x = _conv("init/init_conv", x, WIDTHS[0])
+        for stage, width in enumerate(WIDTHS):
+            for number in range(config.resnet_units):
+                channels, stride = (
+                    width * (WIDE_FACTOR if config.use_wide_resnet else 1),
+                    1 + (stage and not number),
+                )
+                with tf.variable_scope(f"unit_{stage + 1}_{number}"):
+                    x = self._unit(x, channels, stride, stage == number == 0, training)
+                keep(x)
+        pooled = tf.reduce_mean(self._activated("unit_last/final_bn", x, training), axis=[1, 2])
+        matrix = weight("logit/DW", [channels, config.classes], uniform(math.sqrt(3 / channels)))
+        return tf.matmul(pooled, matrix) + weight("logit/biases", [config.classes], 0.0)
+
+
+def duality_gap(
+    config: Any, marginal_bits: Tensor, cross_entropy: Tensor, nats: Tensor, dimensions: int
+) -> Tensor:
+    """How far each example is from P(x)P(y|x) = P(y)P(x|y), in nats per dimension."""
+    label_term = cross_entropy - math.log(config.classes)
+    if config.L2I_normalization:
+        return marginal_bits * math.log(2) + label_term - nats / dimensions
+    return marginal_bits * math.log(2) + (label_term - nats) / dimensions + config.bias

@@ -1,0 +1,200 @@
+"""Training the pair: each network descends its own cost, both in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.data.augmentation import random_crop
+from tf_gen.data.order import generator
+from tf_gen.models.dual import outputs, sources
+from tf_gen.models.dual.config import SIDES
+from tf_gen.models.dual.inference import Model
+from tf_gen.models.dual.network import SCOPE, Classifier, duality_gap
+from tf_gen.models.pixelcnn.layers import Pass
+from tf_gen.models.pixelcnn.outputs import write_figure
+from tf_gen.models.pixelcnn.training import MOM1, MOM2, AutoregressiveTraining
+from tf_gen.nn.layers import to_signed_unit
+from tf_gen.nn.moving import recording
+from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.weights import weight
+from tf_gen.optim.adam import Adam
+from tf_gen.optim.classic import GradientDescent, Momentum
+from tf_gen.optim.memory_saving import dense_gradients
+from tf_gen.optim.optimizer import Optimizer
+from tf_gen.optim.packing import by_name
+from tf_gen.optim.polyak import Polyak
+from tf_gen.parallel.towers import Terms, Tower, Update
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook
+from tf_gen.run.session import MySession
+from tf_gen.run.state import read_state, write_state
+from tf_gen.run.training import Due
+
+log = logging.getLogger(__name__)
+
+MARGIN, SOFT_SHARE = 2, 0.8
+# The factor on the classifier's rate, and the epochs from which it applies once more.
+_SCHEDULE = {False: (0.1, (102, 153, 204)), True: (0.2, (60, 120, 160))}
+_SCOPES = {"L2I": "model/", "I2L": f"{SCOPE}/"}
+
+
+class Training(AutoregressiveTraining):
+    MODEL: ClassVar[type[Model]] = Model
+    INIT_CONV_EPSILON: ClassVar[float] = 1e-8
+
+    def build(self) -> None:
+        config = self.config
+        starts = ((config.steal_params_L2I, ""), (config.steal_params_I2L, f"{SCOPE}/"))
+        self._warm_starts = [
+            (path, prefix, sources.warm_start(path, prefix)) for path, prefix in starts if path
+        ]
+        self.marginal_bits = sources.marginal_scores(config, self.data, self.towers.cluster, self.devices)
+        self.sides = [config.oneside] if config.oneside else list(SIDES)
+        self.classifier, self.classifier_rate = Classifier(config), tf.placeholder(tf.float32, [])
+        if config.oneside == "I2L":
+            self.CRITERIA = ("cross_entropy",)  # type: ignore[misc]
+        built = self.build_towers(self._batch, self.tower)
+        self._updates = weight(f"{SCOPE}/global_step", [], 0, trainable=False, dtype=tf.int64)
+        self.state = by_name(tf.global_variables())
+        self.polyak = Polyak(tf.trainable_variables(_SCOPES["L2I"]), config.polyak_decay)
+        self.state.update(self.polyak.keys())
+        self._optimizers: dict[str, Optimizer] = {}
+        for side in self.sides:
+            parameters = tf.trainable_variables(_SCOPES[side])
+            if side == "I2L":
+                self._optimizers[side] = Momentum(parameters)
+                self.state.update(self._optimizers[side].slot_keys(velocity="Momentum"))
+            elif config.L2IuseSGD:
+                self._optimizers[side] = GradientDescent(parameters)
+            else:
+                self._optimizers[side] = adam = Adam(parameters, MOM1, MOM2)
+                self.state.update(adam.unnamed_keys())
+        self.update = Update(self.towers, built, lambda terms: terms, self._apply, divisor=self.towers.total)
+
+    def _batch(self, draw: int, tower: int) -> dict[str, np.ndarray]:
+        indices, seed = self.order.indices(draw, tower), self.config.seed
+        examples, random = self.examples(indices), generator(seed, "augment", draw, tower)
+        padded = np.pad(examples["images"], [(0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0)])
+        crops = [random_crop(image, self.data.train.shape[:2], random) for image in padded]
+        return {
+            **examples,
+            "augmented": np.stack([crop[:, ::-1] if random.random() < 0.5 else crop for crop in crops]),
+            "marginal_bits": self.marginal_bits[indices].astype(np.float32),
+            "soft": np.array(generator(seed, "soft", draw).random() < SOFT_SHARE),
+        }
+
+    def _condition(self, inputs: Mapping[str, Tensor], logits: Tensor) -> Tensor:
+        true, soft = self.network.condition(inputs["labels"]), tf.stop_gradient(tf.nn.softmax(logits))
+        if self.config.useSoftLabel == 2:
+            return soft - 1 / self.config.classes
+        return tf.where_v2(inputs["soft"], soft, true) if self.config.useSoftLabel else true
+
+    def per_example(self, inputs: Mapping[str, Tensor], random: Randomness) -> dict[str, Tensor]:
+        """The generator sees the images without their augmentation."""
+        # A classifier that is not trained keeps its moving statistics too.
+        with contextlib.nullcontext() if "I2L" in self.sides else recording():
+            logits = self.classifier(inputs["augmented"], training=True)
+        how = Pass(condition=self._condition(inputs, logits), random=random, dropout_p=self.config.dropout_p)
+        nats = self.network.loss(to_signed_unit(inputs["images"]), how)
+        cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=inputs["labels"], logits=logits)
+        dimensions = math.prod(self.data.train.shape)
+        return {
+            "bits_per_dim": nats / self.nats_per_bit_per_dim,
+            "cross_entropy": cross_entropy,
+            "accuracy": tf.cast(tf.nn.in_top_k(logits, inputs["labels"], 1), tf.float32),
+            "consistent": tf.square(
+                duality_gap(self.config, inputs["marginal_bits"], cross_entropy, nats, dimensions)
+            ),
+        }
+
+    def tower(self, tower: Tower) -> Terms:
+        config = self.config
+        values = {name: tf.reduce_mean(x) for name, x in self.per_example(tower.inputs, tower.random).items()}
+        values["cost_I2L"] = values["cross_entropy"] + config.trade_off_I2L**2 * values["consistent"]
+        values["cost_L2I"] = values["bits_per_dim"] + config.trade_off_L2I**2 * values["consistent"]
+        costs = [(values[f"cost_{side}"], tf.trainable_variables(_SCOPES[side])) for side in self.sides]
+        return Terms(
+            [g for cost, own in costs for g in dense_gradients(cost, own, config.save_memory)], values
+        )
+
+    def _apply(self, gradients: list[Tensor]) -> Operation:
+        remaining = iter(gradients)
+        own = {side: [next(remaining) for _ in x.parameters] for side, x in self._optimizers.items()}
+        updates = []
+        if "I2L" in own:
+            descend = self._optimizers["I2L"].apply(own["I2L"], self.classifier_rate)
+            updates += [descend, self.classifier.debias(self.towers.total), self._updates.assign_add(1)]
+        if "L2I" in own:
+            updates.append(self.polyak.before(lambda: self._optimizers["L2I"].apply(own["L2I"], self.rate)))
+        return tf.group(*updates)
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        factor, epochs = _SCHEDULE[self.config.use_wide_resnet]
+        rate = self.config.learning_rate_I2L * factor ** sum(
+            self.epoch_of(step + 1) >= epoch for epoch in epochs
+        )
+        return self.update.run(session, {self.rate: self.learning_rate(step), self.classifier_rate: rate})
+
+    def due(self, step: int) -> Due:
+        epochs, rest = divmod(step, self.steps_per_epoch)
+        saves = not rest and epochs % self.config.save_interval == 0
+        return Due(not rest, not rest and epochs % self.config.valid_interval == 0, saves, saves)
+
+    def _overwrite(self, session: MySession, arrays: Mapping[str, np.ndarray]) -> None:
+        write_state(session.sess, self.state, {**read_state(session.sess, self.state), **arrays})
+
+    def start_averages(self, session: MySession) -> None:
+        """Warm starts come first, so that the averages follow them; and last, since they may hold averages."""
+        warm = {}
+        for path, prefix, arrays in self._warm_starts:
+            matched = {
+                k: x for k, x in arrays.items() if k in self.state and k.startswith(SCOPE) == bool(prefix)
+            }
+            log.info(
+                "%s sets %d variables; %d of its names match none.",
+                path,
+                len(matched),
+                len(arrays) - len(matched),
+            )
+            warm.update(matched)
+        if warm:
+            self._overwrite(session, warm)
+        super().start_averages(session)
+        if warm:
+            self._overwrite(session, warm)
+
+    def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
+        """The epoch starts again, and with it the classifier's schedule: the documented run relies on that."""
+        self.fine_tune_from(session, checkpoint)
+        super().start_averages(session)
+        stored = {key: self.stored_key(checkpoint, key) for key in self.state}
+        found = {key: checkpoint[name] for key, name in stored.items() if name in checkpoint}
+        if len(found) < len(stored):
+            log.warning(
+                "%s lacks %d variables of the optimisers; they start afresh.",
+                checkpoint.prefix,
+                len(stored) - len(found),
+            )
+        self._overwrite(session, found)
+        return 0
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        named = step and (self.due(step).save or step == self.last_step)
+        return [f"params_{self.epoch_of(step)}uidx{step}.ckpt"] if named else []
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        return [outputs.Opening(run), outputs.ProgressLines(run)]
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        samples, name = self.draw_samples(run), self.config.data_set
+        square = samples[: math.isqrt(len(samples)) ** 2]
+        write_figure(run.folder.path / f"{name}_sample{self.epoch_of(step)}.png", square, name)
+        return self.sheet(samples)

@@ -1,0 +1,309 @@
+"""The settings of Glow."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from tf_gen.errors import DataError, SettingError
+from tf_gen.run.config import Assumed, RunConfig, Shapes
+from tf_gen.run.options import Options, Role, derived, option
+
+if TYPE_CHECKING:
+    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.image_set import Dataset
+    from tf_gen.data.splits import TrainingData
+
+FlowConfigT = TypeVar("FlowConfigT", bound="FlowConfig")
+WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
+REVERSE, SHUFFLE, INVCONV = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Problem:
+    size: int
+    classes: int
+    # The folder of its TFRecords; None for a problem that is downloaded, and augmented by --dal.
+    records: str | None = None
+
+
+PROBLEMS = {
+    "mnist": Problem(32, 10),
+    "cifar10": Problem(32, 10),
+    "imagenet-oord": Problem(64, 1000, "imagenet-oord-tfr"),
+    "imagenet": Problem(256, 1000, "imagenet-tfr"),
+    "celeba": Problem(256, 1, "celeba-reshard-tfr"),
+    "lsun_realnvp": Problem(64, 1, "lsun_realnvp"),
+    "lsun": Problem(256, 1, "lsun"),
+    "edges2shoes": Problem(32, 10),
+}
+
+
+def _published(problem: str, size: int, levels: int, depth: int, **more: Any) -> dict[str, Any]:
+    sizes = {"image_size": size, "n_levels": levels, "depth": depth}
+    return {"problem": problem, **sizes, "learntop": True, "flow_coupling": 1, "total_towers": 8, **more}
+
+
+_FIVE_BITS = {"flow_coupling": 0, "n_bits_x": 5}
+_CONDITIONAL = {**_FIVE_BITS, "ycond": True, "weight_y": 0.01}
+_SMALL = {
+    "data": "sample",
+    "nr_gpu": 1,
+    "flow_coupling": 1,
+    "learntop": True,
+    "gradient_checkpointing": 0,
+    "dal": 0,
+}
+SMALL_PRESETS = {
+    "demo": {
+        **_SMALL,
+        "width": 64,
+        "depth": 8,
+        "n_batch_train": 32,
+        "n_train": 4000,
+        "lr": 0.005,
+        "epochs_warmup": 1,
+        "epochs_full_valid": 2,
+        "max_steps": 1000,
+    },
+    "tiny": {
+        **_SMALL,
+        "width": 8,
+        "depth": 1,
+        "n_levels": 2,
+        "n_batch_train": 16,
+        "n_batch_init": 32,
+        "n_train": 640,
+        "lr": 0.01,
+        "epochs_warmup": 0,
+        "max_steps": 30,
+    },
+}
+
+
+@dataclass(frozen=True)
+class EditOptions(Options):
+    mode: str = option("interpolation", "-m", choices=("interpolation", "attribute"), help="what to do")
+    input: str | None = option(None, "-i", help="the images to edit: a picture, or data in any form")
+    target: str | None = option(None, "-t", help="interpolation: the images to move towards")
+    attribute: str | None = option(None, "-a", help="attribute: its name, or a class")
+    data: str | None = option(None, help="attribute: images with attributes or labels, to find its direction")
+    directions: str | None = option(
+        None, help="attribute: an npz that keeps the directions, or z_manipulate.npy"
+    )
+    points: int = option(5, "-n", at_least=2, help="pictures in each row")
+    scale: float = option(1.0, help="attribute: how far to go, each way")
+    label: int = option(0, at_least=0, help="the class, for a conditional model")
+    output: str = option("edited.png", "-o", help="F.png, F.npz or DIR/")
+
+
+@dataclass(frozen=True)
+class FlowConfig(RunConfig):
+    """What Glow and joint Glow share."""
+
+    FOLDER_SETTING: ClassVar[str | None] = "logdir"
+    # The scope of the first flow's variables, and the log whose first line holds the original's flags.
+    SCOPE: ClassVar[str] = "model"
+    FLAGS_LOG: ClassVar[str] = "train.txt"
+
+    problem: str = option("cifar10", choices=tuple(PROBLEMS), role=FREE, help="a named data set")
+    data_dir: str = option("", role=FREE, help="where the problem's files lie (default: under ./data)")
+    category: str = option("", role=FREE, help="a sub-folder of the TFRecords, such as bedroom")
+    logdir: str = option("./runs/glow", role=FREE, help="the run folder")
+    inference: bool = option(False, role=FREE, help="encode and decode the test set, and do not train")
+    verbose: bool = option(False, role=FREE, help="print every step")
+    dal: int = option(1, choices=(0, 1, 2), help="augmentation: none, shifts, or also turns, zooms and flips")
+    fmap: int = option(1, role=FREE, help="accepted; records are read by index")
+    pmap: int = option(16, role=FREE, help="accepted; records are read by index")
+    n_train: int = option(50000, at_least=1, help="images in an epoch, whatever the data's size")
+    n_test: int = option(-1, at_least=-1, help="how many test images to score; -1 is all")
+    n_batch_train: int = option(64, at_least=1, help="images per tower, at --anchor_size")
+    n_batch_test: int = option(50, role=FREE, help="accepted; the original never used it")
+    n_batch_init: int = option(
+        256, at_least=1, role=FREE, help="images for the data-dependent init, likewise"
+    )
+    n_sample: int = option(1, role=FREE, help="accepted; the original never used it")
+    optimizer: str = option("adamax", choices=("adamax", "adam", "adam2"), help="the update rule")
+    lr: float = option(0.001, above=0, help="the learning rate after the warm-up")
+    beta1: float = option(0.9, at_least=0, below=1, help="decay of the first moment")
+    polyak_epochs: float = option(1.0, above=0, help="sets both beta2 and the decay of the averages")
+    weight_decay: float = option(1.0, above=0, at_most=1, help="factor on the weights at each step; 1 is off")
+    epochs: int = option(
+        1000000, at_least=1, role=FREE, help="the run ends before this epoch, counted from 1"
+    )
+    epochs_warmup: int = option(10, at_least=0, help="epochs over which the rate rises from 0")
+    epochs_full_valid: int = option(50, at_least=1, role=FREE, help="epochs between evaluations")
+    epochs_full_sample: int = option(50, at_least=1, role=FREE, help="epochs between sheets of samples")
+    gradient_checkpointing: int = option(
+        1, choices=(0, 1, 2), role=FREE, help="keep all, keep each step's input, or invert the flow for it"
+    )
+    image_size: int = option(-1, at_least=-1, role=FREE, help="the side of the images; -1 is the data's own")
+    anchor_size: int = option(32, at_least=1, help="the side at which the batch sizes hold")
+    width: int = option(512, at_least=1, role=WEIGHTS, help="hidden channels of the coupling networks")
+    depth: int = option(32, at_least=1, role=WEIGHTS, help="steps in each level")
+    n_levels: int = option(3, at_least=1, role=WEIGHTS, help="levels; each halves the side")
+    n_bits_x: int = option(8, at_least=1, at_most=8, role=WEIGHTS, help="bits per channel")
+    learntop: bool = option(False, role=WEIGHTS, help="learn the top prior")
+    ycond: bool = option(False, role=WEIGHTS, help="condition the top prior on the label")
+    weight_y: float = option(0.0, at_least=0, help="weight of the classification loss, with --ycond")
+    flow_permutation: int = option(
+        2, choices=(0, 1, 2), role=WEIGHTS, help="reverse, shuffle, 1x1 convolution"
+    )
+    flow_coupling: int = option(0, choices=(0, 1), role=WEIGHTS, help="additive or affine")
+    seed: int = option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
+    lu_decomposed: bool = option(
+        False, role=WEIGHTS, original=False, help="the LU form of the 1x1 convolution"
+    )
+    channels: int | None = derived(None, help="of the images: 1 or 3")
+    classes: int | None = derived(None, help="of a conditional model")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lu_decomposed and self.flow_permutation != INVCONV:
+            raise SettingError("--lu_decomposed is a form of --flow_permutation 2.")
+        if self.category and self.data is None and PROBLEMS[self.problem].records is None:
+            raise SettingError(
+                f"--category names a folder of TFRecords, and --problem {self.problem} has none."
+            )
+        if 0 in (self.image_size, self.n_test):
+            raise SettingError("--image_size and --n_test must be -1, or at least 1.")
+
+    @property
+    def trains(self) -> bool:
+        return not self.inference
+
+    @property
+    def n_bins(self) -> int:
+        return 2**self.n_bits_x
+
+    @property
+    def has_classifier(self) -> bool:
+        return self.ycond and self.weight_y > 0
+
+    def check_size(self, height: int, width: int) -> None:
+        if height % 2**self.n_levels or width % 2**self.n_levels:
+            raise DataError(
+                f"The images are {height}x{width}, but --n_levels {self.n_levels} needs a height and a width "
+                f"that are multiples of {2**self.n_levels}. Use fewer levels, --image_size, or --resize."
+            )
+
+    def local_batch(self, name: str) -> int:
+        """One tower's batch for `n_batch_train` or `n_batch_init`: as many pixels as at the anchor size."""
+        assert self.image_shape is not None
+        height, width = self.image_shape[:2]
+        size = getattr(self, name) * self.anchor_size**2 // (height * width)
+        if size < 1:
+            raise SettingError(
+                f"--{name} {getattr(self, name)} counts images of side --anchor_size {self.anchor_size}, and gives "
+                f"a local batch of 0 at {height}x{width}. Raise it to {-(-height * width // self.anchor_size**2)}."
+            )
+        return size
+
+    def steps_per_epoch(self, towers: int) -> int:
+        return math.ceil(self.n_train / (self.n_batch_train * towers))
+
+    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        from tf_gen.models.glow.problems import open_problem
+
+        return open_problem(self, source, options)
+
+    def for_data(self: FlowConfigT, data: TrainingData) -> FlowConfigT:
+        height, width, channels = self.shape_of(data)
+        self.check_size(height, width)
+        if self.channels not in (None, channels):
+            raise DataError(
+                f"The checkpoint models {self.channels} channels, but the images have {channels}."
+            )
+        known = self.classes or (PROBLEMS[self.problem].classes if self.data is None else None)
+        classes = data.count_classes("--ycond", known) if self.ycond else None
+        config = self.replace(image_shape=(height, width, channels), channels=channels, classes=classes)
+        for name in ("n_batch_train", "n_batch_init"):
+            config.local_batch(name)
+        return config
+
+    def shape_of(self, data: TrainingData) -> tuple[int, int, int]:
+        """The images that a flow sees. Some problems are shrunk only after their augmentation."""
+        height, width, channels = data.train.shape
+        return (
+            (height, width, channels) if self.image_size < 0 else (self.image_size, self.image_size, channels)
+        )
+
+    @classmethod
+    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        pattern = re.compile(rf"(?:optim_A/)?{cls.SCOPE}/(.*?)(?:/ExponentialMovingAverage)?")
+        weights = {found[1]: shape for key, shape in shapes.items() if (found := pattern.fullmatch(key))}
+        if "0/0/f1/l_last/W" not in weights:
+            return None
+        steps = [name.split("/")[:2] for name in weights if name.endswith("/f1/l_1/W")]
+        squeezed, logged = weights["0/0/actnorm_center/b"][-1], _logged_flags(prefix.parent / cls.FLAGS_LOG)
+        lu = "0/0/invconv/L" in weights
+        mixing = (
+            INVCONV
+            if lu or "0/0/invconv/W" in weights
+            else SHUFFLE
+            if "0/0/shuffle/indices" in weights
+            else REVERSE
+        )
+        shown = {
+            "channels": squeezed // 4,
+            "n_levels": len({level for level, _ in steps}),
+            "depth": len({step for _, step in steps}),
+            "width": weights["0/0/f1/l_2/W"][-1],
+            "flow_permutation": mixing,
+            "lu_decomposed": lu,
+            "flow_coupling": int(weights["0/0/f1/l_last/W"][-1] == squeezed),
+            "learntop": "prior/p/W" in weights,
+            "ycond": "prior/y_emb/W" in weights,
+            "classes": weights.get("prior/y_emb/W", (None,))[0],
+            "n_bits_x": logged.get("n_bits_x", Assumed(8)),
+        }
+        if "classifier/W" in weights:
+            shown["weight_y"] = logged.get("weight_y", Assumed(0.01))
+        if isinstance(size := logged.get("image_size"), int) and size > 0:
+            shown["image_shape"] = (size, size, squeezed // 4)
+        return shown
+
+
+def _logged_flags(path: Path) -> dict[str, Any]:
+    """The first line of the original's log. Older versions wrote other keys, so few are ever read."""
+    try:
+        with open(path, "rb") as file:
+            return dict(json.loads(file.readline()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+@dataclass(frozen=True)
+class Config(FlowConfig):
+    """Train Glow, a normalising flow with invertible 1x1 convolutions."""
+
+    FAMILY: ClassVar[str] = "glow"
+    LOAD_FLAG: ClassVar[str] = "--restore_path"
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "cifar10": _published("cifar10", 32, 3, 32),
+        "cifar10_conditional": _published("cifar10", 32, 3, 32, **_CONDITIONAL),
+        "imagenet32": _published("imagenet-oord", 32, 3, 48),
+        "imagenet32_conditional": _published("imagenet", 32, 3, 48, **_CONDITIONAL),
+        "imagenet64": _published("imagenet-oord", 64, 4, 48),
+        # The README's command has 3 levels; the paper, and the released checkpoints' keys, have 4.
+        "lsun64": _published("lsun_realnvp", 64, 4, 48),
+        "lsun128": _published("lsun", 128, 5, 64, **_FIVE_BITS, total_towers=40),
+        "celeba": _published("celeba", 256, 6, 32, **_FIVE_BITS, total_towers=40),
+        **SMALL_PRESETS,
+    }
+
+    restore_path: str = option("", role=FREE, help="a checkpoint to go on from, if the folder has none")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.problem == "edges2shoes":
+            raise SettingError("--problem edges2shoes is paired data, for train_glow_joint.")
+
+    def seed_checkpoint(self) -> Path | None:
+        return Path(self.restore_path) if self.restore_path else None

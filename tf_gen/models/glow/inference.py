@@ -1,0 +1,185 @@
+"""A trained Glow: scores, codes, samples and edits."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor
+from tf_gen.data.image_set import ImageSet
+from tf_gen.errors import DataError, DivergenceError
+from tf_gen.models.glow import editing, objective
+from tf_gen.models.glow.config import EditOptions
+from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow.objective import BIN_CENTRE
+from tf_gen.models.glow.steps import KEEP_INPUTS
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.polyak import shadow_key
+from tf_gen.run import model
+from tf_gen.run.arguments import (
+    checked_images,
+    checked_labels,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
+from tf_gen.run.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+
+ASSUMED_SIDE = 32
+
+
+class Model(model.Model[Any]):
+    SCOPE: ClassVar[str] = "model"
+    GUARD: ClassVar[float] = 0.0
+    # The size of the images that were last encoded, which their flat codes do not show.
+    _encoded_size: tuple[int, ...] = ()
+
+    @classmethod
+    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
+        if shadow_key("Variable") in keys:
+            # The original's save_ema wrote the raw weights under the averages' names.
+            return super().weight_keys(keys, "ema") if weights == "raw" else {}
+        return super().weight_keys(keys, weights)
+
+    @classmethod
+    def original_step(cls, checkpoint: Checkpoint) -> int | None:
+        counters = [
+            key for key in ("Variable", shadow_key("Variable"), "optim_A/Variable") if key in checkpoint
+        ]
+        return round(float(checkpoint[counters[0]])) - 1 if counters else None
+
+    @property
+    def bit_depth(self) -> int:  # type: ignore[override]
+        return self.config.n_bits_x
+
+    @functools.cached_property
+    def flow(self) -> Flow:
+        has_classifier = f"{self.SCOPE}/classifier/W" in self.arrays
+        return Flow(
+            self.config if has_classifier else self.config.replace(weight_y=0), self.SCOPE, self.GUARD
+        )
+
+    def _labels(self, y: Any, count: int) -> np.ndarray | None:
+        """The original passes labels to unconditional models too, and they ignore them."""
+        return checked_labels(y if self.classes else None, count, self.classes)
+
+    def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
+        images = checked_images(x, self.config.channels, floats)
+        self.config.check_size(*images.shape[1:3])
+        return {"images": images, "labels": self._labels(y, len(images))}
+
+    def statistics(self, x: Any, y: Any, noise: np.ndarray | float) -> model.Arrays:
+        """`loss`, `bits_x`, `bits_y`, `pred_loss` and `code` for each image. `noise` is in bins, from 0 to 1."""
+        inputs = self._inputs(x, y)
+        self._encoded_size = inputs["images"].shape[1:3]
+
+        def build(images: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return objective.statistics(self.flow, images, labels, noise)
+
+        spread = np.broadcast_to(np.asarray(noise, np.float32), inputs["images"].shape)
+        return self.compute("statistics", build, {**inputs, "noise": spread})
+
+    def noise(self, seed: int, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return noise_per_image(
+            seed, f"{self.SCOPE}/noise", indices, lambda random: random.random(shape, np.float32)
+        )
+
+    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True) -> np.ndarray:
+        """One value per image: a bound, from one draw of the noise. Without `dequantize` the noise is zero."""
+        images = checked_images(x, self.config.channels)
+        noise = self.noise(seed, np.arange(len(images)), images.shape[1:]) if dequantize else 0.0
+        return self.statistics(images, y, noise)["bits_x"]
+
+    def log_prob(self, x: Any, y: Any = None) -> np.ndarray:
+        """In nats: the density at the centre of each image's bin, times the bin's volume."""
+        bits = self.statistics(x, y, BIN_CENTRE)["bits_x"].astype(np.float64)
+        return -bits * math.prod(np.shape(x)[1:]) * math.log(2)
+
+    def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
+        """The gradient of the log-density at float images on the scale 0..255, in nats per level."""
+
+        def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            density = self.flow.encode((images + BIN_CENTRE) / 256 - 0.5, labels, KEEP_INPUTS).log_density
+            return {"gradient": plain_gradients(density, [images])[0]}
+
+        return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
+
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
+        labels = None if images.labels is None else images.labels[indices]
+        found = self.statistics(images[indices], labels, self.noise(seed, indices, images.shape))
+        names = ("loss", "bits_y", "pred_loss") if self.flow.config.has_classifier else ()
+        return {"bits_per_dim": found["bits_x"], **{name: found[name] for name in names}}
+
+    def encode(self, x: Any, y: Any = None) -> np.ndarray:
+        """Flat codes [N,D], of the bins' centres, so that `decode` gives the images back exactly."""
+        return self.statistics(x, y, BIN_CENTRE)["code"]
+
+    def _size_of_codes(self, dimensions: int) -> tuple[int, ...]:
+        side = math.isqrt(dimensions // self.config.channels)
+        for size in (self._encoded_size, (self.config.image_shape or ())[:2], (side, side)):
+            if size and math.prod(size) * self.config.channels == dimensions:
+                self.config.check_size(*size)
+                return size
+        raise DataError(
+            f"Codes of {dimensions} values fit no known image size. Load the model with image_shape."
+        )
+
+    def decode_floats(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> model.Arrays:
+        """`values`, on the flow's own scale of about -0.5..0.5, and the uint8 `images`."""
+        codes = np.atleast_2d(np.asarray(z, np.float32))
+        if codes.ndim != 2:
+            raise DataError(f"Codes must be flat, [N,D], not of shape {codes.shape}.")
+        shape = size or self._size_of_codes(codes.shape[1])
+
+        def build(codes: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            values = self.flow.decode(codes, shape, labels)
+            return {"values": values, "images": objective.quantise(self.config, values)}
+
+        return self.compute(f"decode {shape}", build, {"codes": codes, "labels": self._labels(y, len(codes))})
+
+    def decode(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> np.ndarray:
+        """uint8 NHWC. An overflow is an error, not a blank picture."""
+        decoded = self.decode_floats(z, y, size)
+        if broken := int((~np.isfinite(decoded["values"]).all(axis=(1, 2, 3))).sum()):
+            raise DivergenceError(
+                f"Decoding overflowed for {broken} of {len(decoded['values'])} codes: they are too far from what "
+                "the model has seen. Use a lower --temperature, or smaller codes."
+            )
+        return decoded["images"]
+
+    @functools.cached_property
+    def sample_size(self) -> tuple[int, ...]:
+        if self.config.image_shape is None and self.config.image_size < 0:
+            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_size).")
+        side = self.config.image_size if self.config.image_size > 0 else ASSUMED_SIDE
+        size = (side, side) if self.config.image_size > 0 else (self.config.image_shape or (side, side))[:2]
+        self.config.check_size(*size)
+        return size
+
+    def random_codes(self, indices: np.ndarray, seed: int, temperature: float) -> np.ndarray:
+        dimensions = math.prod(self.sample_size) * self.config.channels
+        normal = noise_per_image(
+            seed, f"{self.SCOPE}/code", indices, lambda random: random.standard_normal(dimensions)
+        )
+        return checked_temperature(temperature) * normal
+
+    def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+        """uint8 NHWC. The temperature is the deviation of the latents at every level."""
+        labels = sample_labels(y if self.classes else None, n, self.classes)
+
+        def work(rows: np.ndarray) -> model.Arrays:
+            codes = self.random_codes(rows, seed, temperature)
+            return {"images": self.decode(codes, None if labels is None else labels[rows], self.sample_size)}
+
+        return self.in_chunks(np.arange(n), work, "sampling")["images"]
+
+    def edit(self, **options: Any) -> np.ndarray:
+        """What `tf_gen edit` does; the keywords are its flags. Returns the images that it writes."""
+        return editing.edit(self, EditOptions.of(options))

@@ -1,0 +1,100 @@
+"""The multi-scale flow: floats of about -0.5..0.5 in, standardised codes and a log-density out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.models.glow.layers import Gaussian, ZeroConv, ZeroLinear, even_and_odd, squeeze, unsqueeze
+from tf_gen.models.glow.steps import KEEP_ALL, Step, chain
+
+
+@dataclass(frozen=True)
+class Encoding:
+    # Of the continuous input, in nats, per example.
+    log_density: Tensor
+    # [N, D]: each level's standardised latents, flattened, the top level last.
+    code: Tensor
+    # The classifier's, if there is one.
+    logits: Tensor | None
+
+
+class Flow:
+    """Shares its variables between calls, under `scope`."""
+
+    def __init__(self, config: Any, scope: str = "model", guard: float = 0.0) -> None:
+        self.config, self.scope, self._guard = config, scope, guard
+        self._template = tf.make_template(scope, self._layers)
+
+    def _layers(self, labels: Tensor | None, top_size: tuple[int, int], init: list[Operation] | None) -> Any:
+        """Every layer, in the original's order of creation, on which its optimiser's keys depend."""
+        config, levels, splits = self.config, [], []
+        for level in range(config.n_levels):
+            channels, steps = 4 * config.channels * 2**level, []
+            for number in range(config.depth):
+                with tf.variable_scope(f"{level}/{number}"):
+                    steps.append(Step(config, channels, init))
+            levels.append(steps)
+            if level < config.n_levels - 1:
+                with tf.variable_scope(f"pool{level}/conv"):
+                    splits.append(ZeroConv(channels // 2, channels))
+        prior = tf.zeros([1, *top_size, 2 * channels])
+        if config.learntop:
+            # The original convolves zeros, so only the bias, the scale and the edge channel act.
+            with tf.variable_scope("prior/p"):
+                prior = ZeroConv(2 * channels, 2 * channels).of_zeros(*top_size)
+        if config.ycond:
+            embedding = ZeroLinear("prior/y_emb", config.classes, 2 * channels)
+            prior += embedding(tf.one_hot(labels, config.classes))[:, None, None]
+        classifier = ZeroLinear("classifier", channels, config.classes) if config.has_classifier else None
+        # Halves here, although the splits below take even and odd channels.
+        return levels, splits, Gaussian(*tf.split(prior, 2, axis=3), self._guard), classifier
+
+    def layers(self, size: Sequence[int], labels: Tensor | None, init: list[Operation] | None = None) -> Any:
+        return self._template(labels, self.code_shapes(size)[-1][:2], init)
+
+    def code_shapes(self, size: Sequence[int]) -> list[tuple[int, int, int]]:
+        levels, channels = self.config.n_levels, self.config.channels
+        widths = [2 ** (level + 1) * channels * (1 + (level == levels - 1)) for level in range(levels)]
+        return [(size[0] >> level + 1, size[1] >> level + 1, width) for level, width in enumerate(widths)]
+
+    def encode(
+        self,
+        x: Tensor,
+        labels: Tensor | None = None,
+        mode: int = KEEP_ALL,
+        init: list[Operation] | None = None,
+    ) -> Encoding:
+        """`mode` is --gradient_checkpointing. With `init`, the pass adds the actnorms' assignments to it."""
+        levels, splits, top, classifier = self.layers(x.shape[1:3], labels, init)
+        z, total, latents = x, 0.0, []
+        for steps, split in zip(levels, [*splits, None]):
+            z, log_det = chain(steps, squeeze(z), mode)
+            if split is None:
+                prior, leaving = top, z
+            else:
+                z, leaving = tf.split(z, 2, axis=3)
+                prior = Gaussian(*even_and_odd(split(z)), guard=self._guard)
+            total += log_det + prior.log_prob(leaving)
+            latents.append(tf.reshape(prior.standardise(leaving), [-1, math.prod(leaving.shape[1:])]))
+        logits = classifier(tf.reduce_mean(z, axis=[1, 2])) if classifier else None
+        return Encoding(total, tf.concat(latents, axis=1), logits)
+
+    def decode(self, code: Tensor, size: Sequence[int], labels: Tensor | None = None) -> Tensor:
+        levels, splits, top, _ = self.layers(size, labels)
+        shapes = self.code_shapes(size)
+        pieces = tf.split(code, [math.prod(shape) for shape in shapes], axis=1)
+        z = None
+        for steps, split, piece, shape in reversed(list(zip(levels, [*splits, None], pieces, shapes))):
+            eps = tf.reshape(piece, [-1, *shape])
+            if split is None:
+                z = top.restore(eps)
+            else:
+                z = tf.concat([z, Gaussian(*even_and_odd(split(z)), guard=self._guard).restore(eps)], axis=3)
+            for step in reversed(steps):
+                z = step.inverse(z)
+            z = unsqueeze(z)
+        return z

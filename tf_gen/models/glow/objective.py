@@ -1,0 +1,51 @@
+"""Between 8-bit images and the flow's floats; and the loss."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow.steps import KEEP_ALL
+
+STATISTICS = ("loss", "bits_x", "bits_y", "pred_loss")
+BIN_CENTRE = 0.5
+
+
+def dequantise(config: Any, images: Tensor, noise: Tensor | float) -> Tensor:
+    """`noise` is the place within each bin, from 0 to 1."""
+    bins = tf.floor(tf.cast(images, tf.float32) / 2 ** (8 - config.n_bits_x))
+    return bins / config.n_bins - 0.5 + noise / config.n_bins
+
+
+def quantise(config: Any, values: Tensor) -> Tensor:
+    """The lowest level of each bin. A value above the last bin gives 255, also with fewer than 8 bits."""
+    levels = tf.floor((values + 0.5) * config.n_bins) * (256 / config.n_bins)
+    return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
+
+
+def bits_per_dim(config: Any, log_density: Tensor, dimensions: int) -> Tensor:
+    return config.n_bits_x - log_density / (dimensions * math.log(2))
+
+
+def statistics(
+    flow: Flow,
+    images: Tensor,
+    labels: Tensor | None,
+    noise: Tensor | float,
+    mode: int = KEEP_ALL,
+    init: list[Operation] | None = None,
+) -> dict[str, Tensor]:
+    """The four `STATISTICS` for each example, and its `code`."""
+    config = flow.config
+    encoding = flow.encode(dequantise(config, images, noise), labels, mode, init)
+    bits_x = bits_per_dim(config, encoding.log_density, math.prod(images.shape[1:]))
+    loss, bits_y, wrong = bits_x, tf.zeros_like(bits_x), tf.ones_like(bits_x)
+    if encoding.logits is not None:
+        bits_y = tf.nn.sparse_softmax_cross_entropy_with_logits(
+            labels=labels, logits=encoding.logits
+        ) / math.log(2)
+        wrong = tf.cast(tf.not_equal(tf.argmax(encoding.logits, 1, output_type=tf.int32), labels), tf.float32)
+        loss = bits_x + config.weight_y * bits_y
+    return {**dict(zip(STATISTICS, (loss, bits_x, bits_y, wrong))), "code": encoding.code}

@@ -1,0 +1,185 @@
+"""Training Glow: gradients averaged over all towers, and a rate that warms up."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.order import BatchOrder, generator
+from tf_gen.data.splits import TrainingData
+from tf_gen.errors import CheckpointError
+from tf_gen.models.glow import outputs, problems
+from tf_gen.models.glow.descent import Descent
+from tf_gen.models.glow.inference import Model
+from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow.objective import STATISTICS, statistics
+from tf_gen.models.glow.steps import KEEP_ALL
+from tf_gen.nn.randomness import Randomness
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.packing import by_name
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Terms, Tower, Towers, Update
+from tf_gen.run import training
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook
+from tf_gen.run.session import MySession
+from tf_gen.run.training import Due
+
+
+class FlowTraining(training.Training[Any]):
+    """What Glow and joint Glow share. Each flow has an optimiser of its own."""
+
+    # Each flow's scope, and the scope of its optimiser's keys.
+    SCOPES: ClassVar[Mapping[str, str]]
+    GUARD: ClassVar[float] = 0.0
+
+    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        super().__init__(config, data, towers, devices)
+        self.steps_per_epoch = config.steps_per_epoch(towers.total)
+        # The original counts epochs from 1, and stops before --epochs.
+        self.total_steps = (config.epochs - 1) * self.steps_per_epoch
+        self.flows = [Flow(config, scope, self.GUARD) for scope in self.SCOPES]
+        self.rate = tf.placeholder(tf.float32, [])
+        order = BatchOrder(len(data.train), config.local_batch("n_batch_train"), towers.total, config.seed)
+
+        def batches(draw: int, tower: int) -> dict[str, np.ndarray]:
+            return self.examples(order.indices(draw, tower), generator(config.seed, "augment", draw, tower))
+
+        built = self.build_towers(batches, self._tower)
+        self.state = by_name(tf.global_variables())
+        self.descents = [Descent(self._parameters(x), config, self.steps_per_epoch) for x in self.flows]
+        for descent, scope in zip(self.descents, self.SCOPES.values()):
+            self.state.update(descent.keys(scope))
+        self.update = Update(towers, built, self._terms, self._apply, divisor=towers.total)
+
+    @abstractmethod
+    def objective(
+        self, inputs: Mapping[str, Tensor], random: Randomness, mode: int, init: list[Operation] | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The scalar to descend, and the scalars to log."""
+
+    @staticmethod
+    def _parameters(flow: Flow) -> list[Tensor]:
+        return tf.trainable_variables(f"{flow.scope}/")
+
+    def _tower(self, tower: Tower) -> Terms:
+        loss, values = self.objective(tower.inputs, tower.random, self.config.gradient_checkpointing)
+        return Terms(plain_gradients(loss, tf.trainable_variables()), values)
+
+    def _terms(self, own: Terms) -> Terms:
+        gradients = iter(own.gradients)
+        per_flow = [descent.terms([next(gradients) for _ in descent.parameters]) for descent in self.descents]
+        return Terms([term for terms in per_flow for term in terms], own.values)
+
+    def _apply(self, averaged: list[Tensor]) -> Operation:
+        share = len(averaged) // len(self.descents)
+        return tf.group(
+            *(x.update(averaged[i * share : (i + 1) * share], self.rate) for i, x in enumerate(self.descents))
+        )
+
+    def examples(self, indices: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+        train = self.data.train
+        labels = (
+            {"labels": train.labels[indices].astype(np.int32)}
+            if self.config.ycond and train.labels is not None
+            else {}
+        )
+        return {"images": problems.training_images(self.config, train, indices, random), **labels}
+
+    def initialise(self, session: MySession) -> None:
+        config = self.config
+        order = BatchOrder(len(self.data.train), config.local_batch("n_batch_init"), 1, config.seed)
+        self.initialise_on(session, self.examples(order.indices(0), generator(config.seed, "init")))
+
+    def initialise_on(self, session: MySession, examples: Mapping[str, np.ndarray]) -> None:
+        inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
+        assignments: list[Operation] = []
+        self.objective(inputs, Randomness(self.config.seed, "init/"), KEEP_ALL, assignments)
+        session.execute(tf.group(*assignments), {inputs[name]: x for name, x in examples.items()})
+
+    def start_averages(self, session: MySession) -> None:
+        session.execute([descent.polyak.start() for descent in self.descents])
+
+    def processed(self, step: int) -> int:
+        """Images seen, counted at the anchor size."""
+        return step * self.towers.total * self.config.n_batch_train
+
+    def learning_rate(self, step: int) -> float:
+        warm_up = self.config.n_train * self.config.epochs_warmup
+        return self.config.lr * (min(1.0, self.processed(step) / warm_up) if warm_up else 1.0)
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        return self.update.run(session, {self.rate: self.learning_rate(step)})
+
+    def epoch_of(self, step: int) -> int:
+        """The epoch, from 1, in which the step with this count was taken."""
+        return -(-step // self.steps_per_epoch)
+
+    def prints_at(self, epoch: int) -> bool:
+        return epoch < 10 or (epoch < 50 and epoch % 10 == 0) or epoch % self.config.epochs_full_valid == 0
+
+    def due(self, step: int) -> Due:
+        epoch, config = self.epoch_of(step), self.config
+        if step % self.steps_per_epoch:
+            return Due()
+        draws = self.prints_at(epoch) and (epoch in (1, 10) or epoch % config.epochs_full_sample == 0)
+        return Due(report=True, evaluate=epoch % config.epochs_full_valid == 0, draw=draws)
+
+    def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
+        return super().evaluate(session, problems.test_images(self.config, images))
+
+
+class Training(FlowTraining):
+    MODEL: ClassVar[type[Model]] = Model
+    SCOPES: ClassVar[Mapping[str, str]] = {"model": ""}
+    # Without a classifier the two are one, and only the second is reported.
+    CRITERIA: ClassVar[tuple[str, ...]] = ("loss", "bits_per_dim")
+
+    def objective(
+        self, inputs: Mapping[str, Tensor], random: Randomness, mode: int, init: list[Operation] | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        noise = random.uniform("noise", inputs["images"].shape)
+        found = statistics(self.flows[0], inputs["images"], inputs.get("labels"), noise, mode, init)
+        means = {name: tf.reduce_mean(found[name]) for name in STATISTICS}
+        values = {"bits_per_dim": means.pop("bits_x"), **(means if self.config.has_classifier else {})}
+        return means["loss"], values
+
+    def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
+        if ("model/classifier/W" in checkpoint) != self.config.has_classifier:
+            kind = "without" if self.config.has_classifier else "with"
+            raise CheckpointError(
+                f"--weight_y is {self.config.weight_y}, but {checkpoint.prefix} was made {kind} a classifier."
+            )
+        # With no first moments the keys of the second would be read in their place.
+        if (f"Variable_{len(self.descents[0].parameters) + 1}" in checkpoint) != bool(
+            self.config.beta1
+        ) and "Variable" in checkpoint:
+            raise CheckpointError(
+                f"--beta1 is {self.config.beta1}, but only one of it and {checkpoint.prefix}'s is 0."
+            )
+        super().restore(session, checkpoint)
+
+    @property
+    def _criterion(self) -> str:
+        return "loss" if self.config.has_classifier else "bits_per_dim"
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        return ["model_best_loss.ckpt"] if self._criterion in run.improved else []
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        return [outputs.Logs(run, "", self._statistics, {self._criterion})]
+
+    @staticmethod
+    def _statistics(values: Mapping[str, float]) -> dict[str, float]:
+        bits_x = values["bits_per_dim"]
+        plain = dict(zip(STATISTICS, (bits_x, bits_x, 0.0, 1.0)))
+        return {name: values.get(name, value) for name, value in plain.items()}
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        return outputs.draw_sheets(self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}")

@@ -1,0 +1,1 @@
+"""PixelSNAIL (Chen, Mishra, Rohaninejad, Abbeel, ICML 2018): causal convolutions with causal attention."""

@@ -1,0 +1,144 @@
+"""The settings of PixelSNAIL. The defaults are the paper's CIFAR-10 run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.models.pixelcnn.config import (
+    FREE,
+    NONLINEARITIES,
+    SMALL,
+    WEIGHTS,
+    AutoregressiveConfig,
+    count_layers,
+    shown_by_layers,
+    shown_by_pixelcnn,
+    weight_shapes,
+)
+from tf_gen.run.config import Assumed, Shapes
+from tf_gen.run.options import Role, option
+
+
+@dataclass(frozen=True)
+class Variant:
+    blocks: int
+    pooling: int = 1
+    per_channel: bool = False
+
+
+# `pxpp` is PixelCNN++ itself.
+MODELS = {
+    "h12_noup_smallkey": Variant(12),
+    "h12_pool2_smallkey": Variant(12, pooling=2),
+    "h8_noup_smallkey": Variant(8),
+    "h8_noup_smallkey_ar_chs": Variant(8, per_channel=True),
+    "pxpp": Variant(0),
+}
+_EXPERIMENTS = (
+    *(
+        "model",
+        "h6_noup",
+        "h6_noup_hier2",
+        "h6_hier4",
+        "h6_1mixhier2",
+        "h8_noup_124444mix",
+        "h16_noup_124444mix",
+    ),
+    *(
+        "h6_noup_124mix_halfattn",
+        "h6_noup_1mix_halfattn",
+        "h8_noup_1mix_halfattn",
+        "h6_shift",
+        "h6_shift_small_attn",
+    ),
+)
+_DENSE_IN_A_BLOCK = 9
+
+
+@dataclass(frozen=True)
+class Config(AutoregressiveConfig):
+    """Train PixelSNAIL, an autoregressive image model with causal self-attention."""
+
+    FAMILY: ClassVar[str] = "pixelsnail"
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "cifar10": {"data_set": "cifar"},
+        "imagenet": {
+            "data_set": "imagenet",
+            "nr_logistic_mix": 32,
+            "dropout_p": 0.0,
+            "polyak_decay": 0.9997,
+            "save_interval": 1,
+        },
+        "demo": {**SMALL["demo"], "nr_blocks": 2, "nr_resnet": 2, "max_steps": 750},
+        "tiny": {**SMALL["tiny"], "model": "h12_pool2_smallkey", "nr_blocks": 1},
+    }
+
+    save_dir: str = option("./runs/pixelsnail", "-o", role=FREE, help="the run folder")
+    save_interval: int = option(10, "-t", at_least=1, role=FREE, help="epochs between checkpoints")
+    load_params: str | None = option(None, "-r", role=FREE, help="the path of a checkpoint to go on from")
+    model: str = option("h12_noup_smallkey", role=WEIGHTS, help=", ".join(MODELS))
+    nr_resnet: int = option(4, "-q", at_least=1, role=WEIGHTS, help="gated blocks before each attention")
+    nr_filters: int = option(256, "-n", at_least=2, role=WEIGHTS, help="channels of the hidden layers")
+    resnet_nonlinearity: str = option(
+        "elu", "-z", choices=NONLINEARITIES, role=WEIGHTS, help="inside the gated blocks"
+    )
+    lr_decay: float = option(0.999998, "-e", above=0, at_most=1, help="factor on the rate, before each step")
+    batch_size: int = option(8, "-b", at_least=1, help="images per tower")
+    init_batch_size: int = option(8, "-a", at_least=1, role=FREE, help="images for the data-dependent init")
+    nr_gpu: int = option(
+        0, "-g", at_least=0, help="towers in each process; 0 is one for each GPU, or for the CPU"
+    )
+    seed: int = option(42, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
+    nr_blocks: int | None = option(
+        None,
+        at_least=1,
+        role=WEIGHTS,
+        original=False,
+        help="attention blocks, in place of the model's own number",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model not in MODELS:
+            why = "an undocumented experiment of the original" if self.model in _EXPERIMENTS else "unknown"
+            hint = did_you_mean(self.model, MODELS) if why == "unknown" else ""
+            raise SettingError(f"--model {self.model} is {why}. Choose from {', '.join(MODELS)}.{hint}")
+
+    @property
+    def variant(self) -> Variant:
+        return MODELS[self.model]
+
+    @property
+    def size_multiple(self) -> int:
+        return super().size_multiple if self.model == "pxpp" else 1
+
+    def seed_checkpoint(self) -> Path | None:
+        return Path(self.load_params) if self.load_params else None
+
+    @classmethod
+    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        if plain := shown_by_pixelcnn(shapes):
+            return None if plain.pop("energy_distance") else {**plain, "model": "pxpp"}
+        weights = weight_shapes(shapes)
+        dense, convolutions = count_layers(weights, "dense"), count_layers(weights, "conv2d")
+        if dense <= _DENSE_IN_A_BLOCK or count_layers(weights, "deconv2d") or "conv2d_2/g" not in weights:
+            return None
+        # The per-channel head adds four dense layers and four convolutions for each later colour.
+        blocks, later = divmod(dense - 1, _DENSE_IN_A_BLOCK)
+        shown = shown_by_layers(weights, "conv2d_2")
+        names = [name for name, x in MODELS.items() if x.blocks and x.per_channel == bool(later)]
+        fitting = [name for name in names if MODELS[name].blocks == blocks]
+        names, outputs = fitting or names, weights[f"dense_{dense - 1}/V"][1]
+        if shown["channels"] == 1:  # with one channel the two heads are one
+            names = [name for name in MODELS if name.startswith(tuple(names))]
+        return {
+            **shown,
+            "model": Assumed(names[0], names) if names[1:] else names[0],
+            "nr_blocks": None if fitting else blocks,
+            "nr_resnet": (convolutions - 2 - later) // (2 * blocks),
+            "nr_logistic_mix": outputs // (10 if shown["channels"] == 3 and not later else 3),
+        }

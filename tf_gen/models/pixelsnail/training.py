@@ -1,0 +1,96 @@
+"""Training PixelSNAIL, and the files that its original writes."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from tf_gen.compat import tf
+from tf_gen.models.pixelcnn.outputs import epoch_lines, write_figure
+from tf_gen.models.pixelcnn.training import AutoregressiveTraining
+from tf_gen.models.pixelsnail.inference import Model
+from tf_gen.report.progress import say
+from tf_gen.run import atomic
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook, Loop
+from tf_gen.run.training import Due
+
+
+def dated_folder(run: Run) -> Path:
+    """The original names a folder by the time. A resume finds it again through a note of its name."""
+    note = run.folder.path / ".dated_folder"
+    if not note.exists():
+        atomic.write_text(note, f"pixelsnail_{run.config.data_set}_{time.strftime('%Y_%m_%d_%H_%M_%S')}")
+    return run.folder.path / Path(note.read_text()).name
+
+
+class PrintLog(Hook):
+    """print.log, written afresh from the run's own log so that a resume repeats nothing."""
+
+    def __init__(self, run: Run, training: Training) -> None:
+        self._run, self._training = run, training
+        count = sum(math.prod(variable.shape) for variable in tf.trainable_variables())
+        self._opening = [
+            f"input args: {atomic.to_json(run.config.settings())}",
+            f"trainable parameters: {count}",
+        ]
+
+    def _write(self, blocks: Sequence[str]) -> None:
+        atomic.write_text(dated_folder(self._run) / "print.log", "\n".join([*self._opening, *blocks]) + "\n")
+
+    def begin(self, loop: Loop) -> None:
+        say("\n".join(self._opening))
+        if not (dated_folder(self._run) / "print.log").exists():
+            self._write([])
+
+    def after_step(self, loop: Loop) -> None:
+        if not self._run.due.evaluate:
+            return
+        blocks = []
+        for line, seconds, train in epoch_lines(self._run, "bits_per_dim"):
+            figures = {
+                "epoch": self._training.epoch_of(line["step"]),
+                "time": round(seconds, 1),
+                "lr": self._training.learning_rate(line["step"] - 1),
+                "train_bpd": train,
+                "test_bpd": line["test_bits_per_dim"],
+            }
+            blocks.append("\n".join(["-" * 16, *(f"{name}:\t{value}" for name, value in figures.items())]))
+        self._write(blocks)
+        say(blocks[-1])
+
+
+class Training(AutoregressiveTraining):
+    MODEL: ClassVar[type[Model]] = Model
+    INIT_CONV_EPSILON: ClassVar[float] = 1e-8
+    ADAM_EPSILON: ClassVar[float] = 1e-6
+
+    def gradient_divisor(self) -> float:
+        """Summed over a rank's towers, then averaged over the ranks."""
+        return self.towers.cluster.size
+
+    def due(self, step: int) -> Due:
+        due = super().due(step)
+        return dataclasses.replace(due, draw=due.report)
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        if not (self.due(step).save or step == self.last_step):
+            return []
+        return [f"{dated_folder(run).name}/{self.epoch_of(step)}/params_{self.config.data_set}.ckpt"]
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        return [PrintLog(run, self)]
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        samples, stem = self.draw_samples(run), f"{self.config.data_set}_samples"
+        atomic.write_arrays(dated_folder(run) / f"{stem}.npy", samples)
+        write_figure(
+            dated_folder(run) / f"{stem}.png", samples[: math.isqrt(len(samples)) ** 2], self.config.data_set
+        )
+        return self.sheet(samples)

@@ -1,0 +1,123 @@
+"""Gradients that keep only chosen tensors of the forward pass, and recompute the rest when they need it.
+
+The ordinary backward graph is built first. Each forward tensor that it reads is then replaced by a copy,
+which waits until the gradient has come that far. So the arithmetic is the same, and an operation with state,
+such as a dropout mask's random draw, is never run twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large
+from tf_gen.optim.gradients import IN_PAIRS, densified, plain_gradients
+
+__all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
+
+_NEVER_COPIED = {"Const", "PlaceholderWithDefault", "Switch", "Merge", "Enter", "Exit", "NextIteration"}
+
+
+def _can_copy(operation: Operation) -> bool:
+    return (
+        bool(operation.inputs)
+        and operation.type not in _NEVER_COPIED
+        and not operation.op_def.is_stateful
+        and operation._control_flow_context is None
+        and not any(attribute.type == "func" for attribute in operation.op_def.attr)
+        and not any(x.dtype._is_ref_dtype for x in operation.inputs)
+    )
+
+
+class _Copies:
+    def __init__(self, kept: set[Tensor]) -> None:
+        self._kept = kept
+        self._of: dict[Operation, Operation] = {}
+
+    def _is_recomputed(self, tensor: Tensor) -> bool:
+        return tensor.ref() not in self._kept and is_large(tensor) and _can_copy(tensor.op)
+
+    def _current(self, tensor: Tensor) -> Tensor:
+        return self._of[tensor.op].outputs[tensor.value_index] if self._is_recomputed(tensor) else tensor
+
+    def get(self, tensor: Tensor, after: Sequence[Operation]) -> Tensor:
+        """The tensor if it is kept; otherwise its copy, which is made if need be and then waits for `after`."""
+        stack = [tensor.op] if self._is_recomputed(tensor) else []
+        while stack:
+            operation = stack[-1]
+            missing = [x.op for x in operation.inputs if self._is_recomputed(x) and x.op not in self._of]
+            if missing:
+                stack += missing
+            elif stack.pop() not in self._of:
+                self._of[operation] = self._copy(operation, after)
+        return self._current(tensor)
+
+    def _copy(self, operation: Operation, after: Sequence[Operation]) -> Operation:
+        # The wait also keeps the graph optimiser from merging the copy with its original.
+        with tf.device(operation.device), tf.control_dependencies([*after, *operation.control_inputs]):
+            copy = operation.graph.create_op(
+                operation.type,
+                [self._current(x) for x in operation.inputs],
+                [output.dtype for output in operation.outputs],
+                name="recomputed",
+                attrs=dict(operation.node_def.attr),
+            )
+        for output, original in zip(copy.outputs, operation.outputs):
+            output.set_shape(original.shape)
+        return copy
+
+
+def _as_list(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def gradients(
+    ys: Any, xs: Any, grad_ys: Any = None, checkpoints: str | Sequence[Tensor] = "collection", **kwargs: Any
+) -> list[Tensor | None]:
+    """Stands in for `tf.gradients`, on any graph.
+
+    `checkpoints` says what is kept: a list of tensors; `collection`, the graph's collection "checkpoints";
+    `speed`, the outputs of convolutions and matrix products; or `memory`, about the square root of the
+    tensors, at places that the whole computation passes through.
+    """
+    ys, xs = [tf.convert_to_tensor(y) for y in _as_list(ys)], _as_list(xs)
+    graph = ys[0].graph
+    given = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    with graph.as_default():
+        seeds = [
+            tf.identity(tf.ones_like(y) if g is None else tf.cast(g, y.dtype)) for y, g in zip(ys, given)
+        ]
+        first = len(graph.get_operations())
+        found = tf.gradients(ys, xs, seeds, **{"aggregation_method": IN_PAIRS, **kwargs})
+        backward = graph.get_operations()[first:]
+        copies = _Copies({tensor.ref() for tensor in choose_checkpoints(checkpoints, ys, xs, backward)})
+        # In the order of creation, so that a copy only ever waits for operations older than its readers.
+        carriers = {seed.op for seed in seeds}
+        for operation in backward:
+            arriving = [x.op for x in operation.inputs if x.op in carriers]
+            if arriving:
+                carriers.add(operation)
+            if not arriving or any(x._control_flow_context for x in (operation, *arriving)):
+                continue
+            for index, tensor in enumerate(list(operation.inputs)):
+                if tensor.op not in carriers and (copy := copies.get(tensor, arriving)) is not tensor:
+                    operation._update_input(index, copy)
+    return found
+
+
+def gradients_collection(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+    return gradients(ys, xs, grad_ys, "collection", **kwargs)
+
+
+def gradients_speed(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+    return gradients(ys, xs, grad_ys, "speed", **kwargs)
+
+
+def gradients_memory(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+    return gradients(ys, xs, grad_ys, "memory", **kwargs)
+
+
+def dense_gradients(ys: Any, xs: Sequence[Tensor], save_memory: bool) -> list[Tensor]:
+    """As `plain_gradients`; with `save_memory`, keeping only the collection."""
+    return densified(xs, gradients(ys, xs)) if save_memory else plain_gradients(ys, xs)
