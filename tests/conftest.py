@@ -1,3 +1,4 @@
+import importlib.util
 import os
 
 import pytest
@@ -6,7 +7,7 @@ from tf_gen.cli.quiet import start_tensorflow
 
 os.environ["TF_GEN_OFFLINE"] = "1"
 start_tensorflow()
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.autoregressive")
 
 from tests.support import Command  # noqa: E402
 
@@ -16,3 +17,9 @@ def command(capsys, tmp_path, monkeypatch):
     """Runs a command in this process, in the test's own folder."""
     monkeypatch.chdir(tmp_path)
     return Command(capsys)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("horovod") and importlib.util.find_spec("horovod") is None:
+        refuse = pytest.fail if os.environ.get("TF_GEN_REQUIRE_HOROVOD") else pytest.skip
+        refuse("Horovod is not installed; `make horovod` builds it")

@@ -101,6 +101,7 @@ def subprocess_environment():
     return {
         **{name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"},
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
+        "PYTHONPATH": str(ROOT),
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -110,10 +111,21 @@ def subprocess_environment():
 
 
 def spawn(program, *arguments, launcher=(), **keywords):
-    """Start one of bin/ in a process of its own."""
-    line = [*launcher, sys.executable, str(BIN / program), *map(str, arguments)]
+    """Start one of bin/, or a module of the tests, in a process of its own."""
+    target = ["-m", program] if program.startswith("tests.") else [str(BIN / program)]
+    line = [*launcher, sys.executable, *target, *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(line, text=True, **{"env": subprocess_environment(), **pipes, **keywords})
+
+
+def finish(process, seconds=300):
+    """The status and the output of a spawned process, which must end in time."""
+    try:
+        output, _ = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        raise
+    return process.returncode, output
 
 
 def small_images(count=24, size=8, channels=3, seed=0):

@@ -4,36 +4,17 @@ import numpy as np
 import pytest
 
 import tf_gen
+from tests.autoregressive import SIZE, assert_cached_equals_whole, assert_causal, random_model
 from tests.support import Case, small_images
 from tf_gen.compat import tf
 from tf_gen.errors import DataError, SettingError
-from tf_gen.models.pixelcnn.config import Config
-from tf_gen.models.pixelcnn.inference import Model
-from tf_gen.models.pixelcnn.layers import Pass
-from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn import mixture
 
-SIZE = (8, 12)
 VARIANTS = {
     "colour": {"channels": 3},
     "grey conditional": {"channels": 1, "classes": 3, "resnet_nonlinearity": "elu", "nr_resnet": 2},
     "energy": {"channels": 3, "energy_distance": True, "resnet_nonlinearity": "relu"},
 }
-
-
-def random_model(**settings):
-    config = Config(
-        **{"nr_resnet": 1, "nr_filters": 6, "nr_logistic_mix": 3, "image_shape": SIZE, **settings}
-    )
-    with tf.Graph().as_default():
-        network = Network(config)
-        how = Pass(condition=network.condition([0] if config.classes else None))
-        network(tf.zeros([1, *SIZE, config.channels]), how, tf.zeros([1, *SIZE, 4]))
-        shapes = {variable.op.name: variable.shape for variable in tf.global_variables()}
-    random = np.random.default_rng(0)
-    centre = {"g": 0.8}
-    arrays = {name: random.normal(centre.get(name[-1], 0), 0.2, shape) for name, shape in shapes.items()}
-    return Model(config, arrays)
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -48,35 +29,12 @@ def colour():
         yield model
 
 
-def labels_for(model, count):
-    return np.arange(count, dtype=np.int32) % 3 if model.classes else None
-
-
-def blank(model, count):
-    return np.zeros((count, *SIZE, model.config.channels), np.float32), np.zeros((count, *SIZE), bool)
-
-
 def test_no_output_depends_on_a_later_pixel(model):
-    count, random = SIZE[0] * SIZE[1], np.random.default_rng(1)
-    images = random.uniform(-1, 1, (1, count, model.config.channels)).repeat(count + 1, axis=0)
-    for pixel in range(count):
-        images[pixel, pixel] += 1
-    noise = model.network.head.noise(random, SIZE, 1.0)[None].repeat(count + 1, axis=0).astype(np.float32)
-    labels = np.zeros(count + 1, np.int32) if model.classes else None
-    outputs = model.whole_pass(images.reshape(count + 1, *SIZE, -1).astype(np.float32), noise, labels)
-    flat = outputs["parameters"].reshape(count + 1, count, -1)
-    moved = np.abs(flat[:-1] - flat[-1]).max(axis=-1) > 1e-5
-    assert not np.tril(moved).any()
-    assert moved[np.arange(count - SIZE[1]), np.arange(SIZE[1], count)].all()
+    assert_causal(model)
 
 
 def test_a_full_pass_gives_the_cached_samplers_parameters(model):
-    labels = labels_for(model, 3)
-    drawn = model.complete(*blank(model, 3), labels, seed=5, parameters=True)
-    whole = model.whole_pass(drawn["images"], drawn["noise"], labels)
-    np.testing.assert_allclose(drawn["parameters"], whole["parameters"], rtol=0, atol=1e-4)
-    np.testing.assert_allclose(drawn["images"], whole["images"], rtol=0, atol=1e-4)
-    assert drawn["images"].std() > 0.05
+    assert_cached_equals_whole(model)
 
 
 def test_both_methods_complete_an_image_alike(colour):
@@ -114,7 +72,7 @@ def test_log_prob_and_its_gradient(colour):
     np.testing.assert_allclose(slope, np.abs(gradient).sum(), rtol=0.02)
 
 
-@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("channels", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_probabilities_sum_to_one(channels):
     """Over one channel's 256 levels; for colour, given the earlier channels and with the later summed out."""
     random = np.random.default_rng(0)

@@ -1,0 +1,135 @@
+"""Flags, launchers and what importing the package may not do."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import BIN, ROOT
+from tf_gen.cli.quiet import gpu_warnings
+from tf_gen.cli.verbs import VERBS
+from tf_gen.models import FAMILIES
+
+
+def python(code):
+    return subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_help_and_bad_arguments_need_no_tensorflow():
+    code = f"""
+import contextlib, sys
+from tf_gen.cli import train, verbs
+for arguments in (["--help"], ["--no-such-flag"]):
+    for trainer in {[family.trainer for family in FAMILIES]}:
+        with contextlib.suppress(SystemExit):
+            assert train.main(arguments, trainer) == 2
+    for verb in {list(VERBS)}:
+        with contextlib.suppress(SystemExit):
+            assert verbs.main([verb, *arguments]) == 2
+print(sorted({{"tensorflow", "matplotlib", "scipy"}} & set(sys.modules)))
+"""
+    assert python(code).splitlines()[-1] == "[]"
+
+
+def test_importing_changes_no_global_state():
+    code = """
+import numpy as np, sys
+np.random.seed(5)
+import tf_gen
+assert "tensorflow" not in sys.modules
+import tensorflow as tf
+np.random.seed(5)
+[getattr(tf_gen, name) for name in tf_gen.__all__]
+tf32 = tf.config.experimental.tensor_float_32_execution_enabled()
+print(tf.executing_eagerly(), tf32, np.random.rand() == np.random.RandomState(5).rand())
+"""
+    assert python(code).split() == ["True"] * 3
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def test_each_family_has_its_launcher_and_its_presets(family, command):
+    assert f"    {family.trainer} = tf_gen.cli.train:main" in (ROOT / "setup.cfg").read_text()
+    answer = subprocess.run(
+        [BIN / family.trainer, "--preset", "tiny", "--dry_run"], capture_output=True, check=True
+    )
+    assert 30 <= json.loads(answer.stdout)["max_steps"] <= 60
+    for preset in {"demo", *family.config.PRESETS}:
+        assert command(family.trainer, "--preset", preset, "--dry_run").json()["preset"] == preset
+
+
+def test_precedence_and_prefixes(command, tmp_path):
+    (tmp_path / "s.json").write_bytes(
+        b'\xef\xbb\xbf{"nr_filters": 9, "batch_size": 7, "class_conditional": true}\r\n'
+    )
+    flags = (
+        "--preset",
+        "tiny",
+        "--config",
+        "s.json",
+        "-b",
+        5,
+        "--max_e=2e3",
+        "--lear",
+        0.5,
+        "-ed",
+        "-o",
+        "x",
+    )
+    found = command("train_pixelcnn", *flags, "--dry_run").json()
+    wanted = {"lr_decay": 0.999995, "nr_resnet": 1, "nr_filters": 9, "batch_size": 5, "max_epochs": 2000}
+    assert wanted.items() <= found.items()
+    assert (found["learning_rate"], found["energy_distance"], found["run_dir"]) == (0.5, True, "x")
+    assert command("train_pixelcnn", "--max", 3, "--dry_run").json()["max_epochs"] == 3
+    assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "towers"),
+    [
+        ((), 1),
+        (("--preset", "cifar10"), 4),
+        (("--preset", "cifar10", "-g", 3), 3),
+        (("--cluster", "alone"), 8),
+    ],
+)
+def test_towers_under_a_launcher(command, monkeypatch, flags, towers):
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    assert command("train_pixelcnn", *flags, "--dry_run").json()["nr_gpu"] == towers
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("-z", "tanh"), "--resnet_nonlinearity must be one of concat_elu, elu, relu"),
+        (("-d", "mnist"), "--data_set must be cifar or imagenet"),
+        (("-b", 0), "--batch_size must be at least 1"),
+        (("-l", "nan"), "--learning_rate must be a finite number"),
+        (("-q", 1.5), "--nr_resnet must be a whole number"),
+        (("-c", "-d", "imagenet"), "needs labels"),
+        (("--preset", "tinny"), "Did you mean tiny?"),
+        (("--nr_filtres", 3), "Did you mean --nr_filters?"),
+        (("--nr", 3), "ambiguous"),
+        (("-o", "a", "--run_dir", "b"), "two folders"),
+        (("missing.json",), "does not exist"),
+    ],
+)
+def test_bad_flags(command, flags, words):
+    assert words in command.refuses("train_pixelcnn", *flags)
+
+
+def test_only_warnings_about_a_present_gpu_are_shown():
+    chatter = (
+        "I0000 00:00:1 cpu_feature_guard.cc] optimized\nW0000 00:00:1 gpu_device.cc] Cannot dlopen libraries"
+    )
+    assert gpu_warnings(chatter, has_gpu=True) == chatter.splitlines()[1:]
+    assert gpu_warnings(chatter, has_gpu=False) == []
+
+
+def test_doctor(command):
+    findings = command("tf_gen", "doctor", "--json").json()
+    assert findings["tensorflow"]["found"].startswith("2.")
+    assert "Open MPI" in findings["mpi4py"]["found"] and findings["mpi4py"]["advice"] is None

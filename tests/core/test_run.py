@@ -1,0 +1,193 @@
+"""The loop, its hooks and the run folder, on the toy family."""
+
+import errno
+import json
+import os
+import resource
+import signal
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.core import toy
+from tests.support import arrays_of, assert_same_arrays, log_of, snapshot, write_small_data
+from tf_gen.errors import CheckpointError, DataError, DivergenceError, NotFoundError, UserError
+from tf_gen.parallel.devices import Devices
+from tf_gen.run.checkpoint import open_checkpoint, write_checkpoint
+from tf_gen.run.folder import RunFolder
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    toy.run(folder, data, nr_gpu=3, checkpoint_steps=1, keep_checkpoints=0)
+    return folder
+
+
+def record_of(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+def steps_in(folder):
+    return list(RunFolder(folder).checkpoints())
+
+
+def test_a_signal_saves_and_the_resumed_run_equals_the_unbroken_one(data, unbroken, tmp_path):
+    assert toy.run(tmp_path, data, nr_gpu=3, signal_at=6).halted
+    assert steps_in(tmp_path)[-1] == 6 and not record_of(tmp_path)["complete"]
+    assert not toy.run(tmp_path, data, nr_gpu=3).halted
+    assert_same_arrays(arrays_of(tmp_path), arrays_of(unbroken))
+    assert open_checkpoint(tmp_path).state == open_checkpoint(unbroken).state
+    assert log_of(tmp_path) == log_of(unbroken)
+    assert record_of(tmp_path)["complete"]
+
+
+def test_a_damaged_newest_checkpoint_falls_back(data, unbroken, tmp_path, caplog):
+    toy.run(tmp_path, data, nr_gpu=3, checkpoint_steps=4, max_steps=8)
+    newest = tmp_path / "checkpoints" / "step-00000008.data-00000-of-00001"
+    newest.write_bytes(bytes(newest.stat().st_size))
+    with open(tmp_path / "log.jsonl", "a") as log:
+        log.write('{"step": 9, "train_lo')
+    assert open_checkpoint(tmp_path).state["step"] == 4
+    toy.run(tmp_path, data, nr_gpu=3)
+    assert "Falling back" in caplog.text
+    assert_same_arrays(arrays_of(tmp_path), arrays_of(unbroken))
+    assert log_of(tmp_path) == log_of(unbroken)
+    events = EventAccumulator(str(tmp_path)).Reload()
+    assert [event.step for event in events.Scalars("train/loss")] == list(range(1, 13))
+    assert events.Images("samples")[-1].step == 12
+
+
+@pytest.mark.parametrize("devices", [2, 3])
+def test_towers_give_the_same_run_on_any_number_of_devices(data, unbroken, tmp_path, devices):
+    """With dropout, and with batch statistics applied in tower order."""
+    toy.run(tmp_path, data, Devices.logical_cpus(devices), nr_gpu=3, max_steps=3)
+    expected = arrays_of(unbroken, 3)
+    for key, value in arrays_of(tmp_path).items():
+        np.testing.assert_allclose(value, expected[key], rtol=1e-5, atol=1e-7, err_msg=key)
+
+
+def test_pruning_spares_the_best(data, tmp_path):
+    toy.run(tmp_path, data, checkpoint_steps=1, keep_checkpoints=2, max_steps=4)
+    toy.run(tmp_path, data, checkpoint_steps=1, keep_checkpoints=2, rate=50.0)
+    assert steps_in(tmp_path) == [4, 11, 12]
+    assert open_checkpoint(tmp_path, "best").state["step"] == 4
+    assert record_of(tmp_path)["changes"] == [{"step": 4, "setting": "rate", "from": 0.05, "to": 50.0}]
+    with pytest.raises(NotFoundError, match="it has 4, 11, 12"):
+        open_checkpoint(tmp_path, 5)
+
+
+def test_the_legacy_name_is_a_link_or_else_a_copy(data, unbroken, tmp_path, monkeypatch):
+    assert (unbroken / "legacy.ckpt.index").samefile(unbroken / "checkpoints" / "step-00000012.index")
+
+    def no_links(*_):
+        raise OSError(errno.EPERM, "no hard links on this file system")
+
+    monkeypatch.setattr(os, "link", no_links)
+    toy.run(tmp_path, data, max_steps=1)
+    assert_same_arrays(arrays_of(tmp_path / "legacy.ckpt"), arrays_of(tmp_path))
+
+
+def test_divergence_stops_with_the_last_good_checkpoint(data, tmp_path):
+    with pytest.raises(DivergenceError, match=r"step 6: loss is not finite.*step 5 is intact"):
+        toy.run(tmp_path, data, checkpoint_steps=1, poisoned_draws=[5])
+    assert all(np.isfinite(value).all() for value in arrays_of(tmp_path).values())
+
+
+def test_weights_that_are_not_finite_are_never_saved(data, tmp_path):
+    with pytest.raises(DivergenceError, match="model/"):
+        toy.run(tmp_path, data, checkpoint_steps=1, rate=1e39)
+    assert not steps_in(tmp_path)
+
+
+def test_rollback_skips_the_bad_batches(data, tmp_path):
+    toy.run(tmp_path, data, on_nan="rollback", poisoned_draws=[1, 8])
+    assert [line["step"] for line in log_of(tmp_path)] == list(range(1, 13))
+    state = open_checkpoint(tmp_path).state
+    assert (state["draw"], state["memory"]) == (12 + 2 + 3, {"steps seen": 12})
+
+
+def test_rollback_gives_up(data, tmp_path):
+    with pytest.raises(DivergenceError, match="3 rollbacks did not help"):
+        toy.run(tmp_path, data, on_nan="rollback", poisoned_draws=range(5, 99))
+
+
+def test_an_error_in_an_input_thread_reaches_the_caller(data, tmp_path):
+    with pytest.raises(ValueError, match="unreadable batch"):
+        toy.run(tmp_path, data, failing_draw=7)
+
+
+def test_a_write_that_fails_costs_no_earlier_checkpoint(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.save(1, {"w": np.ones(4)}, {"step": 1})
+    before, limits = snapshot(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(UserError, match=r"Cannot write .*step-00000002.*intact"):
+            folder.save(2, {"w": np.ones(1 << 20)}, {"step": 2})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_second_job_is_refused(data, tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="Another job"):
+        toy.run(tmp_path, data)
+
+
+@pytest.mark.filterwarnings("ignore:.*flock")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock(data, tmp_path, monkeypatch, code):
+    def no_flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    assert toy.run(tmp_path, data, max_steps=1).step == 1
+    assert toy.run(tmp_path, data, max_steps=2).start == 1
+
+
+def test_changes_that_a_resume_refuses(data, unbroken, tmp_path):
+    before, other = snapshot(unbroken), write_small_data(tmp_path / "other.npz", seed=1)
+    with pytest.raises(CheckpointError, match=r"--width is 4.*made with 3"):
+        toy.run(unbroken, data, width=4)
+    with pytest.raises(CheckpointError, match="--seed is 5"):
+        toy.run(unbroken, data, seed=5)
+    with pytest.raises(DataError, match="data has changed"):
+        toy.run(unbroken, other)
+    assert snapshot(unbroken) == before
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    write_checkpoint(tmp_path / "model.ckpt", {}, {"format": 2})
+    with pytest.raises(CheckpointError, match=r"format 2.*Upgrade"):
+        open_checkpoint(tmp_path)
+
+
+def test_init_from_and_valid(data, unbroken, tmp_path):
+    toy.run(tmp_path, data, init_from=unbroken, valid=5, seed=3, max_steps=0)
+    tuned, parent = arrays_of(tmp_path), arrays_of(unbroken)
+    assert all(np.array_equal(tuned[key], parent[key]) for key in parent if key.startswith("model/"))
+    assert tuned["Variable"] == 1 and not tuned["Variable_1"].any()
+    toy.run(tmp_path, data, init_from=unbroken, valid=5, seed=3, max_steps=4)
+    record = record_of(tmp_path)
+    assert record["parent"].endswith("step-00000012") and record["best_chosen_on"] == "valid"
+    assert record["best"]["loss"]["value"] == log_of(tmp_path)[-1]["valid_loss"]
+    assert [record["data"][name]["count"] for name in ("train", "valid")] == [19, 5]
+
+
+def test_trace_in_a_folder_with_an_awkward_name(data, tmp_path):
+    folder = tmp_path / "run [1] é*"
+    toy.run(folder, data, trace=True, nr_gpu=2)
+    assert any(
+        "MatMul" in event["name"]
+        for event in json.loads((folder / "timeline.json").read_text())["traceEvents"]
+    )
+    assert toy.run(folder, data, nr_gpu=2).start == 10

@@ -1,0 +1,107 @@
+"""A family of a few weights, with dropout and batch norm, so that the core's own tests take no time."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import numpy as np
+
+from tf_gen.compat import tf
+from tf_gen.data.order import BatchOrder
+from tf_gen.nn.norms import batch_norm
+from tf_gen.nn.weights import normal, weight
+from tf_gen.optim.adam import Adam
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.packing import by_name
+from tf_gen.parallel.towers import Terms, Update
+from tf_gen.run import model, training
+from tf_gen.run.config import RunConfig
+from tf_gen.run.options import Role, option
+from tf_gen.run.trainer import train
+
+
+@dataclass(frozen=True)
+class Config(RunConfig):
+    FAMILY = "toy"
+    PRESETS = {}
+
+    width: int = option(3, role=Role.WEIGHTS, help="")
+    rate: float = option(0.05, help="")
+    batch_size: int = option(2, help="")
+    poisoned_draws: tuple[int, ...] = option((), role=Role.FREE, help="their loss is not finite")
+    failing_draw: int | None = option(None, role=Role.FREE, help="its batch cannot be read")
+    signal_at: int | None = option(None, role=Role.FREE, help="SIGTERM arrives during this step")
+
+    kill_at: int | None = option(None, role=Role.FREE, help="SIGKILL arrives during this step")
+    victim: int = option(0, role=Role.FREE, help="the rank that meets those three faults")
+
+    @classmethod
+    def shown_by(cls, shapes, prefix):
+        return {"width": shapes["model/w"][1]}
+
+
+def network(images, width, random=None):
+    x = tf.reduce_mean(tf.cast(images, tf.float32), axis=[1, 2]) / 255
+    hidden = batch_norm(x @ weight("w", [3, width], normal(1.0)), name="norm", training=random is not None)
+    hidden = random.dropout("hidden", hidden, 0.3) if random else hidden
+    return tf.square(tf.reduce_sum(hidden, axis=1) - x[:, 0])
+
+
+class Model(model.Model):
+    def score(self, images, indices, seed):
+        template = tf.make_template("model", network)
+        return self.compute(
+            "loss", lambda x: {"loss": template(x, self.config.width)}, {"x": images[indices]}
+        )
+
+
+class Training(training.Training):
+    MODEL = Model
+    CRITERIA = ("loss",)
+
+    def __init__(self, config, data, towers, devices):
+        super().__init__(config, data, towers, devices)
+        order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
+        template = tf.make_template("model", network)
+
+        def batches(draw, tower):
+            if draw == config.failing_draw and towers.cluster.rank == config.victim:
+                raise ValueError("unreadable batch")
+            poison = np.float32(np.nan if draw in config.poisoned_draws else 1)
+            return {"images": data.train[order.indices(draw, tower)], "poison": poison}
+
+        def tower(tower):
+            loss = (
+                tf.reduce_mean(template(tower.inputs["images"], config.width, tower.random))
+                * tower.inputs["poison"]
+            )
+            return Terms(plain_gradients(loss, tf.trainable_variables()), {"loss": loss})
+
+        built = self.build_towers(batches, tower)
+        variables, adam = tf.global_variables(), Adam(tf.trainable_variables())
+        self.update = Update(
+            towers, built, lambda terms: terms, lambda gradients: adam.apply(gradients, config.rate)
+        )
+        self.state, self.total_steps = {**by_name(variables), **adam.unnamed_keys()}, 12
+
+    def step(self, session, step):
+        number = {self.config.signal_at: signal.SIGTERM, self.config.kill_at: signal.SIGKILL}.get(step + 1)
+        if number and self.towers.cluster.rank == self.config.victim:
+            os.kill(os.getpid(), number)
+        self.memory["steps seen"] = self.memory.get("steps seen", 0) + 1
+        return self.update.run(session)
+
+    def due(self, step):
+        return training.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
+
+    def draw(self, run, step):
+        return np.zeros((2, 2, 1), np.uint8)
+
+    def legacy_names(self, run, step):
+        return ["legacy.ckpt"]
+
+
+def run(folder, data, devices=None, **settings):
+    return train(
+        Config, Training, Config.explicit({"run_dir": folder, "data": data, **settings}), devices=devices
+    )

@@ -1,0 +1,111 @@
+"""The same images, written as people hold them. Each writer takes a folder and returns the path to open."""
+
+import gzip
+import pickle
+import shutil
+import struct
+
+import numpy as np
+import scipy.io
+from PIL import Image
+
+from tests.support import small_images
+
+X, Y = small_images(10, 32)
+SPLITS = {"train": (X[:7], Y[:7]), "test": (X[7:], Y[7:])}
+
+
+def planes(x):
+    return x.transpose(0, 3, 1, 2).reshape(len(x), -1)
+
+
+def cifar_python(folder, protocol=2):
+    home = folder / "cifar-10-batches-py"
+    home.mkdir(parents=True)
+    for name, rows in (
+        ("data_batch_1", slice(4)),
+        ("data_batch_2", slice(4, 7)),
+        ("test_batch", slice(7, 10)),
+    ):
+        (home / name).write_bytes(
+            pickle.dumps({b"data": planes(X[rows]), b"labels": Y[rows].tolist()}, protocol)
+        )
+    (home / "batches.meta").write_bytes(pickle.dumps({"label_names": ["a", "b", "c"]}))
+    return home
+
+
+def cifar_binary(folder):
+    home = folder / "cifar-10-batches-bin"
+    home.mkdir(parents=True)
+    for name, (x, y) in zip(("data_batch_1.bin", "test_batch.bin"), SPLITS.values()):
+        (home / name).write_bytes(np.column_stack([y.astype(np.uint8), planes(x)]).tobytes())
+    return home
+
+
+def imagenet_2017(folder):
+    for name, (x, y) in zip(("train_data_batch_1", "val_data"), SPLITS.values()):
+        np.savez(folder / name, data=planes(x), labels=y + 1, mean=planes(x).mean(0))
+    return folder
+
+
+def svhn(folder):
+    for split, (x, y) in SPLITS.items():
+        scipy.io.savemat(
+            folder / f"{split}_32x32.mat", {"X": x.transpose(1, 2, 3, 0), "y": np.where(y, y, 10)[:, None]}
+        )
+    return folder
+
+
+def npz(*keys, save=np.savez):
+    def write(folder):
+        save(folder / "data.npz", **dict(zip(keys, (*SPLITS["train"], *SPLITS["test"]))))
+        return folder / "data.npz"
+
+    return write
+
+
+def npy_files(folder):
+    for split, (x, y) in SPLITS.items():
+        np.save(folder / f"{split}_images.npy", x)
+        np.save(folder / f"{split}_labels.npy", np.eye(3)[y])
+    return folder
+
+
+def pictures(folder):
+    """File order is class order, so this gives the images sorted by label."""
+    home, suffixes = folder / "mes [photos] é", ("png", "PNG", "bmp", "TIFF", "webp")
+    for split, (x, y) in SPLITS.items():
+        for index, (image, label) in enumerate(zip(x, y)):
+            (home / split / f"class {label}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(
+                home / split / f"class {label}" / f"{index} (1).{suffixes[index % 5]}", lossless=True
+            )
+    (home / ".cache").mkdir()
+    for junk in (".cache/a.png", "train/._0.png", "train/Thumbs.db"):
+        (home / junk).write_bytes(b"junk")
+    return home
+
+
+def archived(write, kind):
+    def write_archive(folder):
+        (folder / "inside").mkdir()
+        write(folder / "inside")
+        return shutil.make_archive(folder / "archive", kind, folder / "inside")
+
+    return write_archive
+
+
+def idx(array):
+    return (
+        bytes([0, 0, 8, array.ndim])
+        + struct.pack(f">{array.ndim}I", *array.shape)
+        + array.astype(np.uint8).tobytes()
+    )
+
+
+def mnist(folder, zipped=True):
+    for prefix, (x, y) in zip(("train", "t10k"), SPLITS.values()):
+        for name, array in (("images-idx3", x[..., 0]), ("labels-idx1", y)):
+            data = gzip.compress(idx(array)) if zipped else idx(array)
+            (folder / f"{prefix}-{name}-ubyte{'.gz' * zipped}").write_bytes(data)
+    return folder
