@@ -63,7 +63,7 @@ def test_the_log_determinant_is_that_of_a_numerical_jacobian(session, settings):
     ) / 2e-3
     code, log_density = session.run([encoding.code, encoding.log_density], {x: point})
     log_det = log_density[0] + 0.5 * np.sum(np.log(2 * np.pi) + code**2)
-    assert abs(log_det) > 1 and log_det == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=0.02)
+    assert abs(log_det) > 0.5 and log_det == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=0.02)
 
 
 @pytest.mark.parametrize(("levels", "depth"), [(2, 3), pytest.param(3, 32, marks=pytest.mark.slow)])

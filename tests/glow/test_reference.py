@@ -8,6 +8,7 @@ from tests.support import Case, as_taken, built_training
 from tf_gen.compat import tf
 from tf_gen.models.glow import objective
 from tf_gen.models.glow.layers import squeeze
+from tf_gen.models.glow.steps import chain
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.run.checkpoint import open_checkpoint
@@ -65,9 +66,8 @@ def test_the_first_step(loaded):
 
     def build(images):
         levels, *_ = model.flow.layers(images.shape[1:3], tf.zeros([1], tf.int32))
-        return dict(
-            zip(("z", "log_det"), levels[0][0](squeeze(objective.dequantise(model.config, images, 0.0))))
-        )
+        z, log_det = chain(levels[0][:1], squeeze(objective.dequantise(model.config, images, 0.0)), 0)
+        return {"z": z, "log_det": log_det}
 
     found = model.compute("first step", build, {"images": case.inputs["x"]})
     case.check(found["z"], "step_0_0_z", "float_arrays")

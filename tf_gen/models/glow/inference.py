@@ -33,6 +33,19 @@ from tf_gen.run.checkpoint import Checkpoint
 log = logging.getLogger(__name__)
 
 ASSUMED_SIDE = 32
+# A young affine flow overflows on a few of its own samples. Each such sample gets this many draws.
+DRAWS = 4
+
+
+def _overflowed(decoded: model.Arrays) -> np.ndarray:
+    return ~np.isfinite(decoded["values"]).all(axis=(1, 2, 3))
+
+
+def _overflow_error(broken: np.ndarray) -> DivergenceError:
+    return DivergenceError(
+        f"Decoding overflowed for {broken.sum()} of {len(broken)} codes: they are too far from what the model "
+        "has seen. Use a lower --temperature, or smaller codes."
+    )
 
 
 class Model(model.Model[Any]):
@@ -147,11 +160,8 @@ class Model(model.Model[Any]):
     def decode(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> np.ndarray:
         """uint8 NHWC. An overflow is an error, not a blank picture."""
         decoded = self.decode_floats(z, y, size)
-        if broken := int((~np.isfinite(decoded["values"]).all(axis=(1, 2, 3))).sum()):
-            raise DivergenceError(
-                f"Decoding overflowed for {broken} of {len(decoded['values'])} codes: they are too far from what "
-                "the model has seen. Use a lower --temperature, or smaller codes."
-            )
+        if (broken := _overflowed(decoded)).any():
+            raise _overflow_error(broken)
         return decoded["images"]
 
     @functools.cached_property
@@ -163,22 +173,35 @@ class Model(model.Model[Any]):
         self.config.check_size(*size)
         return size
 
-    def random_codes(self, indices: np.ndarray, seed: int, temperature: float) -> np.ndarray:
-        dimensions = math.prod(self.sample_size) * self.config.channels
-        normal = noise_per_image(
-            seed, f"{self.SCOPE}/code", indices, lambda random: random.standard_normal(dimensions)
-        )
+    def random_codes(self, indices: np.ndarray, seed: int, temperature: float, draw: int = 0) -> np.ndarray:
+        size, site = math.prod(self.sample_size) * self.config.channels, f"{self.SCOPE}/code {draw}"
+        normal = noise_per_image(seed, site, indices, lambda random: random.standard_normal(size))
         return checked_temperature(temperature) * normal
 
     def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
         """uint8 NHWC. The temperature is the deviation of the latents at every level."""
         labels = sample_labels(y if self.classes else None, n, self.classes)
 
-        def work(rows: np.ndarray) -> model.Arrays:
-            codes = self.random_codes(rows, seed, temperature)
-            return {"images": self.decode(codes, None if labels is None else labels[rows], self.sample_size)}
+        def drawn(rows: np.ndarray, draw: int) -> model.Arrays:
+            codes = self.random_codes(rows, seed, temperature, draw)
+            decoded = self.decode_floats(codes, None if labels is None else labels[rows], self.sample_size)
+            return {"images": decoded["images"], "broken": _overflowed(decoded)}
 
-        return self.in_chunks(np.arange(n), work, "sampling")["images"]
+        images, broken = self.in_chunks(np.arange(n), lambda rows: drawn(rows, 0), "sampling").values()
+        at_first = broken.sum()
+        for draw in range(1, DRAWS):
+            if len(rows := np.flatnonzero(broken)):
+                images[rows], broken[rows] = drawn(rows, draw).values()
+        if broken.any():
+            raise _overflow_error(broken)
+        if at_first:
+            log.warning(
+                "%d of %d samples overflowed at temperature %s, and were drawn again.",
+                at_first,
+                n,
+                temperature,
+            )
+        return images
 
     def edit(self, **options: Any) -> np.ndarray:
         """What `tf_gen edit` does; the keywords are its flags. Returns the images that it writes."""

@@ -5,29 +5,39 @@ A step can then be run again, or backwards, without going through variable scope
 
 from __future__ import annotations
 
+import copy
 import math
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.nn.layers import conv2d, conv2d_transpose, project
 from tf_gen.nn.weights import Initial, glorot_uniform, host_generator, normal, weight
 
 # Every log-scale is stored at a third of its value, which triples its learning rate.
 LOG_SCALE_FACTOR = 3.0
+LayerT = TypeVar("LayerT", bound="Layer")
 
 
 class Layer:
-    def __init__(self) -> None:
-        # The tensors through which the trainable variables are read: what a gradient is taken against.
-        self.parameters: list[Tensor] = []
+    # The attributes that a call reads: tensors made from the variables, which gradients are taken against.
+    READS: ClassVar[tuple[str, ...]] = ()
 
-    def _parameter(self, name: str, shape: list[int], initial: float | Initial) -> Tensor:
-        return self._read(weight(name, shape, initial))
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self.READS]
 
-    def _read(self, variable: Variable) -> Tensor:
-        self.parameters.append(tf.convert_to_tensor(variable))
-        return self.parameters[-1]
+    def detached(self: LayerT) -> LayerT:
+        """A twin on copies of `tensors`. `tf.gradients` visits all that depends on its xs, so it needs these."""
+        twin = copy.copy(self)
+        for name, tensor in zip(self.READS, self.tensors):
+            setattr(twin, name, tf.identity(tensor))
+        return twin
+
+
+def _parameter(name: str, shape: list[int], initial: float | Initial) -> Tensor:
+    return tf.convert_to_tensor(weight(name, shape, initial))
 
 
 def squeeze(x: Tensor) -> Tensor:
@@ -61,13 +71,14 @@ def _edge_response(kernel: Tensor, height: int, width: int) -> Tensor:
 class Actnorm(Layer):
     """(x + shift) * scale, per channel. With `init`, the first batch through it sets both."""
 
+    READS = ("shift", "scale")
+
     def __init__(self, channels: int, init: list[Operation] | None) -> None:
-        super().__init__()
         names = ("actnorm_center/b", "actnorm_scale/logs")
         self._variables = [weight(name, [1, 1, 1, channels], glorot_uniform) for name in names]
         self.init = init
         if init is None:
-            self._use(*map(self._read, self._variables))
+            self._use(*map(tf.convert_to_tensor, self._variables))
 
     def _use(self, shift: Tensor, logs: Tensor) -> None:
         self.shift, self.log_scale = shift, LOG_SCALE_FACTOR * logs
@@ -88,11 +99,11 @@ class Actnorm(Layer):
 class Conv(Layer):
     """A 1x1 or an edge-marked 3x3 convolution, an actnorm, and a ReLU."""
 
+    READS = ("_kernel", "_bias")
+
     def __init__(self, size: int, inputs: int, outputs: int, init: list[Operation] | None) -> None:
-        super().__init__()
-        kernel = self._parameter("W", [size, size, inputs + (size > 1), outputs], normal(0.05))
+        kernel = _parameter("W", [size, size, inputs + (size > 1), outputs], normal(0.05))
         self._norm = Actnorm(outputs, init)
-        self.parameters += self._norm.parameters
         if init is None:
             # Folding the actnorm into the kernel saves two passes over the widest tensors of the model.
             kernel *= self._norm.scale
@@ -111,11 +122,12 @@ class Conv(Layer):
 class ZeroConv(Layer):
     """An edge-marked 3x3 convolution with a bias and a scale, all starting at zero."""
 
+    READS = ("_flipped", "_edge", "_bias", "_scale")
+
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        kernel = self._parameter("W", [3, 3, inputs + 1, outputs], 0.0)
-        self._bias = self._parameter("b", [1, 1, 1, outputs], 0.0)
-        self._scale = tf.exp(LOG_SCALE_FACTOR * self._parameter("logs", [1, outputs], 0.0))
+        kernel = _parameter("W", [3, 3, inputs + 1, outputs], 0.0)
+        self._bias = _parameter("b", [1, 1, 1, outputs], 0.0)
+        self._scale = tf.exp(LOG_SCALE_FACTOR * _parameter("logs", [1, outputs], 0.0))
         inner, self._edge = tf.split(kernel, [inputs, 1], axis=2)
         self._flipped = tf.transpose(tf.reverse(inner, [0, 1]), [0, 1, 3, 2])
 
@@ -127,12 +139,11 @@ class ZeroConv(Layer):
         return conv2d_transpose(x, self._flipped) * self._scale + self.of_zeros(*x.shape[1:3])
 
 
-class ZeroLinear(Layer):
+class ZeroLinear:
     def __init__(self, name: str, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self._matrix = self._parameter(f"{name}/W", [inputs, outputs], 0.0)
-        self._bias = self._parameter(f"{name}/b", [1, outputs], 0.0)
-        self._scale = tf.exp(LOG_SCALE_FACTOR * self._parameter(f"{name}/logs", [1, outputs], 0.0))
+        self._matrix = _parameter(f"{name}/W", [inputs, outputs], 0.0)
+        self._bias = _parameter(f"{name}/b", [1, outputs], 0.0)
+        self._scale = tf.exp(LOG_SCALE_FACTOR * _parameter(f"{name}/logs", [1, outputs], 0.0))
 
     def __call__(self, x: Tensor) -> Tensor:
         return (tf.matmul(x, self._matrix) + self._bias) * self._scale
@@ -157,7 +168,6 @@ def _constant(values: np.ndarray) -> Initial:
 
 class Shuffle(Mixing):
     def __init__(self, channels: int) -> None:
-        super().__init__()
         order = host_generator("shuffle").permutation(channels)
         self._indices, self._inverse = (
             weight(f"shuffle/{name}", [channels], _constant(values), trainable=False, dtype=tf.int32)
@@ -184,9 +194,10 @@ def _finite_or_identity(matrix: Tensor) -> Tensor:
 class InvertibleConv(Mixing):
     """The 1x1 convolution. Rows of the matrix are input channels."""
 
+    READS = ("_matrix",)
+
     def __init__(self, channels: int) -> None:
-        super().__init__()
-        self._matrix = self._parameter("invconv/W", [channels, channels], _constant(_rotation(channels)))
+        self._matrix = _parameter("invconv/W", [channels, channels], _constant(_rotation(channels)))
         determinant = tf.linalg.det(tf.cast(_finite_or_identity(self._matrix), tf.float64))
         self.log_det = tf.cast(tf.log(tf.abs(determinant)), tf.float32)
 
@@ -205,14 +216,13 @@ class LuConv(InvertibleConv):
     def __init__(self, channels: int) -> None:
         import scipy.linalg
 
-        Mixing.__init__(self)
         pivots, lower, upper = scipy.linalg.lu(_rotation(channels))
         diagonal, stored = np.diag(upper), {}
         starts = {"P": pivots, "L": lower, "sign_S": np.sign(diagonal), "log_S": np.log(abs(diagonal))}
         for name, start in {**starts, "U": np.triu(upper, 1)}.items():
             trainable = name not in ("P", "sign_S")
             variable = weight(f"invconv/{name}", start.shape, _constant(start), trainable=trainable)
-            stored[name] = tf.cast(self._read(variable) if trainable else variable, tf.float64)
+            stored[name] = tf.cast(variable, tf.float64)
         below = np.tri(channels, k=-1)
         scales = tf.linalg.diag(stored["sign_S"] * tf.exp(stored["log_S"]))
         product = stored["P"] @ (stored["L"] * below + np.eye(channels)) @ (stored["U"] * below.T + scales)
