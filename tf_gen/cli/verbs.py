@@ -21,6 +21,7 @@ VERBS = {
     "inspect": "say what a model or a data set is",
     "export": "write a small, weights-only copy of a model",
     "prepare": "resize, crop or convert a data set",
+    "score": "compare two sets of images by IS, FID and KID",
     "doctor": "check versions, devices, MPI and Horovod",
 }
 
