@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ from tf_gen.optim.packing import Part, by_name
 from tf_gen.run import catalog
 from tf_gen.run.checkpoint import Checkpoint
 from tf_gen.run.state import write_state
+
+_SLOT = re.compile(r"(/(?:Adam|RMSProp|Momentum)_)(0|1|dis|gen)(_1)?$")
+_OTHER_SUFFIX = {"0": "dis", "1": "gen", "dis": "0", "gen": "1"}
 
 
 class MissingCheckpointFileError(NotFoundError, FileExistsError):
@@ -45,16 +49,29 @@ def get_ckpt(ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None) 
     return state
 
 
+def stored_slot_key(checkpoint: Checkpoint, key: str) -> str:
+    """MMD-GAN calls its optimisers `Adam_0` and `Adam_1`, and its fork `Adam_dis` and `Adam_gen`. Either loads."""
+    other = _SLOT.sub(lambda found: found[1] + _OTHER_SUFFIX[found[2]] + (found[3] or ""), key)
+    return other if key not in checkpoint and other in checkpoint else key
+
+
+def _stored_value(checkpoint: Checkpoint, key: str, variable: Variable) -> np.ndarray:
+    if key == "global_step" and key not in checkpoint:
+        return np.array(checkpoint.state.get("step", 0))  # most families count steps in our own state
+    if piece := getattr(variable, "_save_slice_info", None):  # a Saver joins a partitioned variable
+        spans = (slice(start, start + size) for start, size in zip(piece.var_offset, piece.var_shape))
+        return checkpoint[piece.full_name][tuple(spans)]
+    return checkpoint[stored_slot_key(checkpoint, key)]
+
+
 def restore_by_name(
     session: Session, prefix: str, variables: Sequence[Variable] | Mapping[str, Variable]
 ) -> None:
     named = isinstance(variables, Mapping)
     state = {key: Part.whole(x) for key, x in dict(variables).items()} if named else by_name(variables)
     checkpoint = Checkpoint(Path(prefix))
-    # Most families count their steps in our own state, not in a variable.
-    uncounted = (
-        {} if "global_step" in checkpoint else {"global_step": np.array(checkpoint.state.get("step", 0))}
-    )
-    write_state(
-        session, state, {key: uncounted[key] if key in uncounted else checkpoint[key] for key in state}
-    )
+    arrays = {key: _stored_value(checkpoint, key, part.variable) for key, part in state.items()}
+    # Values are fed to the initialisers, so variables that start from one tensor must go one at a time.
+    shared = len({part.variable.initializer.inputs[1].ref() for part in state.values()}) < len(state)
+    for group in [{key: part} for key, part in state.items()] if shared else [state]:
+        write_state(session, group, arrays)

@@ -39,6 +39,7 @@ class Trace(Hook):
 
     def __init__(self, session: MySession, folder: Path) -> None:
         self._session, self._file, self._timeline = session, folder / "timeline.json", TimeLiner()
+        self._tags: set[str] = set()
 
     def tag(self, loop: Loop) -> str:
         return f"step{loop.step}"
@@ -52,7 +53,9 @@ class Trace(Hook):
             self._timeline.update_timeline(
                 timeline.Timeline(metadata.step_stats).generate_chrome_trace_format()
             )
-        if traces and self._session.summary_writer is not None:
+        # An event file refuses a second trace under one tag.
+        if traces and self._session.summary_writer is not None and self.tag(loop) not in self._tags:
+            self._tags.add(self.tag(loop))
             largest = max(traces, key=lambda metadata: metadata.ByteSize())
             self._session.summary_writer.add_run_metadata(largest, self.tag(loop))
 

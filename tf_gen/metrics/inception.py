@@ -1,0 +1,143 @@
+"""The Inception-v3 network of 2015-12-05, from either of its frozen graphs, in a session of its own."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.data.downloads import Download
+from tf_gen.data.files import reading
+from tf_gen.errors import DataError, NotFoundError
+from tf_gen.metrics.protocols import DOWNLOAD
+
+log = logging.getLogger(__name__)
+
+ORIGINAL = Download(
+    "https://openaipublic.blob.core.windows.net/diffusion/jul-2021/ref_batches/classify_image_graph_def.pb",
+    "009d6814d1bc560d4e7b236e170e9b2d5ca6f4b57bd8037f6db05776204415c6",
+)
+SIDE, FEATURES, CLASSES = 299, 2048, 1008
+# TF-GAN's form has no published checksum. It holds the same weights as the original's 95.7 MB.
+_PLAUSIBLE_BYTES = range(90_000_000, 100_000_000)
+_BATCH = 50
+_ORIGINAL_NODES, _TFGAN_NODES = {"ExpandDims", "pool_3", "softmax/logits/MatMul"}, {"Mul", "pool_3", "logits"}
+
+
+def cache_folder() -> Path:
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tf_gen")
+    return Path(os.environ.get("TF_GEN_CACHE") or shared).expanduser()
+
+
+def _flat(x: Tensor) -> Tensor:
+    return tf.reshape(x, [tf.shape(x)[0], -1])
+
+
+def _without_bias(logits: Tensor) -> Tensor | None:
+    """The product behind the logits, if only a bias and reshapes lie between them."""
+    while logits.op.type in ("Identity", "Reshape", "Squeeze", "BiasAdd", "Add", "AddV2"):
+        logits = logits.op.inputs[0]
+    return logits if logits.op.type in ("MatMul", "Conv2D") else None
+
+
+class Inception:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        if not self.path.is_file():
+            raise NotFoundError(f"The Inception graph {self.path} does not exist.")
+        content = self.path.read_bytes()
+        self.sha256 = hashlib.sha256(content).hexdigest()
+        with reading(f"The Inception graph {self.path}", Exception):
+            definition = tf.GraphDef.FromString(content)
+        names = {node.name for node in definition.node}
+        if not (names >= _ORIGINAL_NODES or names >= _TFGAN_NODES):
+            raise DataError(
+                f"{self.path} is not an Inception graph: it needs pool_3, with ExpandDims and "
+                "softmax/logits/MatMul or with Mul and logits."
+            )
+        self.form = "original" if names >= _ORIGINAL_NODES else "tfgan"
+        with tf.Graph().as_default():
+            self._build(definition)
+            # Threads of its own, since it may be called from an op of another session.
+            config = tf.ConfigProto(use_per_session_threads=True, gpu_options={"allow_growth": True})
+            self._session = tf.Session(config=config)
+        self._batch, self.feature_size, classes = self._probe()
+        fits = (self.feature_size, classes) == (FEATURES, CLASSES) and len(content) in _PLAUSIBLE_BYTES
+        # Whether its scores may be called IS, FID and KID.
+        self.is_inception = self.sha256 == ORIGINAL.sha256 or (self.form == "tfgan" and fits)
+        if not self.is_inception:
+            log.warning(
+                "%s is not the Inception network of 2015: its scores are not IS, FID or KID.", self.path
+            )
+
+    @classmethod
+    def find(cls, source: str | os.PathLike[str] | None) -> Inception:
+        """The graph at a path; or the original one, from the cache or a checked download."""
+        if source not in (None, DOWNLOAD):
+            return cls(source or "")
+        return cls(ORIGINAL.fetch(cache_folder(), ", or name an Inception graph with --inception"))
+
+    def _build(self, definition: Any) -> None:
+        for node in definition.node:  # recorded shapes would fix the batch at 1
+            if "_output_shapes" in node.attr:
+                del node.attr["_output_shapes"]
+        self._images = tf.placeholder(tf.float32, [None, None, None, 3])
+        if self.form == "original":  # it resizes, and takes (x - 128) / 128, by itself
+            inputs, last = {"ExpandDims:0": self._images * 128 + 128}, "softmax/logits/MatMul:0"
+        else:
+            inputs, last = {"Mul:0": tf.image.resize_bilinear(self._images, [SIDE, SIDE])}, "logits:0"
+        with reading(f"The Inception graph {self.path}", ValueError, tf.errors.OpError):
+            pool, logits = tf.import_graph_def(definition, inputs, ["pool_3:0", last])
+        self._features = _flat(pool)
+        if self.form == "original":  # its own product follows a reshape to one row
+            unbiased = own = tf.matmul(self._features, logits.op.inputs[1])
+        else:
+            product = _without_bias(logits)
+            unbiased, own = None if product is None else _flat(product), _flat(logits)
+        self._logits = {True: own, False: unbiased}
+
+    def _probe(self) -> tuple[int, int, int]:
+        """How many images the graph takes at once, and the widths of its two outputs."""
+        for count in (2, 1):
+            feed = {self._images: np.zeros((count, 8, 8, 3), np.float32)}
+            try:
+                features, logits = self._session.run([self._features, self._logits[True]], feed)
+            except tf.errors.OpError as error:
+                reason = error.message.strip().partition("\n")[0]
+                continue
+            if len(features) == len(logits) == count:
+                return _BATCH if count > 1 else 1, features.shape[1], logits.shape[1]
+            reason = "its outputs have no row for each image"
+        self.close()
+        raise DataError(f"The Inception graph {self.path} does not run: {reason}.")
+
+    def logits_name(self, own: bool) -> str:
+        """Which logits a protocol gets."""
+        if self._logits[own] is None:
+            raise DataError(f"{self.path} shows no logits without their bias. Use --protocol mmd_gan.")
+        return "logits:0" if own and self.form == "tfgan" else "without bias"
+
+    def __call__(self, images: np.ndarray, own_logits: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The logits and the features of float NHWC images in [-1, 1], of any size, grey or RGB."""
+        images, fetches = (
+            np.broadcast_to(images, (*images.shape[:3], 3)),
+            [self._logits[own_logits], self._features],
+        )
+        starts = range(0, len(images), self._batch)
+        results = [self._session.run(fetches, {self._images: images[i : i + self._batch]}) for i in starts]
+        logits, features = map(np.concatenate, zip(*results))
+        return logits, features
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Inception:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""MMD-GAN with the repulsive loss (Wang, Sun and Halgamuge, ICLR 2019)."""

@@ -1,0 +1,109 @@
+"""What a checkpoint's variables show about its networks, and whether a design fits them."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tf_gen.errors import CheckpointError
+from tf_gen.models.mmd_gan import published
+from tf_gen.models.mmd_gan.design import FIRST, LAST, Design
+from tf_gen.run.config import Assumed, Shapes
+
+# `SNGan.training` leaves the settings that give its checkpoints meaning beside them, under this name.
+NOTE = "networks.json"
+_WEIGHT = re.compile(
+    r"(gen|dis)/[^/]+/(kernel/(c_)?kernel|bias/(c_)?bias|project/kernel|\w+/SN/in_rand"
+    r"|BN/(scale|offset|BN/(gamma|beta|moving_mean|moving_variance)))"
+)
+
+
+def weights_among(shapes: Shapes) -> dict[str, tuple[int, ...]]:
+    return {key: shape for key, shape in shapes.items() if _WEIGHT.fullmatch(key)}
+
+
+def _layout(weights: Shapes) -> str | None:
+    """Only arrays that are laid out like an image show it: their channels lie on axis 1 or on axis 3."""
+    for key, shape in weights.items():
+        if len(shape) == 4 and not key.endswith("kernel"):
+            channels = weights.get("/".join([*key.split("/")[:2], "kernel/kernel"]), ())[-2:]
+            first, last = (shape[axis] in channels for axis in (1, 3))
+            if first != last:
+                return FIRST if first else LAST
+    return None
+
+
+def _by_shapes(weights: Shapes) -> dict[str, Any]:
+    shown: dict[str, Any] = {}
+    if layout := _layout(weights):
+        shown["image_format"] = layout
+    for key, shape in weights.items():
+        if key.endswith("in_rand") and len(weights.get(key.replace("SN/in_rand", "kernel"), ())) == 4:
+            shown["spectral_norm_mode"] = "default" if len(shape) == 4 else "sn_paper"
+        if key.endswith(("/c_kernel", "/c_bias", "/BN/scale", "/project/kernel")):
+            shown["n_class"] = shape[0]
+    return shown
+
+
+def _built_in(weights: Shapes, layout: str, mode: str) -> dict[str, Any]:
+    """The settings of the built-in networks that have exactly these variables, if there are any."""
+    last = [shape for key, shape in weights.items() if re.fullmatch(r"dis/l\d+_s/kernel/kernel", key)]
+    if len(last) != 1:
+        return {}
+    scores, image = last[0][-1], published.MNIST_SHAPE
+    for name in published.PAPER_SIZES:
+        if Design.of(published.paper_networks(name, scores, layout), layout, mode).variables() == weights:
+            return {"architecture": Assumed(name), "d_enc": scores}
+    for gen, dis in itertools.product(published.FORK_KEYS, repeat=2):
+        if (
+            Design.of(published.fork_networks(gen, dis, scores, image, layout), layout, mode).variables()
+            == weights
+        ):
+            return {"architecture_gen_key": gen, "architecture_dis_key": dis, "d_enc": scores}
+    return {}
+
+
+def _note(prefix: Path) -> dict[str, Any]:
+    path = prefix.parent / NOTE
+    try:
+        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+    except (ValueError, TypeError) as error:
+        raise CheckpointError(
+            f"{path} is damaged ({error}). Delete it, and name the architecture."
+        ) from error
+
+
+def shown_by(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+    weights = weights_among(shapes)
+    if not any(re.fullmatch(r"gen/[^/]+/kernel/kernel", key) for key in weights):
+        return None
+    shown = _by_shapes(weights)
+    if note := _note(prefix):
+        return {**note, **shown}
+    layout, mode = shown.get("image_format", FIRST), shown.get("spectral_norm_mode", "default")
+    assumed = {"image_format": Assumed(FIRST), "weight_initializer": Assumed("default")}
+    return {**assumed, **_built_in(weights, layout, mode), **shown}
+
+
+def check_fit(design: Design, shapes: Shapes, prefix: Path, recorded: Mapping[str, Any]) -> None:
+    """A dense layer has the same shape in both layouts, so shapes alone would let a wrong one through."""
+    weights = weights_among(shapes)
+    known = {**_note(prefix), **recorded, **_by_shapes(weights)}
+    for name in ("image_format", "spectral_norm_mode"):
+        if known.get(name, getattr(design, name)) != getattr(design, name):
+            raise CheckpointError(
+                f"{prefix} was made with {known[name]}, not {getattr(design, name)} "
+                f"(see --{name}, or FLAGS.{name.upper()})."
+            )
+    wanted = design.variables()
+    odd = next((key for key in (*wanted, *sorted(weights)) if wanted.get(key) != weights.get(key)), None)
+    if odd is not None:
+        there, here = (list(x[odd]) if odd in x else "absent" for x in (weights, wanted))
+        raise CheckpointError(
+            f"{prefix} does not fit these networks: {odd} is {there} in it, and {here} in them. "
+            "Give the architecture that it was trained with (--architecture FILE.json)."
+        )
