@@ -37,6 +37,8 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         text = f"{value:.4f}" if isinstance(value, float) else str(value)
         if name == "bits_per_dim":
             parts.append(f"{text} bits/dim")
+        elif isinstance(value, Mapping):
+            parts.append(f"{name} ({scores_text(value)})")
         elif name == "count":
             parts.append(f"{text} images")
         elif name != "non_finite" or value:
