@@ -66,8 +66,10 @@ class Inception:
             # Threads of its own, since it may be called from an op of another session.
             config = tf.ConfigProto(use_per_session_threads=True, gpu_options={"allow_growth": True})
             self._session = tf.Session(config=config)
-        self._batch, self.feature_size, classes = self._probe()
-        fits = (self.feature_size, classes) == (FEATURES, CLASSES) and len(content) in _PLAUSIBLE_BYTES
+        self._batch, self.feature_size, self.class_count = self._probe()
+        fits = (self.feature_size, self.class_count) == (FEATURES, CLASSES) and len(
+            content
+        ) in _PLAUSIBLE_BYTES
         # Whether its scores may be called IS, FID and KID.
         self.is_inception = self.sha256 == ORIGINAL.sha256 or (self.form == "tfgan" and fits)
         if not self.is_inception:

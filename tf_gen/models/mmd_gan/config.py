@@ -189,7 +189,7 @@ class Config(RunConfig):
     map_em: bool = option(False, "--map-em", help="fit the mixture with priors")
     store_encodings: bool = option(False, "--store-encodings", role=FREE, help="write scores and the mixture")
 
-    architecture: Any = _ours(
+    architecture: Any = _ours(  # noqa: RUF009 (the default is None)
         None, f"a JSON file of the dictionary, or {', '.join(published.PAPER_SIZES)}", WEIGHTS
     )
     image_format: str = _ours(

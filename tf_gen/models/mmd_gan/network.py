@@ -61,6 +61,14 @@ def _dilated(kernel: Tensor, rate: int) -> Tensor:
     return tf.reshape(spread, [taps * rate, taps * rate, *channels])[: 1 - rate, : 1 - rate]
 
 
+def _add_bias(y: Tensor, bias: Variable) -> Tensor:
+    if len(y.shape) == 4:
+        return tf.nn.bias_add(y, bias)
+    # This sums the gradient in float64. Under the hinge loss the last bias's terms cancel exactly, and Adam
+    # would turn float32's rounding into whole steps.
+    return y + tf.cast(tf.broadcast_to(tf.cast(bias, tf.float64), tf.shape(y)), y.dtype)
+
+
 class BuiltLayer:
     """One layer in one graph. It reads its kernel and its vector once, so no update can come between uses."""
 
@@ -152,7 +160,7 @@ class BuiltLayer:
             x = self._reshape(x, layer.takes)
             y = self._apply_kernel(x, one_hot)
             if layer.bias in ("b", "bcb"):
-                y = tf.nn.bias_add(y, self._weight("bias/bias", _SMALL))
+                y = _add_bias(y, self._weight("bias/bias", _SMALL))
             if layer.bias in ("cb", "bcb"):
                 y += self._row("bias/c_bias", _SMALL if layer.bias == "cb" else 0.0, one_hot)
             if layer.act_nm == "cbn":

@@ -1,0 +1,1 @@
+from tests.legacy_support import flags, graph  # noqa: F401

@@ -1,0 +1,323 @@
+"""`SNGan`: training, sampling and scoring, each in a graph of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.errors import NotFoundError, SettingError, did_you_mean
+from tf_gen.flags import FLAGS
+from tf_gen.legacy.mmd_gan import summaries
+from tf_gen.legacy.mmd_gan.pair import NetworkPair
+from tf_gen.legacy.session.agent import Agent, prepare_folder
+from tf_gen.legacy.session.codes import MeshCode
+from tf_gen.legacy.session.conventions import Names, all_names
+from tf_gen.legacy.session.metric import GenerativeModelMetric
+from tf_gen.legacy.session.optimizers import multi_opt_config
+from tf_gen.legacy.session.pictures import embedding_image_wrapper, write_sprite_wrapper
+from tf_gen.legacy.session.record_reader import Batch
+from tf_gen.models.mmd_gan import recognition
+from tf_gen.models.mmd_gan.dictionary import checked_dictionary
+from tf_gen.models.mmd_gan.inference import check_checkpoint
+from tf_gen.models.mmd_gan.loss_types import check_loss
+from tf_gen.models.mmd_gan.network import from_layout
+from tf_gen.models.mmd_gan.objective import PENALTY_WEIGHT, Contest, Objective, trainable
+from tf_gen.models.mmd_gan.schedules import BOTH, counting_networks
+from tf_gen.nn.moving import Observation, observe, recording
+from tf_gen.nn.randomness import Randomness
+from tf_gen.run import atomic
+from tf_gen.run.arguments import checked_labels
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.restoring import get_ckpt
+from tf_gen.run.rollback import global_step_config, rollback
+from tf_gen.run.turns import NetPicker
+
+_KEYWORDS = ("rep_weights", "mmd_g_scale", "stop_snorm_grads")
+
+
+def _counting_networks(schedule: Any) -> tuple[str, ...]:
+    if isinstance(schedule, NetPicker):
+        return BOTH
+    if schedule is None or isinstance(schedule, str):
+        return ("dis",) if schedule is None else ("gen",)
+    if isinstance(schedule, list | tuple) and (networks := counting_networks(schedule)):
+        return networks
+    raise AttributeError(
+        f"imbalanced_update must be (1, k), (k, 1), (p, -p), a NetPicker or 'dynamic': {schedule}."
+    )
+
+
+def _file_order(filename: Names, instances: int, batch_size: int, whole_pass: bool) -> dict[str, Any]:
+    if whole_pass:  # so many repeats leave no short batch
+        return {"file_repeat": batch_size // math.gcd(instances, batch_size)}
+    if len(all_names(filename)) == 1:
+        raise AttributeError(
+            "max_step is less than an epoch, so the end of the one file would never be read."
+        )
+    return {"shuffle_file": True}
+
+
+class SNGan(NetworkPair):
+    def __init__(
+        self,
+        architecture: Mapping[str, Any],
+        num_class: int = 0,
+        loss_type: str = "logistic",
+        optimizer: Any = "adam",
+        do_summary: bool = True,
+        do_summary_image: bool = True,
+        num_summary_image: int = 8,
+        image_transpose: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        """The further keywords are `rep_weights`, `mmd_g_scale` and `stop_snorm_grads`."""
+        for name in sorted(kwargs.keys() - set(_KEYWORDS)):
+            FLAGS.print(f"SNGan ignores the keyword {name}.{did_you_mean(name, _KEYWORDS)}", force_print=True)
+        self.architecture, self.num_class, self.loss_type = architecture, num_class, loss_type
+        self.optimizer, self.image_transpose = optimizer, image_transpose
+        self.do_summary, self.do_summary_image = do_summary, do_summary_image
+        self.num_summary_image = num_summary_image
+        self.rep_weights = kwargs.get("rep_weights", [0.0, -1.0])
+        self.mmd_g_scale = kwargs.get("mmd_g_scale")
+        self.penalty_weight = PENALTY_WEIGHT if self.mmd_g_scale is None else self.mmd_g_scale
+        self.stop_snorm_grads = kwargs.get("stop_snorm_grads", False)
+        self.mog_model: Any = None
+        self.train_with_mog = False
+
+    def register_mog(self, mog_model: Any, train_with_mog: bool, update_loss_type: Any = False) -> None:
+        self.mog_model, self.train_with_mog = mog_model, train_with_mog
+        if update_loss_type is not False:
+            self.loss_type = update_loss_type
+
+    def training(
+        self,
+        filename: Names,
+        agent: Agent,
+        num_instance: int,
+        lr_list: Sequence[float],
+        end_lr: float = 1e-7,
+        max_step: int | None = None,
+        batch_size: int = 64,
+        sample_same_class: bool = False,
+        num_threads: int = 7,
+        gpu: str = "/gpu:0",
+        mog_model: Any = None,
+    ) -> None:
+        """`max_step` further steps through the agent. `lr_list` is (discriminator, generator)."""
+        if max_step is None or len(lr_list) != 2:
+            raise SettingError(
+                "training needs max_step, and in lr_list the discriminator's and generator's rates."
+            )
+        check_loss(self.loss_type, self.rep_weights, batch_size, self.train_with_mog)
+        counting, mog_model = _counting_networks(agent.imbalanced_update), mog_model or self.mog_model
+        if self.train_with_mog and (agent.imbalanced_update is not None or agent.debug):
+            raise SettingError("The mixture is fitted only with simultaneous updates, and not in debug mode.")
+        self.filename, step_per_epoch = filename, num_instance // batch_size
+        with tf.Graph().as_default():
+            self.init_net()
+            if agent.load_ckpt and get_ckpt(agent.ckpt_folder):
+                self._check_checkpoint(agent.ckpt_folder, None)
+            counter = global_step_config()
+            per_class = num_instance // (self.design.classes or 1)
+            order = _file_order(filename, per_class, batch_size, max_step >= step_per_epoch)
+            batch = self.get_data_batch(
+                filename, batch_size, sample_same_class, num_threads=num_threads, **order
+            )
+            mixture = mog_model and mog_model.define_variables(self.design.score_size)
+            sample = mixture.sample if self.train_with_mog else None
+            batch = self._held(batch) if self.train_with_mog else batch
+            objective = Objective(
+                self.loss_type, self.rep_weights, self.mmd_g_scale, sample_same_class, sample
+            )
+            x, y = (
+                from_layout(batch["x"], self.design.channels_first),
+                batch["y"][:, 0] if "y" in batch else None,
+            )
+            with tf.device(gpu), recording() as observations:
+                contest = Contest(self.networks, objective, x, y, Randomness.fresh())
+            ops = self._updates(contest, observations, lr_list, end_lr, counter, counting)
+            if self.do_summary:
+                summaries.summarise_contest(contest, self.networks)
+            pictured = self.do_summary_image and self.design.image_shape[2] in (1, 3, 4)
+            images = (
+                summaries.image_summary(contest, self.networks, self.num_summary_image) if pictured else None
+            )
+            losses = [contest.losses["gen"], contest.losses["dis"]]
+            agent.train(
+                ops,
+                losses,
+                counter,
+                max_step,
+                step_per_epoch,
+                tf.summary.merge_all(),
+                images,
+                mog_model=mog_model,
+            )
+        if agent.do_save and agent.debug is not None:
+            self._leave_note(Path(agent.ckpt_folder))
+
+    def _held(self, batch: Batch) -> Batch:
+        """The batch that `hold_batch` last took, so that the mixture's fit and the step see the same one."""
+        local = {"trainable": False, "collections": [tf.GraphKeys.LOCAL_VARIABLES], "use_resource": True}
+        held = {
+            key: tf.Variable(tf.zeros(x.shape, x.dtype), name=f"held_{key}", **local)
+            for key, x in batch.items()
+        }
+        self.incoming_batch = batch
+        self.hold_batch = tf.group(*(held[key].assign(x) for key, x in batch.items()))
+        return {key: variable.read_value() for key, variable in held.items()}
+
+    def _updates(
+        self,
+        contest: Contest,
+        observations: Sequence[Observation],
+        lr_list: Sequence[float],
+        end_lr: float,
+        counter: Variable,
+        counting: Sequence[str],
+    ) -> list[Operation]:
+        rates, optimizers = multi_opt_config(
+            lr_list, end_lr=end_lr, optimizer=self.optimizer, global_step=counter
+        )
+        # Once these exist, every variable has been read; the backward passes keep the values that they saw.
+        with tf.control_dependencies([*contest.losses.values(), *rates]):
+            for seen in observations:
+                observe(seen.variable, seen.value, seen.decay)
+            return [
+                optimizer.apply_gradients(
+                    zip(contest.gradients[name], trainable(name)), counter if name in counting else None
+                )
+                for name, optimizer in zip(BOTH, optimizers)
+            ]
+
+    def _leave_note(self, folder: Path) -> None:
+        note = {
+            name: getattr(self.design, name)
+            for name in ("image_format", "spectral_norm_mode", "weight_initializer")
+        }
+        note |= {"n_class": self.num_class, "architecture": checked_dictionary(self.architecture)}
+        atomic.write_text(folder / recognition.NOTE, atomic.to_json(note, 1) + "\n")
+
+    def _check_checkpoint(self, folder: str, ckpt_file: str | None) -> None:
+        if (state := get_ckpt(folder, ckpt_file)) is None:
+            raise NotFoundError(f"There is no checkpoint in {folder}.")
+        check_checkpoint(self.design, Checkpoint(Path(state.model_checkpoint_path)))
+
+    def _samples(self, codes: Tensor, labels: Any = None) -> Batch:
+        """In inference mode, and clipped. Labels are random unless given."""
+        batch, count = {"x": codes}, codes.shape[0]
+        if classes := self.design.classes:
+            if labels is None:
+                labels = tf.random_uniform([count, 1], 0, classes, tf.int32)
+            batch["y"] = (
+                labels
+                if tf.is_tensor(labels)
+                else tf.constant(checked_labels(labels, count, classes))[:, None]
+            )
+        batch = self.Gen(batch, is_training=False)
+        return {**batch, "x": tf.clip_by_value(batch["x"], -1, 1)}
+
+    def eval_sampling(
+        self,
+        filename: Names,
+        sub_folder: str,
+        mesh_num: Sequence[int] | None = None,
+        mesh_mode: int | str = 0,
+        if_invert: bool = False,
+        code_x: Any = None,
+        code_y: Any = None,
+        real_sample: bool = False,
+        sample_same_class: bool = False,
+        get_dis_score: bool = True,
+        do_sprite: bool = True,
+        do_embedding: bool = False,
+        ckpt_file: str | None = None,
+        num_threads: int = 7,
+    ) -> np.ndarray:
+        """Writes sprites, and returns the clipped samples in the layout of FLAGS.IMAGE_FORMAT.
+
+        Only an embedding shows the discriminator's scores, so `get_dis_score` changes nothing.
+        """
+        ckpt_folder, folder, _ = prepare_folder(filename, sub_folder, set_folder=False)
+        rows, columns = (10, 10) if mesh_num is None else mesh_num
+        with tf.Graph().as_default():
+            self.init_net()
+            self._check_checkpoint(ckpt_folder, ckpt_file)
+            shape, batches = (rows * columns, self.design.code_size), {}
+            if code_x is not None and np.shape(code_x) != shape:
+                raise AssertionError(
+                    f"code_x must have the shape {shape} of the mesh, not {np.shape(code_x)}."
+                )
+            if real_sample or do_embedding:
+                one_class = sample_same_class and self.design.classes and isinstance(code_y, int | np.integer)
+                batches["r"] = self.get_data_batch(
+                    filename,
+                    shape[0],
+                    sample_same_class,
+                    code_y if one_class else None,
+                    num_threads=num_threads,
+                )
+                code_y = batches["r"].get("y") if code_y is None and sample_same_class else code_y
+            codes = MeshCode(shape[1], (rows, columns)).get_batch(mesh_mode) if code_x is None else code_x
+            batches["g"] = self._samples(tf.cast(codes, tf.float32), code_y)
+            scores = [self.Dis(batch, is_training=False)["x"] for batch in batches.values() if do_embedding]
+            (images, scores), step = rollback(
+                [{k: x["x"] for k, x in batches.items()}, scores], ckpt_folder, ckpt_file
+            )
+        tag = f"{sub_folder}_{step}_{mesh_mode}"
+        how: dict[str, Any] = {
+            "file_folder": folder,
+            "if_invert": if_invert,
+            "image_format": self.design.image_format,
+        }
+        for kind, sheet in images.items() if do_sprite else ():
+            write_sprite_wrapper(sheet, (rows, columns), filename, file_index=f"_{kind}_{tag}", **how)
+        if do_embedding:
+            embedding_image_wrapper(
+                np.concatenate(scores),
+                filename,
+                "x_vs_xg",
+                file_index=f"_x_vs_xg_{tag}",
+                labels=np.repeat([1, 0], rows * columns),
+                images=np.concatenate([images["r"], images["g"]]),
+                mesh_num=(2 * rows, columns),
+                **how,
+            )
+        return images["g"]
+
+    def mdl_score(
+        self,
+        filename: Names,
+        sub_folder: str,
+        batch_size: int,
+        num_batch: int = 10,
+        model: str = "v1",
+        ckpt_file: str | None = None,
+        num_threads: int = 7,
+        grey_scale: bool = False,
+    ) -> Any:
+        """`v1`: [IS(real), IS(samples), FID(real halves), FID]. `ms_ssim`: (within real, within samples).
+
+        Grey images are repeated to three channels with or without `grey_scale`.
+        """
+        metric, ckpt_folder = (
+            GenerativeModelMetric(model=model),
+            prepare_folder(filename, sub_folder, False)[0],
+        )
+        with tf.Graph().as_default():
+            self.init_net()
+            self._check_checkpoint(ckpt_folder, ckpt_file)
+            real = self.get_data_batch(filename, batch_size, num_threads=num_threads, shuffle_file=True)["x"]
+            samples = self._samples(tf.random_normal([batch_size, self.design.code_size]))["x"]
+            if model == "v1":
+                return metric.inception_score_and_fid_v1(real, samples, num_batch, ckpt_folder, ckpt_file)
+            half = batch_size // 2
+            return tuple(
+                metric.ms_ssim(x[:half], x[half : 2 * half], num_batch, ckpt_folder, ckpt_file)
+                for x in (real, samples)
+            )

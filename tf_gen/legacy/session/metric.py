@@ -1,0 +1,147 @@
+"""`GenerativeModelMetric`: MMD-GAN's own Inception score, FID and MS-SSIM of tensors in the default graph."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.errors import DataError
+from tf_gen.flags import FLAGS
+from tf_gen.legacy.session.conventions import is_channels_first
+from tf_gen.metrics.formulas import ClassifierScore, Moments, frechet_distance
+from tf_gen.metrics.inception import Inception
+from tf_gen.run.session import MySession
+
+_LARGEST_BATCH = 2500
+_SMALL = 1e-10
+
+
+def _in_float64(formula: Any, *inputs: Any) -> Tensor:
+    """The result has the type of the first input if that is a tensor, and otherwise float32."""
+    result = formula(*(tf.cast(tf.convert_to_tensor(x), tf.float64) for x in inputs))
+    return tf.cast(result, inputs[0].dtype if tf.is_tensor(inputs[0]) else tf.float32)
+
+
+def _matrix_root(matrix: Tensor) -> Tensor:
+    values, left, right = tf.linalg.svd(matrix)
+    return tf.matmul(left * tf.where_v2(values < _SMALL, values, tf.sqrt(values)), right, transpose_b=True)
+
+
+def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    mean, count = tf.reduce_mean(rows, axis=0), tf.cast(tf.shape(rows)[0], rows.dtype)
+    return mean, tf.matmul(rows - mean, rows - mean, transpose_a=True) / (count - 1)
+
+
+class GenerativeModelMetric:
+    def __init__(
+        self,
+        image_format: str | None = None,
+        model: str = "v1",
+        model_path: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if model not in ("v1", "ms_ssim"):
+            raise NotImplementedError(f"The model must be v1 or ms_ssim, not {model!r}.")
+        self.image_format, self.model = image_format or FLAGS.IMAGE_FORMAT, model
+        self.model_path = model_path or FLAGS.INCEPTION_V1
+
+    @functools.cached_property
+    def _network(self) -> Inception:
+        return Inception(self.model_path)
+
+    def _channels_last(self, images: Any) -> Tensor:
+        images = tf.cast(images, tf.float32)
+        return tf.transpose(images, [0, 2, 3, 1]) if is_channels_first(self.image_format) else images
+
+    def inception_v1(self, images: Any) -> tuple[Tensor, Tensor]:
+        """The logits and pool_3 of images in [-1, 1]. The network runs outside the graph, without gradients."""
+        images = self._channels_last(images)
+        count, channels = images.shape[0], images.shape[-1]
+        if (count or 0) > _LARGEST_BATCH:
+            raise MemoryError(f"A batch of {count} images is too large: the limit is {_LARGEST_BATCH}.")
+        if channels not in (1, 3, None):
+            raise DataError(f"As {self.image_format}, these images have {channels} channels, not 1 or 3.")
+        logits, pool3 = tf.numpy_function(self._network.__call__, [images], [tf.float32] * 2)
+        logits.set_shape([count, self._network.class_count])
+        pool3.set_shape([count, self._network.feature_size])
+        return logits, pool3
+
+    @staticmethod
+    def inception_score_from_logits(logits: Any) -> Tensor:
+        """Over all rows at once, not in 10 splits."""
+
+        def formula(values: Tensor) -> Tensor:
+            p = tf.nn.softmax(values)
+            divergences = p * tf.nn.log_softmax(values) - tf.math.xlogy(p, tf.reduce_mean(p, axis=0))
+            return tf.exp(tf.reduce_mean(tf.reduce_sum(divergences, axis=1)))
+
+        return _in_float64(formula, logits)
+
+    @staticmethod
+    def fid_from_pool3(x_pool3: Any, y_pool3: Any) -> Tensor:
+        def formula(x: Tensor, y: Tensor) -> Tensor:
+            (mean_x, cov_x), (mean_y, cov_y) = _moments(x), _moments(y)
+            root = _matrix_root(cov_x)
+            spread = tf.linalg.trace(cov_x + cov_y - 2 * _matrix_root(root @ cov_y @ root))
+            return tf.reduce_sum(tf.square(mean_x - mean_y)) + spread
+
+        return _in_float64(formula, x_pool3, y_pool3)
+
+    @staticmethod
+    def my_fid_from_pool3(x_pool3_np: Any, y_pool3_np: Any) -> float:
+        """In NumPy. Either argument may be a (mean, covariance) pair."""
+
+        def moments(x: Any) -> Any:
+            is_pair = isinstance(x, list | tuple) and len(x) == 2 and np.ndim(x[1]) == 2
+            return x if is_pair else Moments().add(np.asarray(x)).result()
+
+        return frechet_distance(moments(x_pool3_np), moments(y_pool3_np), _SMALL)
+
+    @staticmethod
+    def _collect(tensors: Any, num_batch: int, ckpt_folder: Any, ckpt_file: str | None) -> list[Any]:
+        if ckpt_folder is None:
+            raise AssertionError("Scoring needs a ckpt_folder.")
+        with MySession(load_ckpt=True) as session:
+            return session.run_m_times(tensors, ckpt_folder, ckpt_file, max_iter=num_batch, trace=True)
+
+    def inception_score_and_fid_v1(
+        self,
+        x_batch: Any,
+        y_batch: Any,
+        num_batch: int = 10,
+        ckpt_folder: Any = None,
+        ckpt_file: str | None = None,
+    ) -> list[float]:
+        """[IS(x), IS(y), FID between the halves of x, FID(x, y)], for real x and generated y."""
+        if self.model != "v1" or ckpt_folder is None:
+            raise AssertionError("inception_score_and_fid_v1 needs the model v1 and a ckpt_folder.")
+        outputs = [*self.inception_v1(x_batch), *self.inception_v1(y_batch)]
+        batches = self._collect(outputs, num_batch, ckpt_folder, ckpt_file)
+        x_logits, x_pool3, y_logits, y_pool3 = map(np.concatenate, zip(*batches))
+        if (half := len(x_pool3) // 2) < 2:
+            raise DataError(f"FID between the halves of the real images needs 4 or more, not {len(x_pool3)}.")
+        pairs = (x_pool3[:half], x_pool3[half : 2 * half]), (x_pool3, y_pool3)
+        return [
+            *(float(ClassifierScore().add(logits).result()[0]) for logits in (x_logits, y_logits)),
+            *(frechet_distance(*(Moments().add(rows).result() for rows in pair)) for pair in pairs),
+        ]
+
+    def ms_ssim(
+        self,
+        x_batch: Any,
+        y_batch: Any,
+        num_batch: int = 128,
+        ckpt_folder: Any = None,
+        ckpt_file: str | None = None,
+        image_size: int = 256,
+    ) -> float:
+        # 128.5, not 127.5: the original's constant, kept so that its figures compare.
+        x, y = (
+            tf.image.resize_bilinear((self._channels_last(images) + 1) * 128.5, [image_size, image_size])
+            for images in (x_batch, y_batch)
+        )
+        similarity = tf.image.ssim_multiscale(x, y, max_val=255)
+        return float(np.mean(self._collect(similarity, num_batch, ckpt_folder, ckpt_file)))
