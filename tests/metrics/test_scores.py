@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.linalg
 import scipy.special
 
 from tests.legacy_support import FEATURES, stand_in_weights, write_stand_in
@@ -49,9 +48,8 @@ def features_of(path, images):
 
 def plain_frechet(x, y):
     cov_x, cov_y = np.cov(x, rowvar=False), np.cov(y, rowvar=False)
-    return np.sum((x.mean(0) - y.mean(0)) ** 2) + np.trace(
-        cov_x + cov_y - 2 * scipy.linalg.sqrtm(cov_x @ cov_y).real
-    )
+    shared = np.sqrt(np.linalg.eigvals(cov_x @ cov_y).astype(complex)).real.sum()
+    return np.sum((x.mean(0) - y.mean(0)) ** 2) + np.trace(cov_x + cov_y) - 2 * shared
 
 
 def plain_score(logits):

@@ -63,7 +63,7 @@ def test_tensorboards_projector_reads_an_embedding(tmp_path, graph):
     routes = ProjectorPlugin(SimpleNamespace(logdir=str(tmp_path), data_provider=runs)).get_plugin_apps()
 
     def get(route):
-        return Client(routes[route]).get(f"{route}?run=.&name=points:0")
+        return Client(routes[route]).get(f"{route}?run=.&name=points")
 
     assert get("/info").json["embeddings"][0]["sprite"]["singleImageDim"] == [12, 8]
     assert get("/tensor").data == codes.tobytes()
