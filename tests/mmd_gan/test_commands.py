@@ -39,7 +39,7 @@ def test_the_forks_command_line(command, flags):
     # As the original would have left it: its variables alone say which of the built-in networks these are.
     write_checkpoint(Path("old/fashion.ckpt-6"), arrays_of(run / f"fashion_try_ckpt/{sub}"))
     assert (
-        "assuming channels_first"
+        "--weight_initializer; assuming default"
         in command("tf_gen", "sample", "old", "-n", 4, "-o", "a.png", "-o", "a.npz").err
     )
     assert imageio.imread("a.png").shape == (57, 57)
@@ -50,7 +50,7 @@ def test_the_forks_command_line(command, flags):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--loss-type sym_rg_mix --imbalanced-update 2:1 -opt_dis momentum --nr_gpu 2",
+        "--loss-type sgm --imbalanced-update 2:1 -opt_dis momentum --nr_gpu 2",
         "-mog sklearn -cov diag -n-comp 2 --imbalanced-update dynamic -opt_gen rmsprop",
         "-mog nowlan -decay 0.9 --re-init-step 1 --store-encodings --architecture conditional.json --nr_gpu 2",
     ],

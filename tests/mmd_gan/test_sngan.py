@@ -93,7 +93,11 @@ def test_the_mixture_is_fitted_to_the_batch_that_the_step_trains_on():
     np.testing.assert_allclose(arrays_of(agent.ckpt_folder)["mog_mu"], fitter.means_, rtol=1e-6)
     stored = np.load(f"{agent.summary_folder}/encodings_step_3.npz")
     assert {key: x.shape for key, x in stored.items()} == {
-        **{"enc": (10, 2), "batch": (4, 2), "pi": (2,), "mu": (2, 2), "sig": (2, 2, 2)}
+        "enc": (10, 2),
+        "batch": (4, 2),
+        "pi": (2,),
+        "mu": (2, 2),
+        "sig": (2, 2, 2),
     }
 
 

@@ -1,5 +1,6 @@
 """MySession, Agent and rollback on graphs that hold no model of ours."""
 
+import importlib
 import json
 import re
 import shutil
@@ -53,7 +54,7 @@ def test_the_documented_example(resource, flags, capsys, monkeypatch):
         kinds.append(variable.op.type)
         return variable
 
-    monkeypatch.setattr("tensorflow.compat.v1.get_variable", get_variable)
+    monkeypatch.setattr(importlib.import_module("tensorflow.compat.v1"), "get_variable", get_variable)
     monkeypatch.setattr(tf, "get_variable", get_variable)
     page = (ROOT / "docs/session.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})

@@ -98,7 +98,7 @@ class Config(RunConfig):
             "lr_dis": 1e-3,
             "lr_gen": 1e-3,
             "save_per_step": 500,
-            "max_steps": 2000,
+            "max_steps": 1000,
         },
         "tiny": {
             "data": "sample",
