@@ -71,12 +71,12 @@ def case(request):
 
 def inject(monkeypatch, **sites):
     """Put the case's own draws at these sites. Each is a function that gives a tensor."""
-    for method in ("normal", "uniform", "integers"):
+    for original in (Randomness.normal, Randomness.uniform, Randomness.integers):
 
-        def draw(self, site, *arguments, original=getattr(Randomness, method)):
+        def draw(self, site, *arguments, original=original):
             return sites[site]() if site in sites else original(self, site, *arguments)
 
-        monkeypatch.setattr(Randomness, method, draw)
+        monkeypatch.setattr(Randomness, original.__name__, draw)
 
 
 def inject_codes(monkeypatch, case):

@@ -43,6 +43,10 @@ class Family:
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.
 FAMILIES = (
+    Family("dual", "dual"),
     Family("pixelcnn", "pixelcnn"),
+    Family("pixelsnail", "pixelsnail"),
+    Family("glow", "glow"),
+    Family("glow_joint", "glow", prefix="joint_"),
     Family("mmd_gan", "mmd_gan"),
 )
