@@ -11,7 +11,16 @@ import pytest
 import tf_gen
 from tests.legacy_support import STAND_IN, events_in
 from tests.mmd_gan.small import ARCHITECTURE, CONDITIONAL, changed
-from tests.support import Case, arrays_of, assert_same_arrays, log_of, small_images, spawn, write_small_data
+from tests.support import (
+    Case,
+    arrays_of,
+    assert_same_arrays,
+    finish,
+    log_of,
+    small_images,
+    spawn,
+    write_small_data,
+)
 from tf_gen.run.checkpoint import write_checkpoint
 
 
@@ -134,8 +143,8 @@ def test_two_ranks_equal_two_towers(command, small):
     flags = [*small, "-mog", "map_lhs", "-n-comp", 2, "--max_steps", 5]
     command(*flags, "--run_dir", "towers", "--nr_gpu", 2)
     job = spawn(*flags, "--run_dir", "ranks", launcher=["mpirun", "-np", "2", "--bind-to", "none"])
-    output = job.communicate(timeout=300)[0]
-    assert job.returncode == 0, output
+    status, output = finish(job)
+    assert status == 0, output
     assert_same_arrays(arrays_of("ranks"), arrays_of("towers"))
 
 

@@ -126,7 +126,7 @@ class GenerativeModelMetric:
         pairs = (x_pool3[:half], x_pool3[half : 2 * half]), (x_pool3, y_pool3)
         return [
             *(float(ClassifierScore().add(logits).result()[0]) for logits in (x_logits, y_logits)),
-            *(frechet_distance(*(Moments().add(rows).result() for rows in pair)) for pair in pairs),
+            *(frechet_distance(Moments().add(x).result(), Moments().add(y).result()) for x, y in pairs),
         ]
 
     def ms_ssim(

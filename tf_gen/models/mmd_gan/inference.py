@@ -18,9 +18,11 @@ from tf_gen.metrics.protocols import protocol_named
 from tf_gen.metrics.scoring import Scorer
 from tf_gen.models.mmd_gan import recognition
 from tf_gen.models.mmd_gan.config import Config
+from tf_gen.models.mmd_gan.design import Design
 from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.parallel.cluster import Cluster
+from tf_gen.parallel.devices import Devices
 from tf_gen.run import model
 from tf_gen.run.arguments import (
     checked_images,
@@ -34,7 +36,7 @@ from tf_gen.run.checkpoint import Checkpoint
 log = logging.getLogger(__name__)
 
 
-def check_checkpoint(design: Any, checkpoint: Checkpoint) -> None:
+def check_checkpoint(design: Design, checkpoint: Checkpoint) -> None:
     recognition.check_fit(design, checkpoint.shapes, checkpoint.prefix, checkpoint.state.get("settings", {}))
 
 
@@ -51,9 +53,11 @@ class Model(model.Model[Config]):
         return int(checkpoint["global_step"]) if "global_step" in checkpoint else None
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, config: Any, weights: str | None) -> Model:
+    def from_checkpoint(
+        cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
+    ) -> Model:
         check_checkpoint(config.design, checkpoint)
-        return super().from_checkpoint(checkpoint, config, weights)
+        return super().from_checkpoint(checkpoint, config, weights, devices)
 
     def generate(self, z: Any, y: Any = None) -> np.ndarray:
         """The images of the codes z [N, code size], in inference mode: float32 NHWC, not clipped."""

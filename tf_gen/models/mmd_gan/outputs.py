@@ -63,7 +63,8 @@ class Encodings(Hook):
         model, train = run.training.model(run.session), run.training.data.train
 
         def work(rows: np.ndarray) -> dict[str, np.ndarray]:
-            return {"enc": model.discriminate(train[rows], train.labels[rows] if model.classes else None)}
+            labels = train.labels[rows] if model.classes and train.labels is not None else None
+            return {"enc": model.discriminate(train[rows], labels)}
 
         atomic.write_arrays(
             _log_folder(run) / f"encodings_step_{before}.npz",

@@ -158,8 +158,9 @@ class Training(training.Training[Config]):
         return taken
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        fits = self.mixture and self.config.trains_against_mixture
-        taken = self._fit_mixture(session, self.mixture, step) if self.mixture and fits else None
+        taken = None
+        if self.mixture and self.config.trains_against_mixture:
+            taken = self._fit_mixture(session, self.mixture, step)
         average = self.memory.get("generator_loss", 0.0)
         networks = self.schedule.networks(
             step, average, generator(self.config.seed, "dynamic", step).random()
