@@ -32,6 +32,11 @@ def small(command):
     return ["train_mmd_gan", "--data", "data.npz", "--architecture", "net.json", "-bs", 6]
 
 
+def test_a_misspelt_key_gets_a_warning(command, small):
+    Path("net.json").write_text(json.dumps(changed("generator", 1, dilations=2)), encoding="utf-8-sig")
+    assert "`dilations` is ignored. Did you mean dilation?" in command(*small, "--dry_run").err
+
+
 def test_the_forks_command_line(command, flags):
     flags.DEFAULT_IN = "Data/fashion_NCHW"
     tf_gen.my_np2tfrecord("fashion", small_images(40, 28, 1)[0].reshape(40, -1))

@@ -60,7 +60,8 @@ class Inception:
                 f"{self.path} is not an Inception graph: it needs pool_3, with ExpandDims and "
                 "softmax/logits/MatMul or with Mul and logits."
             )
-        self.form = "original" if names >= _ORIGINAL_NODES else "tfgan"
+        starts_at_mul = any(node.name == "Mul" and not node.input for node in definition.node)
+        self.form = "original" if names >= _ORIGINAL_NODES and not starts_at_mul else "tfgan"
         with tf.Graph().as_default():
             self._build(definition)
             # Threads of its own, since it may be called from an op of another session.

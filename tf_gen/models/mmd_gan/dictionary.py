@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import math
 import numbers
 import re
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.errors import SettingError, did_you_mean
+
+log = logging.getLogger(__name__)
 
 NETWORKS = {"generator": "gen", "discriminator": "dis"}
 DEFAULTS: dict[str, Any] = {
@@ -79,11 +82,14 @@ def _choice(key: str, value: Any, where: str) -> Any:
 
 
 def _layer(given: Any, network: str, number: int) -> dict[str, Any]:
-    if not isinstance(given, Mapping) or "name" not in given:
+    if not isinstance(given, Mapping) or given.get("name") is None:
         raise SettingError(f"Layer {number} of the {network} must be a dictionary with `name` and `out`.")
-    where = f"Layer {given['name']} of the {network}"
     if not re.fullmatch(r"[A-Za-z0-9.][A-Za-z0-9_.-]*", str(given["name"])):
-        raise SettingError(f"{where}: a name holds only letters, digits, `_`, `.` and `-`.")
+        raise SettingError(f"The layer name {given['name']!r} may hold only A-Z, a-z, 0-9, `_`, `.` and `-`.")
+    where = f"Layer {given['name']} of the {network}"
+    for key in sorted(map(str, given.keys() - {"name", "out", *DEFAULTS})):
+        if hint := did_you_mean(key, DEFAULTS):
+            log.warning("%s: the key `%s` is ignored.%s", where, key, hint)
     if given.get("scale") is not None:
         raise SettingError(f"{where}: the key `scale` is not supported. Use `strides`.")
     layer = {key: given.get(key, default) for key, default in DEFAULTS.items()}
