@@ -89,6 +89,7 @@ def choose_checkpoints(
 ) -> list[Tensor]:
     """The tensors to keep, the xs among them."""
     forward = _forward_operations(ys, xs)
+    chosen: list[Tensor]
     if not isinstance(choice, str):
         chosen = list(choice)
     elif choice == "collection":

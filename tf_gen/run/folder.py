@@ -24,7 +24,8 @@ from tf_gen.run.checkpoint import (
 )
 
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-_MARKER_SECONDS = 1
+# A launcher can return while a rank that it killed is still dying.
+_LOCK_SECONDS = 5
 
 
 class RunFolder:
@@ -34,7 +35,7 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.curves_file = path / "curves.png"
         self.samples = path / "samples"
-        self._lock: filelock.BaseFileLock = filelock.FileLock(path / ".lock", timeout=0)
+        self._lock: filelock.BaseFileLock = filelock.FileLock(path / ".lock", timeout=_LOCK_SECONDS)
 
     @classmethod
     def around(cls, prefix: Path) -> RunFolder:
@@ -80,7 +81,7 @@ class RunFolder:
             if error.errno not in _NO_FLOCK:
                 raise
             # A marker file, which filelock removes if its owner on this host has died.
-            self._lock = filelock.SoftFileLock(self.path / ".lock.marker", timeout=_MARKER_SECONDS)
+            self._lock = filelock.SoftFileLock(self.path / ".lock.marker", timeout=_LOCK_SECONDS)
             self._lock.acquire()
 
     def checkpoints(self) -> dict[int, Path]:

@@ -134,7 +134,7 @@ class Options:
         return typing.get_type_hints(cls)
 
     @classmethod
-    def label(cls, name: str) -> str:
+    def spelling(cls, name: str) -> str:
         """How a message names the setting."""
         return f"--{name}" if cls.options()[name].is_flag else name
 
@@ -150,7 +150,7 @@ class Options:
                 _check_limits(item, options[name])
         except (TypeError, ValueError) as error:
             wanted = error if isinstance(error, ValueError) else "a list"
-            raise SettingError(f"{cls.label(name)} must be {wanted}, not {value!r}.") from None
+            raise SettingError(f"{cls.spelling(name)} must be {wanted}, not {value!r}.") from None
         return result
 
     @classmethod

@@ -40,10 +40,10 @@ def settings_for(
         if name not in given:
             settings[name] = known
             if assumed and options[name].is_flag:
-                log.warning("The checkpoint does not show %s; assuming %s.", config.label(name), known)
+                log.warning("The checkpoint does not show %s; assuming %s.", config.spelling(name), known)
         elif options[name].role in binding and allowed is not None and given[name] not in allowed:
             raise CheckpointError(
-                f"{config.label(name)} is {given[name]}, but {checkpoint.prefix} was made with "
+                f"{config.spelling(name)} is {given[name]}, but {checkpoint.prefix} was made with "
                 f"{' or '.join(map(str, allowed))}. Leave the setting out, or use another folder."
             )
     return settings

@@ -38,7 +38,7 @@ DRAWS = 4
 
 
 def _overflowed(decoded: model.Arrays) -> np.ndarray:
-    return ~np.isfinite(decoded["values"]).all(axis=(1, 2, 3))
+    return np.logical_not(np.isfinite(decoded["values"]).all(axis=(1, 2, 3)))
 
 
 def _overflow_error(broken: np.ndarray) -> DivergenceError:

@@ -51,11 +51,13 @@ class Model(model.Model[Any]):
         return inference.Model.original_step(checkpoint)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for part in (super(), self.A, self.B):
+        super().set_weights(arrays)
+        for part in (self.A, self.B):
             part.set_weights(arrays)
 
     def close(self) -> None:
-        for part in (super(), self.A, self.B):
+        super().close()
+        for part in (self.A, self.B):
             part.close()
 
     def domain(self, name: str) -> inference.Model:

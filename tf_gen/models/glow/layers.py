@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -233,8 +234,8 @@ class LuConv(InvertibleConv):
 class Gaussian:
     """`guard` is what joint Glow adds to its denominators."""
 
-    def __init__(self, mean: Tensor, log_scale: Tensor, guard: float) -> None:
-        self._mean, self._log_scale, self._guard = mean, log_scale, guard
+    def __init__(self, mean_and_log_scale: Sequence[Tensor], guard: float) -> None:
+        (self._mean, self._log_scale), self._guard = mean_and_log_scale, guard
 
     def log_prob(self, z: Tensor) -> Tensor:
         squares = tf.square(z - self._mean) / (tf.exp(2 * self._log_scale) + self._guard)

@@ -51,7 +51,7 @@ class Flow:
             prior += embedding(tf.one_hot(labels, config.classes))[:, None, None]
         classifier = ZeroLinear("classifier", channels, config.classes) if config.has_classifier else None
         # Halves here, although the splits below take even and odd channels.
-        return levels, splits, Gaussian(*tf.split(prior, 2, axis=3), self._guard), classifier
+        return levels, splits, Gaussian(tf.split(prior, 2, axis=3), self._guard), classifier
 
     def layers(self, size: Sequence[int], labels: Tensor | None, init: list[Operation] | None = None) -> Any:
         return self._template(labels, self.code_shapes(size)[-1][:2], init)
@@ -77,7 +77,7 @@ class Flow:
                 prior, leaving = top, z
             else:
                 z, leaving = tf.split(z, 2, axis=3)
-                prior = Gaussian(*even_and_odd(split(z)), guard=self._guard)
+                prior = Gaussian(even_and_odd(split(z)), self._guard)
             total += log_det + prior.log_prob(leaving)
             latents.append(tf.reshape(prior.standardise(leaving), [-1, math.prod(leaving.shape[1:])]))
         logits = classifier(tf.reduce_mean(z, axis=[1, 2])) if classifier else None
@@ -93,7 +93,7 @@ class Flow:
             if split is None:
                 z = top.restore(eps)
             else:
-                z = tf.concat([z, Gaussian(*even_and_odd(split(z)), guard=self._guard).restore(eps)], axis=3)
+                z = tf.concat([z, Gaussian(even_and_odd(split(z)), self._guard).restore(eps)], axis=3)
             for step in reversed(steps):
                 z = step.inverse(z)
             z = unsqueeze(z)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _with_fixed_crops(images: ImageSet) -> ImageSet:
     """lsun_realnvp is scored on random crops too. Each image always gets the same one."""
 
     def read(indices: np.ndarray) -> np.ndarray:
-        return np.concatenate([_randomly_cropped(images, [i], generator(0, "crop", i)) for i in indices])
+        return np.concatenate([_randomly_cropped(images, i[None], generator(0, "crop", i)) for i in indices])
 
     return dataclasses.replace(images, read=read) if images.uncropped else images
 
@@ -98,7 +99,9 @@ def training_images(
     if config.dal and PROBLEMS[config.problem].records is None:
         strong = config.dal == 2 and config.problem == "cifar10"
         # The shear really is in degrees, and so all but absent.
-        more = {"degrees": 15, "shear_degrees": 0.02, "zoom": 0.1, "flip": True} if strong else {}
+        more: dict[str, Any] = (
+            {"degrees": 15, "shear_degrees": 0.02, "zoom": 0.1, "flip": True} if strong else {}
+        )
         batch = np.stack([random_affine(image, random, shift=0.1, **more) for image in batch])
     return at_model_size(config, batch)
 
