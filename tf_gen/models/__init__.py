@@ -42,4 +42,8 @@ class Family:
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.
-FAMILIES = (Family("pixelcnn", "pixelcnn"),)
+FAMILIES = (
+    Family("pixelcnn", "pixelcnn"),
+    Family("genegan", "gene_gan"),
+    Family("dnagan", "gene_gan", prefix="dna_"),
+)
