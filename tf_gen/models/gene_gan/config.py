@@ -1,0 +1,278 @@
+"""The settings of GeneGAN, and those that DNA-GAN shares with it. The defaults are the originals'."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from tf_gen.errors import NotFoundError, SettingError
+from tf_gen.models.gene_gan.edit_options import EditOptions
+from tf_gen.run import catalog
+from tf_gen.run.config import Assumed, RunConfig, Shapes
+from tf_gen.run.options import Options, Role, derived, option
+
+if TYPE_CHECKING:
+    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.image_set import Dataset
+    from tf_gen.data.splits import TrainingData
+
+WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
+SwapConfigT = TypeVar("SwapConfigT", bound="SwapConfig")
+MODEL_FOLDER, LOG_FOLDER, PICTURE_FOLDER = "model", "logs", "sample_img"
+DEFAULT_SIDE = 64
+# The encoder halves an image three times, and a critic four times.
+SIZE_MULTIPLE, CRITIC_STRIDE = 8, 16
+_UPGRADE_FOLDER, _PLAIN_FOLDER = "train_log_saveBN", "train_log"
+
+_SMALL = {"data": "sample", "image_shape": (32, 32, 3), "nr_gpu": 1}
+DEMO = {
+    **_SMALL,
+    "width": 16,
+    "batch_size": 16,
+    "g_lr": 0.001,
+    "d_lr": 0.001,
+    "decay_rate": 0.3,
+    "decay_step": 1500,
+    "critic_weight": 16.0,
+    "critic_burst": 20,
+    "summary_every": 250,
+    "max_steps": 1500,
+}
+TINY = {**_SMALL, "width": 4, "batch_size": 4, "g_lr": 0.005, "d_lr": 0.001, "max_steps": 30}
+
+
+def ours(default: Any, *flags: str, **details: Any) -> Any:
+    """A setting that was fixed in the original's source."""
+    return option(default, *flags, original=False, **details)
+
+
+def newest_in(folder: Path) -> Path | None:
+    return catalog.candidates(folder)[0] if catalog.prefixes_in(folder) else None
+
+
+def critic_cells(height: int, width: int) -> int:
+    return -(-height // CRITIC_STRIDE) * -(-width // CRITIC_STRIDE)
+
+
+@dataclass(frozen=True)
+class SwapConfig(RunConfig):
+    """What GeneGAN and DNA-GAN share."""
+
+    FOLDER_SETTING: ClassVar[str | None] = "exp_dir"
+    # The variable scopes, and the pixel range that the encoder and the critics see.
+    ENCODER: ClassVar[str]
+    DECODER: ClassVar[str]
+    CRITICS: ClassVar[tuple[str, ...]]
+    SIGNED_INPUT: ClassVar[bool]
+    # The setting that names the attributes, and where under --data_dir the original reads, best first.
+    ATTRIBUTE_SETTING: ClassVar[str]
+    DATA_FOLDERS: ClassVar[tuple[str, ...]]
+
+    gpu: str | None = option(None, "-g", role=FREE, help="the visible GPUs, such as 0 or 0,1 (default: all)")
+    data_dir: str = ours("datasets/celebA/", role=FREE, help="CelebA as the original lays it out")
+    exp_dir: str = ours("train_log", role=FREE, help="the run folder")
+    attribute_table: str | None = ours(None, role=FREE, help="the table, if it is not with the pictures")
+    skip_missing: bool = ours(False, role=FREE, help="leave out the table's rows that have no picture")
+    image_shape: tuple[int, ...] | None = ours(
+        None, at_least=1, role=Role.RUN, help="height and width to resize to, multiples of 8 (default: 64)"
+    )
+    batch_size: int = ours(64, at_least=1, help="images with, and as many without, each attribute, per tower")
+    nhwc: tuple[int, int, int, int] | None = ours(
+        None, role=FREE, help="--batch_size and --image_shape in one"
+    )
+    width: int = ours(
+        128, at_least=1, role=WEIGHTS, help="channels of the first layers; the code has 4 times as many"
+    )
+    second_ratio: float = ours(
+        0.25, above=0, at_most=1, role=WEIGHTS, help="an attribute's share of the code"
+    )
+    max_iter: int = ours(100000, at_least=0, role=FREE, help="where the run ends")
+    g_lr: float = ours(5e-5, above=0, help="the generator's learning rate")
+    d_lr: float = ours(5e-5, above=0, help="the critic's learning rate")
+    decay_rate: float = ours(1.0, above=0, at_most=1, help="factor on both rates over each --decay_step")
+    decay_step: int = ours(10000, at_least=1, help="iterations for one --decay_rate")
+    weight_decay: float = ours(5e-5, at_least=0, help="on the generator's kernels; DNA-GAN applies none")
+    critic_weight: float = ours(
+        1.0, at_least=0, help="of the critic's scores in the generator's loss; a narrow critic needs more"
+    )
+    critic_burst: int = ours(100, at_least=1, help="critic steps, in place of one, at every --burst_every")
+    burst_every: int = ours(500, at_least=1, help="iterations between bursts of critic steps")
+    summary_every: int = ours(20, at_least=1, role=FREE, help="iterations between summaries")
+    save_every: int = ours(500, at_least=1, role=FREE, help="iterations between checkpoints and pictures")
+    shuffle: bool = ours(True, help="--no_shuffle takes the images in the data's order")
+    num_threads: int = ours(10, at_least=1, role=FREE, help="threads that decode pictures")
+    critic_cells: int | None = derived(None, help="the places that a critic's last layer reads")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in self._unpacked({"nhwc": self.nhwc}).items():
+            object.__setattr__(self, name, value)
+        object.__setattr__(self, "nhwc", None)
+        if not self.piece_size:
+            raise SettingError(
+                f"--second_ratio {self.second_ratio} gives an attribute none of the code's {self.code_size} channels."
+            )
+
+    @classmethod
+    def checked(cls, name: str, value: Any) -> Any:
+        value = super().checked(name, value)
+        if name != "image_shape" or value is None:
+            return value
+        shape = value * 2 if len(value) == 1 else value
+        if not shape or shape[2:] not in ((), (3,)) or any(side % SIZE_MULTIPLE for side in shape[:2]):
+            raise SettingError(
+                f"--image_shape must be a height and a width that are multiples of {SIZE_MULTIPLE}, "
+                f"with 3 channels, not {' '.join(map(str, value))}."
+            )
+        return (*shape[:2], 3)
+
+    @classmethod
+    def _unpacked(cls, typed: Mapping[str, Any]) -> dict[str, Any]:
+        """With `nhwc` as the two settings that it stands for, since only one of them may change in a run."""
+        settings = dict(typed)
+        if (nhwc := cls.checked("nhwc", settings.pop("nhwc", None))) is not None:
+            for name, value in (("batch_size", nhwc[0]), ("image_shape", nhwc[1:])):
+                settings[name] = cls.checked(name, value)
+                if cls.checked(name, typed.get(name, value)) != settings[name]:
+                    raise SettingError(f"--nhwc and --{name} disagree. Give one.")
+        return settings
+
+    @classmethod
+    def explicit(cls, typed: Mapping[str, Any], ranks: int = 1) -> dict[str, Any]:
+        return super().explicit(cls._unpacked(typed), ranks)
+
+    @classmethod
+    def for_loading(cls, typed: Mapping[str, Any]) -> dict[str, Any]:
+        return super().for_loading(cls._unpacked(typed))
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    @property
+    def piece_count(self) -> int:
+        raise NotImplementedError
+
+    def piece(self, index: int) -> slice:
+        """The channels of the code that an attribute owns."""
+        raise NotImplementedError
+
+    @property
+    def code_size(self) -> int:
+        return 4 * self.width
+
+    @property
+    def piece_size(self) -> int:
+        return int(self.code_size * self.second_ratio)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width to work at: as given, or the square that the checkpoint's critic reads."""
+        if self.image_shape:
+            return self.image_shape[0], self.image_shape[1]
+        root = math.isqrt(self.critic_cells or 0)
+        side = root * CRITIC_STRIDE if root and root**2 == self.critic_cells else DEFAULT_SIDE
+        return side, side
+
+    @property
+    def visible_gpus(self) -> str | None:
+        return self.gpu
+
+    def critic_steps(self, iteration: int) -> int:
+        return self.critic_burst if iteration % self.burst_every == 0 else 1
+
+    def rates(self, iteration: int) -> tuple[float, float]:
+        """The generator's and the critic's."""
+        decay = self.decay_rate ** (iteration / self.decay_step)
+        return self.g_lr * decay, self.d_lr * decay
+
+    @classmethod
+    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        first = shapes.get(f"{cls.ENCODER}/conv1/W", ())
+        if first[:3] != (4, 4, 3) or f"{cls.DECODER}/deconv3/W" not in shapes:
+            return None
+        shown = {"width": first[3], "second_ratio": Assumed(cls.second_ratio)}
+        if last := shapes.get(f"{cls.CRITICS[0]}/fct/W"):
+            shown["critic_cells"] = last[0] // (4 * first[3])
+        return shown
+
+    def seed_checkpoint(self) -> Path | None:
+        """The original goes on from its folder's newest checkpoint without being asked."""
+        return None if self.init_from else newest_in(self.folder / MODEL_FOLDER)
+
+    def open_default_data(self) -> Dataset:
+        root = Path(self.data_dir).expanduser()
+        if not any((root / name).is_dir() for name in self.DATA_FOLDERS):
+            raise NotFoundError(
+                f"There is no {root / self.DATA_FOLDERS[0]} (see --data_dir); `tf_gen prepare --align` makes "
+                "the aligned faces. Or name any images with --data, or try --preset demo."
+            )
+        return self.open_data(str(root))
+
+    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        from tf_gen.models.gene_gan.examples import open_examples
+
+        return self.open_default_data() if source is None else open_examples(self, source, options)
+
+    def for_data(self: SwapConfigT, data: TrainingData) -> SwapConfigT:
+        height, width, _ = data.train.shape
+        cells = critic_cells(height, width)
+        if self.critic_cells not in (None, cells):
+            raise SettingError(
+                f"The checkpoint's critic was not made for {height}x{width} images. Give its --image_shape."
+            )
+        return self.replace(image_shape=data.train.shape, critic_cells=cells)
+
+
+@dataclass(frozen=True)
+class Config(SwapConfig):
+    """Train GeneGAN, which learns to move one attribute between pictures from yes-or-no labels alone."""
+
+    FAMILY: ClassVar[str] = "genegan"
+    ENCODER: ClassVar[str] = "G_splitter"
+    DECODER: ClassVar[str] = "G_joiner"
+    CRITICS: ClassVar[tuple[str, ...]] = ("D_Ax", "D_Be")
+    SIGNED_INPUT: ClassVar[bool] = False
+    ATTRIBUTE_SETTING: ClassVar[str] = "attribute"
+    DATA_FOLDERS: ClassVar[tuple[str, ...]] = ("align_5p", "align_5p_tfrecords")
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "celeba": {"attribute": "Bangs", "total_towers": 1},
+        "demo": {**DEMO, "attribute": "Bar", "exp_dir": "runs/genegan"},
+        "tiny": {**TINY, "attribute": "Trouser", "exp_dir": "runs/genegan"},
+    }
+
+    attribute: str = option(
+        "Smiling", "-a", role=Role.RUN, help="a column of the table, or a class by its name or number"
+    )
+    paired: str | None = ours(
+        None, role=FREE, help="pictures without the attribute, named like those with it (Ae_dst)"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.piece_size == self.code_size:
+            raise SettingError(
+                f"--second_ratio {self.second_ratio} leaves none of the code for the background."
+            )
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        return (self.attribute,)
+
+    @property
+    def piece_count(self) -> int:
+        return 1
+
+    def piece(self, index: int) -> slice:
+        return slice(self.code_size - self.piece_size, self.code_size)
+
+    def seed_checkpoint(self) -> Path | None:
+        """The paired variant starts a folder called train_log_saveBN from its sibling train_log."""
+        own, folder = super().seed_checkpoint(), str(self.folder / MODEL_FOLDER)
+        if own or self.init_from or _UPGRADE_FOLDER not in folder:
+            return own
+        return newest_in(Path(folder.replace(_UPGRADE_FOLDER, _PLAIN_FOLDER)))

@@ -1,0 +1,127 @@
+"""From pictures as users hold them to the files that `tf_gen edit` writes."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from tf_gen.data.formats.pictures import decode
+from tf_gen.data.transforms import from_picture, to_picture
+from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.models.gene_gan.edit_options import EditOptions
+from tf_gen.models.gene_gan.examples import open_sample
+from tf_gen.models.gene_gan.outputs import to_pixels
+from tf_gen.report.sheets import tile
+from tf_gen.run import atomic
+from tf_gen.run.image_files import checked_target, is_sheet, save_picture
+
+if TYPE_CHECKING:
+    from tf_gen.models.gene_gan.inference import SwapModel
+
+log = logging.getLogger(__name__)
+
+_BUILT_IN = "sample:"
+
+
+def as_batch(x: Any) -> np.ndarray:
+    """RGB NHWC, from HW, HWC, NHW or NHWC with 1 to 4 channels. Alpha is dropped."""
+    images = given = np.asarray(x)
+    if images.ndim == 2 or (images.ndim == 3 and images.shape[-1] > 4):
+        images = images[..., None]
+    images = images[None] if images.ndim == 3 else images
+    if images.ndim != 4 or not images.size or images.shape[-1] > 4 or images.dtype.kind not in "iuf":
+        raise DataError(f"Images must be [N,H,W,C] or one [H,W,C], not {given.dtype} of shape {given.shape}.")
+    if not (images.min() >= 0 and images.max() <= 255):
+        raise DataError(
+            f"Images must be on the scale 0 to 255; these run from {images.min()} to {images.max()}."
+        )
+    return images[..., :3] if images.shape[-1] >= 3 else images[..., :1].repeat(3, axis=-1)
+
+
+def resized_for_editing(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """float32. Pillow's antialiased bilinear on uint8, as the originals test."""
+    if images.shape[1:3] != size:
+        pictures = (to_picture(x).resize(size[::-1], Image.Resampling.BILINEAR) for x in to_pixels(images))
+        images = np.stack([from_picture(picture) for picture in pictures])
+    return images.astype(np.float32)
+
+
+def grid_shares(size: Sequence[int]) -> tuple[np.ndarray, ...]:
+    """For each tile, how far down and how far across it lies, from 0 to 1."""
+    return tuple(
+        np.meshgrid(*(np.linspace(0, 1, x) for x in EditOptions.checked("size", size)), indexing="ij")
+    )
+
+
+def framed(tiles: np.ndarray, corners: Mapping[tuple[int, int], np.ndarray]) -> np.ndarray:
+    """[rows, columns, H, W, 3] between two white columns, with pictures at their ends."""
+    cells = np.pad(tiles, [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)], constant_values=255)
+    for place, image in corners.items():
+        cells[place] = image
+    return tile(cells.reshape(-1, *cells.shape[2:]), cells.shape[1])
+
+
+def _read(model: SwapModel, name: str) -> np.ndarray:
+    path, number = Path(name).expanduser(), name.removeprefix(_BUILT_IN)
+    if path.is_file():
+        return decode(path, path.read_bytes())
+    if name.startswith(_BUILT_IN) and number.isdecimal():
+        images = open_sample(model.config.attribute_names).split("test")
+        if int(number) >= len(images):
+            raise SettingError(
+                f"The built-in pictures are {_BUILT_IN}0 to {_BUILT_IN}{len(images) - 1}, not {name}."
+            )
+        return images[[int(number)]][0]
+    raise NotFoundError(f"There is no picture file {path}.")
+
+
+def _write_gradients(model: SwapModel, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
+    for index in indices:
+        for channel, gradient in enumerate(model.gradients(image, index)):
+            atomic.write_arrays(folder / f"{index}_{channel:03d}.npy", gradient)
+            # A gradient has no natural range, so its picture is stretched to its own.
+            stretched = 255 * (gradient - gradient.min()) / (np.ptp(gradient) or 1)
+            save_picture(folder / f"{index}_{channel:03d}.jpg", to_pixels(stretched))
+    log.info("Wrote the gradients of %d channels to %s.", len(indices) * model.config.piece_size, folder)
+
+
+def _write(pictures: Mapping[str, np.ndarray], output: str) -> None:
+    """Under their own names in a folder, or side by side in one file."""
+    if is_sheet(output):
+        files = {Path(output): np.hstack(list(pictures.values()))}
+    else:
+        files = {Path(output, name): picture for name, picture in pictures.items()}
+    for path, picture in files.items():
+        save_picture(path, to_pixels(picture))
+    log.info("Wrote %s.", " and ".join(map(str, files)))
+
+
+def edit(model: SwapModel, options: EditOptions) -> None:
+    output = checked_target(options.output or "./")
+    if output.lower().endswith((".npy", ".npz")) or (options.mode == "gradients" and is_sheet(output)):
+        raise SettingError(
+            f"--output must be a folder{'' if options.mode == 'gradients' else ', F.png or F.jpg'}."
+        )
+    count = model.count_attributes(options.attributes)
+    defaults = {"interpolation2": (0, 1), "gradients": tuple(range(count))}
+    chosen = options.swap_list or defaults.get(options.mode, (0,))
+    if options.swap_list:
+        model.pieces(chosen)
+    if options.mode in ("interpolation", "matrix") and chosen[1:]:
+        log.warning("--mode %s moves one attribute: the first of --swap_list.", options.mode)
+    x, *targets = (_read(model, str(name)) for name in (options.input, *options.donors))
+    if options.mode == "gradients":
+        _write_gradients(model, x, chosen, Path(options.output or options.latent_path))
+    elif options.mode == "swap":
+        _write(model.swap_pictures(x, targets[0], chosen), output)
+    elif options.mode == "interpolation":
+        _write({"interpolation.jpg": model.interpolation(x, targets[0], options.num, chosen)}, output)
+    elif options.mode == "interpolation2":
+        _write({"interpolation2.jpg": model.interpolation2(x, targets, options.size, chosen)}, output)
+    else:
+        _write({"four_matrix.jpg": model.matrix(x, targets, options.size, chosen)}, output)

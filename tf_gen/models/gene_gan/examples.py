@@ -1,0 +1,146 @@
+"""Opening any data as RGB images of the model's size, each marked +1 or -1 for the model's attributes."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tf_gen.data.annotations import TableOptions
+from tf_gen.data.formats.common import ReadOptions
+from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.tables import match_names
+from tf_gen.data.transforms import padded, with_channels
+from tf_gen.errors import DataError, SettingError, did_you_mean
+from tf_gen.models.gene_gan.painting import PAINTS, painted
+
+if TYPE_CHECKING:
+    from tf_gen.models.gene_gan.config import SwapConfig
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_SIZE = (32, 32)
+_LISTED = 12
+
+
+def resized_for_training(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """TensorFlow 1's bilinear resize, rounded to uint8.
+
+    It has no half-pixel centres and no antialiasing, so from 256 to 64 it keeps every fourth pixel.
+    The originals trained on that and tested on Pillow's resize, and their checkpoints expect both.
+    """
+    if not any(have % want for have, want in zip(images.shape[1:3], size)):
+        return np.ascontiguousarray(images[:, :: images.shape[1] // size[0], :: images.shape[2] // size[1]])
+    for axis, want in enumerate(size, 1):
+        have = images.shape[axis]
+        places = np.arange(want, dtype=np.float32) * np.float32(have / want)
+        below = places.astype(int)
+        share = (places - below).astype(np.float32).reshape(-1, *[1] * (3 - axis))
+        images = (
+            images.take(below, axis) * (1 - share)
+            + images.take(np.minimum(below + 1, have - 1), axis) * share
+        )
+    return np.rint(images).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class _ToModelSize(ReadOptions):
+    # What the user asked for comes first.
+    asked: ReadOptions | None = None
+
+    def convert(self, images: np.ndarray) -> np.ndarray:
+        assert self.size is not None
+        images = self.asked.convert(images) if self.asked else images
+        return with_channels(resized_for_training(images, self.size), 3)
+
+
+def open_sample(names: Sequence[str]) -> Dataset:
+    """The built-in images as 32x32 RGB, with any of `names` that are painted attributes."""
+    dataset = open_dataset(SAMPLE)
+    return dataset.mapped(
+        lambda x: painted(x.mapped(lambda b: with_channels(padded(b, _SAMPLE_SIZE), 3)), names)
+    )
+
+
+def _class_numbers(dataset: Dataset) -> dict[str, int]:
+    labels = [images.labels for images in dataset.splits.values() if images.labels is not None]
+    numbers = {str(label): int(label) for own in labels for label in np.unique(own)}
+    return {**numbers, **{name: number for number, name in enumerate(dataset.class_names)}} if labels else {}
+
+
+def _with_only(dataset: Dataset, names: Sequence[str], source: str) -> Dataset:
+    """With just these attributes, each a column of the table or a class."""
+    columns, classes = list(next(iter(dataset.splits.values())).attributes), _class_numbers(dataset)
+    meant = dict(zip(names, names))
+    if columns == ["0"] and len(names) == 1 and names[0] not in (*columns, *classes):
+        log.warning("The table's one column has no name; it was taken as %s.", names[0])
+        meant = {names[0]: "0"}
+    known = [*columns, *(PAINTS if source == SAMPLE else ()), *(dataset.class_names or classes)]
+    for name in meant.values():
+        if not (columns or classes):
+            raise DataError(
+                f"{source} has no attributes and no classes. Put a table beside the pictures, with a file "
+                f"name and a column {name} of 1 or -1 in each row, or name one with --attribute_table."
+            )
+        if name not in columns and name not in classes:
+            known = list(dict.fromkeys(known))
+            same = [x for x in known if x.casefold() == name.casefold()]
+            listed = ", ".join(known[:_LISTED]) + (", ... (see `tf_gen inspect`)" if known[_LISTED:] else "")
+            hint = did_you_mean(same[0] if same else name, known) or f" It has {listed}."
+            raise DataError(f"{source} has no attribute or class called {name} (see -a).{hint}")
+
+    def signs(images: ImageSet, name: str) -> np.ndarray:
+        if name in images.attributes:
+            return images.attributes[name]
+        if name in columns or images.labels is None:
+            raise DataError(f"Some splits of {source} do not say which images are {name}.")
+        return np.where(images.labels == classes[name], 1, -1)
+
+    labelled = {
+        name: x
+        for name, x in dataset.splits.items()
+        if name != "extra" or x.attributes or x.labels is not None
+    }
+    return dataclasses.replace(dataset, splits=labelled).mapped(
+        lambda images: dataclasses.replace(images, attributes={x: signs(images, meant[x]) for x in names})
+    )
+
+
+def open_examples(config: SwapConfig, source: str, options: ReadOptions | None = None) -> Dataset:
+    names, conversion = config.attribute_names, _ToModelSize(config.size, 3, asked=options)
+    if not names:
+        raise SettingError("Name the attributes with -a, such as `-a Bangs Eyeglasses`.")
+    if source == SAMPLE:
+        dataset = open_sample(names).mapped(lambda images: images.mapped(conversion.convert))
+    else:
+        # The original's folder holds the same faces several times over.
+        inner = (Path(source, name).expanduser() for name in config.DATA_FOLDERS)
+        source = str(next(filter(Path.is_dir, inner), source))
+        table = config.attribute_table
+        # One table may cover the training images and those of --valid.
+        shared = bool(table and config.valid and not config.valid.isdigit())
+        dataset = open_dataset(
+            source, conversion, TableOptions(table, True, names, config.skip_missing or shared)
+        )
+    return _with_only(dataset, names, source).mapped(ImageSet.held_if_small)
+
+
+def open_pairs(source: str, images: ImageSet, attribute: str) -> ImageSet:
+    """For each image that has the attribute, in order, the picture of the same name in `source`."""
+    having = images.subset(np.flatnonzero(images.attributes[attribute] > 0))
+    others = open_dataset(source, _ToModelSize(images.shape[:2], 3), tables=None).split("all")
+    if having.names is None or others.names is None:
+        raise DataError("--paired matches pictures by their file names, so both sets must be picture files.")
+    found = match_names(having.names, others.names, "--paired")
+    if (missing := found < 0).any():
+        raise DataError(
+            f"--paired: {source} has no picture for {having.names[int(np.argmax(missing))]} "
+            f"({missing.sum()} of the {len(having)} with {attribute} lack one)."
+        )
+    return others.subset(found)

@@ -1,0 +1,47 @@
+"""Starting from checkpoints that hold less than a whole run."""
+
+from __future__ import annotations
+
+import logging
+
+from tf_gen.compat import Session, tf
+from tf_gen.errors import CheckpointError
+from tf_gen.models.gene_gan.config import SwapConfig
+from tf_gen.models.gene_gan.network import trainable_in
+from tf_gen.optim.packing import by_name
+from tf_gen.report.progress import say
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.state import State, read_state, write_state
+
+log = logging.getLogger(__name__)
+
+_OPTIONAL = {"/fct/W": "critic", "/moving_mean": "moving statistics", "/RMSProp": "RMSProp slots"}
+
+
+def check_attributes(config: SwapConfig, checkpoint: Checkpoint) -> None:
+    """An original's checkpoint does not record its attributes; ours does."""
+    name = config.ATTRIBUTE_SETTING
+    recorded = checkpoint.state.get("settings", {}).get(name)
+    if recorded and config.checked(name, recorded) != getattr(config, name):
+        trained = recorded if isinstance(recorded, str) else " ".join(recorded)
+        raise CheckpointError(
+            f"--{name} is {' '.join(config.attribute_names)}, but {checkpoint.prefix} was trained for "
+            f"{trained}. Leave the setting out, or use another folder."
+        )
+
+
+def restore_available(session: Session, state: State, checkpoint: Checkpoint, config: SwapConfig) -> None:
+    """The generator's trainable variables must be there. Whatever else is missing keeps its value."""
+    needed = by_name(trainable_in([config.ENCODER, config.DECODER]))
+    stored = {key: checkpoint[key] for key in state if key in checkpoint or key in needed}
+    missing = {key: part for key, part in state.items() if key not in stored}
+    if lacking := [title for ending, title in _OPTIONAL.items() if any(x.endswith(ending) for x in missing)]:
+        log.warning("Not in %s, and so started afresh: %s.", checkpoint.prefix, ", ".join(lacking))
+    write_state(session, state, {**read_state(session, missing), **stored})
+
+
+def restore_trainable(session: Session, checkpoint: Checkpoint) -> None:
+    """As the paired variant starts: the moving statistics and the slots keep their initial values."""
+    state = by_name(tf.trainable_variables())
+    write_state(session, state, {key: checkpoint[key] for key in state})
+    say("restored")

@@ -1,0 +1,175 @@
+"""Training GeneGAN: critic steps with clipped weights, then a generator step, both by RMSProp."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.data.splits import TrainingData
+from tf_gen.errors import DataError
+from tf_gen.models.gene_gan import losses, outputs
+from tf_gen.models.gene_gan.batches import Batches
+from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER
+from tf_gen.models.gene_gan.examples import open_pairs
+from tf_gen.models.gene_gan.inference import Model, SwapModel
+from tf_gen.models.gene_gan.network import Networks, trainable_in
+from tf_gen.models.gene_gan.restoring import check_attributes, restore_available, restore_trainable
+from tf_gen.optim.classic import RMSProp
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.packing import by_name
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Arrays, Terms, Towers, Update
+from tf_gen.run import training
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook, Loop
+from tf_gen.run.session import MySession
+from tf_gen.run.training import Due
+
+log = logging.getLogger(__name__)
+
+
+class SwapTraining(training.Training[Any]):
+    """What GeneGAN and DNA-GAN share. Gradients are averaged over towers."""
+
+    MODEL: ClassVar[type[SwapModel]]
+    CRITERIA: ClassVar[tuple[str, ...]] = ("cycle_error",)
+    # How often a critic step applies its one gradient.
+    CRITIC_REPEATS: ClassVar[int] = 1
+
+    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        super().__init__(config, data, towers, devices)
+        self.total_steps, self.batches = config.max_iter, self.make_batches()
+        networks = Networks(config, training=True)
+        self.built = self.build_towers(self.batches, lambda tower: self.play(networks, tower.inputs))
+        weights = by_name(tf.global_variables())
+        generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), losses.RMSPROP_DECAY)
+        critic = RMSProp(trainable_in(config.CRITICS), losses.RMSPROP_DECAY)
+        self.rate = tf.placeholder(tf.float32, [])
+
+        def generator_terms(game: losses.Game) -> Terms:
+            loss, cycle = game.totals["loss_G"], [x for name, x in game.G_loss.items() if "cycle" in name]
+            values = {"loss_G": loss, "cycle_error": losses.total(cycle) / len(cycle) / len(game.tensors)}
+            return Terms(plain_gradients(loss, generator.parameters), values)
+
+        def critic_terms(game: losses.Game) -> Terms:
+            loss = game.totals["loss_D"]
+            return Terms(plain_gradients(loss, critic.parameters), {"loss_D": loss})
+
+        def update_then_clip(gradients: list[Tensor]) -> Operation:
+            buckets = critic.packing.pack(gradients)
+            updates = [lambda: critic.apply_packed(buckets, self.rate)] * self.CRITIC_REPEATS
+            return losses.in_sequence([*updates, lambda: losses.clip(critic.parameters)])
+
+        # Each of the two moves the batch statistics of every network, as in the originals.
+        self.generator_update = Update(
+            towers, self.built, generator_terms, lambda x: generator.apply(x, self.rate), divisor=towers.total
+        )
+        self.critic_update = Update(towers, self.built, critic_terms, update_then_clip, divisor=towers.total)
+        slots = {"square": "RMSProp", "step": "RMSProp_1"}
+        self.weights = weights
+        self.state = {**weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
+
+    def make_batches(self) -> Batches:
+        raise NotImplementedError
+
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> losses.Game:
+        raise NotImplementedError
+
+    def shared_draw(self, session: MySession) -> list[Arrays] | None:
+        """The inputs of all the updates of an iteration, or None if each takes new ones."""
+        return None
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        (generator_rate, critic_rate), taken = self.config.rates(step), self.shared_draw(session)
+        for _ in range(self.config.critic_steps(step)):
+            critic = self.critic_update.run(session, {self.rate: critic_rate}, taken)
+        return {**critic, **self.generator_update.run(session, {self.rate: generator_rate}, taken)}
+
+    def due(self, step: int) -> Due:
+        saves = (step - 1) % self.config.save_every == 0
+        return Due(report=saves, evaluate=saves, save=saves, draw=saves)
+
+    def _see(self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]) -> outputs.Seen:
+        """It feeds the first tower, so looking takes nothing from the queues and changes no variable."""
+        tower = self.built[0]
+        feed = {tower.inputs[name]: array for name, array in self.batches(draw, 0).items()}
+        scalars, pictures = session.execute([tower.result.scalars, tower.result.pictures], feed)
+        rates = dict(zip(("g_learning_rate", "d_learning_rate"), self.config.rates(iteration)))
+        return outputs.Seen({**scalars, **rates}, pictures, attributes)
+
+    def look(self, session: MySession, iteration: int) -> outputs.Seen:
+        """At the batches that no update has had yet."""
+        return self._see(session, iteration, self.towers.draw, ())
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        seen = self.look(run.session, step - 1)
+        if self.due(step).draw:
+            seen.write_rows(run.folder.path / PICTURE_FOLDER, step - 1)
+        rows = seen.rows()
+        return rows.reshape(-1, *rows.shape[3:])
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        names = [outputs.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
+        if step >= (self.total_steps if self.config.max_steps is None else self.config.max_steps):
+            names.append(outputs.FINAL_CHECKPOINT)
+        return [f"{MODEL_FOLDER}/{name}" for name in names]
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        folder, every = run.folder.path / LOG_FOLDER, self.config.summary_every
+        return [
+            outputs.Journal(folder, every, lambda iteration: self.look(run.session, iteration)),
+            _Pruning(run),
+        ]
+
+    def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
+        check_attributes(self.config, checkpoint)
+        if not checkpoint.state:
+            names = " ".join(self.config.attribute_names)
+            log.warning(
+                "%s does not say what it was trained for; taking it to be %s.", checkpoint.prefix, names
+            )
+        if checkpoint.prefix.parent != self.config.folder / MODEL_FOLDER:
+            restore_trainable(session.sess, checkpoint)
+            return 0
+        restore_available(session.sess, self.state, checkpoint, self.config)
+        return self.MODEL.steps_taken(checkpoint)
+
+    def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
+        """Unlike `tf_gen.load`, it takes the critics too, if the checkpoint has them."""
+        restore_available(session.sess, self.weights, checkpoint, self.config)
+
+
+class _Pruning(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def after_step(self, loop: Loop) -> None:
+        if self._run.due.save:
+            outputs.prune_numbered(self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints)
+
+
+class Training(SwapTraining):
+    MODEL: ClassVar[type[SwapModel]] = Model
+
+    def make_batches(self) -> Batches:
+        config, images, pairs = self.config, self.data.train, None
+        if config.paired and (images.attributes[config.attribute] > 0).any():
+            pairs = open_pairs(config.paired, images, config.attribute)
+            self.memory["pairs"] = pairs.fingerprint
+        return Batches(config, images, self.towers.total, pairs)
+
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> losses.Game:
+        return losses.gene_game(networks, inputs)
+
+    def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
+        if checkpoint.state["memory"].get("pairs") != self.memory.get("pairs"):
+            raise DataError(
+                f"--paired is not as it was when {checkpoint.prefix} was saved. "
+                "To go on with other pairs, or none, use --init_from and another --run_dir."
+            )
+        super().restore(session, checkpoint)
