@@ -43,7 +43,8 @@ def _command(argv: Sequence[str]) -> int | None:
     if not parser.get_default("takes_family_flags"):
         return verb.run(argparse.Namespace(**parser.parse_all(argv[1:])))
     describe_family_flags(parser, name)
-    arguments, family_flags = parser.parse_known_args(argv[1:])
+    words = getattr(verb, "with_model_first", list)(argv[1:])
+    arguments, family_flags = parser.parse_known_args(words)
     arguments.verb, arguments.family_flags = name, family_flags
     return verb.run(arguments)
 

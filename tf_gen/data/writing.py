@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import csv
+import functools
+import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from tf_gen.data.image_set import Dataset
-from tf_gen.data.transforms import to_picture
+from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.tables import SPLIT_NUMBERS
+from tf_gen.data.transforms import to_picture, with_channels
 
-_BATCH = 256
+DNAGAN_SHARD_ROWS = 20000
+_BATCH, _PICTURES_PER_TASK = 256, 16
+_JPEG_QUALITY = 95
+_FORMULA = ("=", "+", "-", "@")
 
 
 @contextmanager
@@ -47,18 +55,64 @@ def plain_name(text: str) -> str:
     return re.sub(r"[^\w .+-]", "_", text).lstrip(".") or "_"
 
 
-def write_pictures(folder: Path, dataset: Dataset) -> None:
-    """`<split>/<class>/<name>.png`, without the levels that the data lacks."""
-    for split, images in dataset.splits.items():
-        stems = [plain_name(PurePosixPath(name).stem) for name in images.names or ()]
-        if len(set(stems)) < len(images):
-            stems = [f"{index:07d}" for index in range(len(images))]
-        for index, image in enumerate(image for batch in images.batches(_BATCH) for image in batch):
-            place = folder if split == "all" else folder / split
-            if images.labels is not None:  # numbers keep the labels' order, which names would not
-                place /= f"{images.labels[index]:04d}"
-            place.mkdir(parents=True, exist_ok=True)
-            to_picture(image).save(place / f"{stems[index]}.png")
+def _write_table(path: Path, files: Sequence[str], columns: Mapping[str, np.ndarray]) -> None:
+    """A spreadsheet would run a cell that starts like a formula; the apostrophe keeps it text."""
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(
+            ["image_id", *(f"'{name}" if name.startswith(_FORMULA) else name for name in columns)]
+        )
+        files = [f"./{name}" if name.startswith(_FORMULA) else name for name in files]
+        writer.writerows(zip(files, *(values.tolist() for values in columns.values())))
+
+
+def _stems(images: ImageSet) -> list[str]:
+    stems = [plain_name(PurePosixPath(name).stem) for name in images.names or ()]
+    return stems if len(set(stems)) == len(images) else [f"{index:07d}" for index in range(len(images))]
+
+
+def write_pictures(folder: Path, dataset: Dataset, suffix: str = ".png") -> None:
+    """`<split>/<class>/<name>.png`, without the levels that the data lacks, and a table of any attributes.
+
+    JPEG files are laid out as CelebA's: a table gives their splits, where it can, in place of folders.
+    """
+    splits = dataset.splits
+    flat = (
+        suffix == ".jpg"
+        and splits.keys() <= SPLIT_NUMBERS.keys()
+        and len({x.shape for x in splits.values()}) == 1
+    )
+    parts, files = {"all": dataset.split("all")} if flat else splits, list[str]()
+
+    def save(images: ImageSet, names: Sequence[str], start: int) -> None:
+        for name, image in zip(
+            names[start : start + _PICTURES_PER_TASK], images[start : start + _PICTURES_PER_TASK]
+        ):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            to_picture(image).save(folder / name, quality=_JPEG_QUALITY)
+
+    for split, images in parts.items():
+        names = [stem + suffix for stem in _stems(images)]
+        if images.labels is not None:  # numbers keep the labels' order, which names would not
+            names = [f"{label:04d}/{name}" for label, name in zip(images.labels, names)]
+        names = names if split == "all" else [f"{split}/{name}" for name in names]
+        threads = ThreadPoolExecutor(os.cpu_count())
+        try:
+            list(
+                threads.map(functools.partial(save, images, names), range(0, len(names), _PICTURES_PER_TASK))
+            )
+        finally:
+            threads.shutdown(cancel_futures=True)
+        files += names
+    shared = [
+        x for x in next(iter(splits.values())).attributes if all(x in s.attributes for s in splits.values())
+    ]
+    if shared:
+        columns = {name: np.concatenate([x.attributes[name] for x in splits.values()]) for name in shared}
+        _write_table(folder / "attributes.csv", files, columns)
+    if flat:
+        numbers = np.repeat([SPLIT_NUMBERS[name] for name in splits], [len(x) for x in splits.values()])
+        _write_table(folder / "partition.csv", files, {"partition": numbers})
 
 
 def write_examples(path: Path, examples: Iterable[Mapping[str, Any]]) -> None:
@@ -105,3 +159,24 @@ def write_glow_records(folder: Path, dataset: Dataset, shards: int) -> None:
             write_examples(
                 folder / name / f"{name}-r{resolution:02d}-s-{number:04d}-of-{count:04d}.tfrecords", examples
             )
+
+
+def write_dnagan_records(folder: Path, dataset: Dataset) -> None:
+    """`00.tfrecords`, `01.tfrecords`, ..., in a folder for each split if there are splits."""
+
+    def examples(images: ImageSet, first: int) -> Iterator[dict[str, Any]]:
+        for row, image in enumerate(x for batch in images.batches(_BATCH) for x in with_channels(batch, 3)):
+            name = PurePosixPath(images.names[row]).name if images.names else f"{first + row + 1:06d}.jpg"
+            yield {
+                "image/id_name": name.encode(errors="replace"),
+                "image/height": image.shape[0],
+                "image/width": image.shape[1],
+                "image/encoded": image.tobytes(),
+                **{attribute: values[row] for attribute, values in images.attributes.items()},
+            }
+
+    for split, whole in dataset.splits.items():
+        for number, first in enumerate(range(0, len(whole), DNAGAN_SHARD_ROWS)):
+            part = whole.subset(np.arange(first, min(first + DNAGAN_SHARD_ROWS, len(whole))))
+            place = folder if split == "all" else folder / split
+            write_examples(place / f"{number:02d}.tfrecords", examples(part, first))

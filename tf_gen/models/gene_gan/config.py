@@ -53,6 +53,12 @@ def newest_in(folder: Path) -> Path | None:
     return catalog.candidates(folder)[0] if catalog.prefixes_in(folder) else None
 
 
+def checkpoint_to_upgrade(folder: Path) -> Path | None:
+    """The paired variant starts a model folder under train_log_saveBN from its like under train_log."""
+    plain = Path(str(folder).replace(_UPGRADE_FOLDER, _PLAIN_FOLDER))
+    return None if plain == folder else newest_in(plain)
+
+
 def critic_cells(height: int, width: int) -> int:
     return -(-height // CRITIC_STRIDE) * -(-width // CRITIC_STRIDE)
 
@@ -271,8 +277,5 @@ class Config(SwapConfig):
         return slice(self.code_size - self.piece_size, self.code_size)
 
     def seed_checkpoint(self) -> Path | None:
-        """The paired variant starts a folder called train_log_saveBN from its sibling train_log."""
-        own, folder = super().seed_checkpoint(), str(self.folder / MODEL_FOLDER)
-        if own or self.init_from or _UPGRADE_FOLDER not in folder:
-            return own
-        return newest_in(Path(folder.replace(_UPGRADE_FOLDER, _PLAIN_FOLDER)))
+        own = super().seed_checkpoint()
+        return own if own or self.init_from else checkpoint_to_upgrade(self.folder / MODEL_FOLDER)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,8 @@ class Journal(Hook):
     def __init__(self, folder: Path, every: int, look: Callable[[int], Seen]) -> None:
         self._folder, self._every, self._look = folder, every, look
         self._step: int | None = None
+        # `say` draws the progress bar again, which would fill a log file.
+        self._print: Callable[[str], None] = say if sys.stderr.isatty() else print
 
     def begin(self, loop: Loop) -> None:
         is_new = not any(self._folder.glob("events.*"))
@@ -103,7 +106,7 @@ class Journal(Hook):
     def after_step(self, loop: Loop) -> None:
         iteration, self._step = loop.step - 1, loop.step
         # The originals print each of these under the other's name.
-        say(
+        self._print(
             f"iter: {iteration:06d},   g_loss: {loop.result['loss_G']:.7g}    d_loss: {loop.result['loss_D']:.7g}"
         )
         if iteration % self._every == 0:
