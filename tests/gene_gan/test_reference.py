@@ -98,9 +98,7 @@ def test_the_library_model(case, is_train):
     with tf.Graph().as_default(), tf.Session() as session:
         model = case.model(is_train)
         state = by_name(tf.global_variables())
-        assert [(key, x.shape) for key, x in state.items()] == [
-            (k, v[0]) for k, v in case.variables().items()
-        ]
+        assert {key: x.shape for key, x in state.items()} == {k: v[0] for k, v in case.variables().items()}
         assert sum(x.shape.num_elements() for x in tf.trainable_variables()) == (
             15779333 if case.is_dna else 22599685
         )

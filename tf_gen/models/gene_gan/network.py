@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.models.gene_gan.config import SwapConfig
-from tf_gen.nn.layers import conv2d, conv2d_transpose, to_signed_unit
+from tf_gen.nn.layers import conv2d, conv2d_transpose
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, weight
 
@@ -34,7 +34,7 @@ class Networks:
         self.critics = [tf.make_template(name, self._criticise, unique_name_=name) for name in config.CRITICS]
 
     def _scaled(self, images: Tensor) -> Tensor:
-        return to_signed_unit(images) if self.config.SIGNED_INPUT else images / 255
+        return images / 127.5 - 1 if self.config.SIGNED_INPUT else images / 255
 
     def _normalised(self, x: Tensor) -> Tensor:
         return batch_norm(x, name="batch_normalization", training=self._training)
