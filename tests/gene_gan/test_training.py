@@ -212,3 +212,28 @@ def test_the_demo_learns_to_move_its_bar(command):
     # The images are grey, and the bar is red.
     redness = [(x[:, 8:12, 4:-4, 0] - x[:, 8:12, 4:-4, 1]).mean() for x in (gained, lost)]
     assert redness[0] > 150 and redness[1] < 60
+
+
+def test_the_originals_folder_layout_is_read(command, photos):
+    rows = (photos / "labels.csv").read_text().replace(",0", " -1").replace(",1", "  1").splitlines()[1:]
+    (photos / "labels.csv").unlink()
+    shutil.copytree(photos, "celebA/data")
+    shutil.copytree(photos, "celebA/align_5p")
+    Path("celebA/list_attr_celeba.txt").write_text("\n".join(["12", "Smiling ", *rows]))
+    config = Config.of(Config.explicit({"preset": "tiny", "attribute": "Smiling", "data_dir": "celebA"}))
+    images = config.open_data(config.data).split()
+    assert images.shape == (32, 32, 3)
+    assert dict(zip(images.names, images.attributes["Smiling"])) == {x[:-3]: int(x[-3:]) for x in rows}
+
+
+def test_the_librarys_paired_variant(photos, tmp_path):
+    config, nhwc = genegan.Config(), [2, 8, 8, 3]
+    config.exp_dir, config.max_iter = str(tmp_path / "log"), 1
+    with tf.Graph().as_default():
+        dataset = genegan.Dataset("Glasses", str(photos), nhwc, paired_dir=str(photos))
+        genegan.run(config, dataset, genegan.Model(nhwc=nhwc, width=2, paired=True))
+        batches = dataset.input()
+        with tf_gen.MySession() as session:
+            having, _, paired = session.run_once(batches)
+    np.testing.assert_array_equal(paired, having)
+    assert EventAccumulator(config.log_dir).Reload().Scalars("Ae_dst")[0].value > 0

@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-from tf_gen.data.annotations import TableFile, find_tables, match_rows, only_one, without_rows
+from tf_gen.data.annotations import TableFile, find_tables, match_rows, only_one, text_files, without_rows
 from tf_gen.data.files import Files
 from tf_gen.data.formats import pictures
 from tf_gen.data.tables import Table
@@ -83,7 +83,7 @@ def read_landmarks(table: Table) -> np.ndarray:
 
 
 class AlignedFiles(Files):
-    """The same files, in which each picture reads as its aligned face."""
+    """The pictures that have landmarks, each reading as its aligned face; and the tables that came with them."""
 
     def __init__(self, files: Files, table_path: str | os.PathLike[str] | None, skip_missing: bool) -> None:
         found = [TableFile.at(table_path)] if table_path else find_tables(files, "landmark")
@@ -103,8 +103,7 @@ class AlignedFiles(Files):
             log.warning("%s", note)
         self._files, self._where, self._outside = files, table.where, set[str]()
         self._landmarks = {name: points[row] for name, row in zip(names, rows) if row >= 0}
-        left_out = set(names) - self._landmarks.keys()
-        super().__init__(files.root, [name for name in files.names if name not in left_out])
+        super().__init__(files.root, [*self._landmarks, *text_files(files)])
 
     def head(self, name: str) -> bytes:
         return self._files.head(name)

@@ -61,13 +61,13 @@ class TableFile:
         return parse_table(self.where, self.read())
 
 
-def _text_files(files: Files) -> list[str]:
+def text_files(files: Files) -> list[str]:
     return [name for name in files.names if name.lower().endswith(_SUFFIXES)]
 
 
 def find_tables(files: Files, word: str) -> list[TableFile]:
     """The tables with `word` in their names: the data's own, or else CelebA's lists around its folder."""
-    found = [TableFile.among(files, x) for x in _text_files(files) if word in base_name(x).lower()]
+    found = [TableFile.among(files, x) for x in text_files(files) if word in base_name(x).lower()]
     for place in _CELEBA_PLACES if len(files.names) > 1 else ():
         paths = sorted(Path(os.path.normpath(files.root / place)).glob(f"list_*{word}*"))
         found = found or [TableFile.at(x) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()]
@@ -181,7 +181,7 @@ class Annotations:
             self._named = self._by_content() or self._named
 
     def _by_content(self) -> list[TableFile]:
-        names = [name for name in _text_files(self._files) if not _NOT_ATTRIBUTES.search(base_name(name))]
+        names = [name for name in text_files(self._files) if not _NOT_ATTRIBUTES.search(base_name(name))]
         names.sort(key=lambda name: (name.lower().endswith(".txt"), name.count("/")))
         found = {}
         for candidate in (TableFile.among(self._files, name) for name in names[:_TRIED]):

@@ -75,7 +75,7 @@ def match_names(names: Sequence[str], pictures: Sequence[str], where: str) -> np
     """
 
     def spelt(name: str) -> str:
-        return "/" + unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").lstrip("/")
+        return "/" + unicodedata.normalize("NFKC", name).replace("\\", "/").removeprefix("./").lstrip("/")
 
     def loose(name: str) -> str:
         return (name.rpartition(".")[0] if _is_picture(name) else name).casefold()
@@ -104,7 +104,7 @@ def _is_picture(cell: str) -> bool:
 
 
 def _number(cell: str, words: Mapping[str, int]) -> float:
-    cell = cell.replace("\N{MINUS SIGN}", "-").lower()
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").lower()
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else words.get(cell, math.nan)
 
 

@@ -42,15 +42,15 @@ class Dataset:
         mismatched_labels: bool = False,
     ) -> None:
         self.feature_list, self.data_dir, self.buffer_size = feature_list, data_dir, buffer_size
-        # How the code is shared out is the model's business; any number of attributes can be read.
-        anyhow = {"width": 1 << 10, "second_ratio": 2**-12}
+        # Reading does not depend on the ratio, so any in which the attributes fit will do.
+        fitting = {"second_ratio": 1 / (len(feature_list) + 1)}
         settings = commands.Config.of(
             {
                 "attributes": feature_list,
                 "nhwc": nhwc,
                 "num_threads": num_threads,
                 "shuffle": shuffle,
-                **anyhow,
+                **fitting,
             }
         )
         self._streams = _streams(settings.piece_count)

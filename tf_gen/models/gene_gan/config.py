@@ -148,7 +148,10 @@ class SwapConfig(RunConfig):
 
     @classmethod
     def explicit(cls, typed: Mapping[str, Any], ranks: int = 1) -> dict[str, Any]:
-        return super().explicit(cls._unpacked(typed), ranks)
+        settings = super().explicit(cls._unpacked(typed), ranks)
+        if "data_dir" in typed and "data" not in typed:  # it beats a preset's built-in images
+            settings.pop("data", None)
+        return settings
 
     @classmethod
     def for_loading(cls, typed: Mapping[str, Any]) -> dict[str, Any]:

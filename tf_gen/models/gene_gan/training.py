@@ -46,7 +46,7 @@ class SwapTraining(training.Training[Any]):
         self.total_steps, self.batches = config.max_iter, self.make_batches()
         networks = Networks(config, training=True)
         self.built = self.build_towers(self.batches, lambda tower: self.play(networks, tower.inputs))
-        weights = by_name(tf.global_variables())
+        self.weights = by_name(tf.global_variables())
         generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), losses.RMSPROP_DECAY)
         critic = RMSProp(trainable_in(config.CRITICS), losses.RMSPROP_DECAY)
         self.rate = tf.placeholder(tf.float32, [])
@@ -71,8 +71,7 @@ class SwapTraining(training.Training[Any]):
         )
         self.critic_update = Update(towers, self.built, critic_terms, update_then_clip, divisor=towers.total)
         slots = {"square": "RMSProp", "step": "RMSProp_1"}
-        self.weights = weights
-        self.state = {**weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
+        self.state = {**self.weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
 
     def make_batches(self) -> Batches:
         raise NotImplementedError
