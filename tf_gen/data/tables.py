@@ -44,7 +44,7 @@ class Table:
         """NaN for a cell that is neither a number nor one of `words`."""
         used = np.flatnonzero(np.bincount(self.columns[column]))
         values = np.empty(used[-1] + 1)
-        values[used] = [_number(self.spellings[code], words or {}) for code in used]
+        values[used] = [_number(self.spellings[code], words or {}) for code in used.tolist()]
         return values[self.columns[column]]
 
     def fault(self, column: str, wrong: np.ndarray, wanted: str) -> DataError:
