@@ -205,7 +205,7 @@ def test_the_library_trains_and_resumes(library, photos, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_the_demo_learns_to_move_its_bar(command):
-    command("train_genegan", "--preset", "demo", "--max_steps", 700)
+    command("train_genegan", "--preset", "demo")
     with tf_gen.load("runs/genegan") as model:
         images = model.config.open_data("sample").split("test")[:200]
         gained, lost = model.swap(images[0::2], images[1::2])

@@ -39,7 +39,7 @@ DEMO = {
     "critic_weight": 16.0,
     "critic_burst": 20,
     "summary_every": 250,
-    "max_steps": 1500,
+    "max_steps": 700,
 }
 TINY = {**_SMALL, "width": 4, "batch_size": 4, "g_lr": 0.005, "d_lr": 0.001, "max_steps": 30}
 

@@ -34,7 +34,13 @@ class Config(SwapConfig):
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "celeba": {"attributes": ("Bangs", "Eyeglasses"), "total_towers": 1},
-        "demo": {**DEMO, "attributes": ("Bar", "Tint"), "batch_size": 8, "exp_dir": "runs/dnagan"},
+        "demo": {
+            **DEMO,
+            "attributes": ("Bar", "Tint"),
+            "batch_size": 8,
+            "max_steps": 1500,
+            "exp_dir": "runs/dnagan",
+        },
         "tiny": {**TINY, "attributes": ("Trouser", "Bag"), "exp_dir": "runs/dnagan"},
     }
 
