@@ -48,7 +48,6 @@ FAMILIES = (
     Family("pixelsnail", "pixelsnail"),
     Family("glow", "glow"),
     Family("glow_joint", "glow", prefix="joint_"),
-    Family("pixelcnn", "pixelcnn"),
     Family("genegan", "gene_gan"),
     Family("dnagan", "gene_gan", prefix="dna_"),
 )

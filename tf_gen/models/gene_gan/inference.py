@@ -17,6 +17,7 @@ from tf_gen.models.gene_gan.edit_options import EditOptions
 from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.restoring import check_attributes
 from tf_gen.optim.gradients import plain_gradients
+from tf_gen.parallel.devices import Devices
 from tf_gen.run import catalog, model
 from tf_gen.run.checkpoint import Checkpoint
 
@@ -41,14 +42,16 @@ class SwapModel(model.Model[Any]):
         return int(checkpoint.state.get("step") or cls.original_step(checkpoint) or 0)
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, config: Any, weights: str | None) -> Any:
+    def from_checkpoint(
+        cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
+    ) -> Any:
         check_attributes(config, checkpoint)
         if not any(key.startswith(cls.SCOPES) and key.endswith("/moving_mean") for key in checkpoint.shapes):
             raise CheckpointError(
                 f"{checkpoint.prefix} holds only trainable variables, and editing needs the moving statistics. "
                 f"`train_{config.FAMILY} --init_from` it for some hundred steps rebuilds them."
             )
-        loaded = super().from_checkpoint(checkpoint, config, weights)
+        loaded = super().from_checkpoint(checkpoint, config, weights, devices)
         if config.ATTRIBUTE_SETTING in checkpoint.state.get("settings", {}):
             loaded.trained_for = config.attribute_names
         return loaded
