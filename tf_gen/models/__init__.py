@@ -48,6 +48,7 @@ FAMILIES = (
     Family("pixelsnail", "pixelsnail"),
     Family("glow", "glow"),
     Family("glow_joint", "glow", prefix="joint_"),
+    Family("mmd_gan", "mmd_gan"),
     Family("genegan", "gene_gan"),
     Family("dnagan", "gene_gan", prefix="dna_"),
 )
