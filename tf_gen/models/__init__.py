@@ -49,4 +49,6 @@ FAMILIES = (
     Family("glow", "glow"),
     Family("glow_joint", "glow", prefix="joint_"),
     Family("mmd_gan", "mmd_gan"),
+    Family("genegan", "gene_gan"),
+    Family("dnagan", "gene_gan", prefix="dna_"),
 )
