@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+# A file's tests share their fixtures, so each file stays in one process.
+PYTEST := TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: install demo test test-slow lint horovod
 

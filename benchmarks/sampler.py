@@ -30,9 +30,9 @@ def main(name: str = "pixelcnn") -> None:
     }
     with family.model(config, arrays) as model:
         first = seconds(lambda: model.sample(BATCH))
-        cached = seconds(lambda: model.sample(BATCH), 2)
+        cached = seconds(lambda: model.sample(BATCH))
         images = np.zeros((BATCH, *SIZE, 3), np.uint8)
-        forward = seconds(lambda: model.log_prob(images), 3)
+        forward = seconds(lambda: model.log_prob(images), 2)
     print(f"{name}, {sum(x.size for x in arrays.values()):,} parameters; yardstick {yardstick:.0f} GFLOP/s")
     print(f"one forward pass {forward:.2f} s; cached sampling {cached:.2f} s ({first:.1f} s with its graph)")
     print(f"cached sampling costs {cached / forward:.2f} passes: {1024 * forward / cached:.0f} times faster")
