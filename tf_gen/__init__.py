@@ -21,6 +21,7 @@ _EXPORTS = {
         "sample_from_discretized_mix_logistic",
     ],
     "data.queues": ["PyfuncRunner"],
+    "legacy.vae": ["Learner", "Monitor", "TowerLearner", "get_trainable_variables"],
     "optim.adam": ["adam_updates"],
     "run.restoring": ["get_ckpt"],
     "run.rollback": ["global_step_config", "rollback"],

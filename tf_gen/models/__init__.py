@@ -42,4 +42,7 @@ class Family:
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.
-FAMILIES = (Family("pixelcnn", "pixelcnn"),)
+FAMILIES = (
+    Family("pixelcnn", "pixelcnn"),
+    Family("vae", "vae"),
+)
