@@ -19,6 +19,25 @@ def normalise_by_batch(
     return y, mean, unbiased * ((count - 1) / count), unbiased
 
 
+def _weights(name: str, channels: int, affine: bool = True) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    with tf.variable_scope(name):
+        gamma = weight("gamma", [channels], 1.0) if affine else tf.ones([channels])
+        beta = weight("beta", [channels], 0.0) if affine else tf.zeros([channels])
+        moving_mean = weight("moving_mean", [channels], 0.0, trainable=False)
+        moving_variance = weight("moving_variance", [channels], 1.0, trainable=False)
+    return gamma, beta, moving_mean, moving_variance
+
+
+def fold_batch_norm(
+    kernel: Tensor, bias: Tensor, *, name: str, out_axis: int = -1, epsilon: float = 1e-3
+) -> tuple[Tensor, Tensor]:
+    """The kernel and bias that equal a linear layer and then `batch_norm(training=False)`, at no cost."""
+    gamma, beta, moving_mean, moving_variance = _weights(name, bias.shape[0])
+    scale = gamma * tf.rsqrt(moving_variance + epsilon)
+    later_axes = len(kernel.shape[out_axis:]) - 1
+    return kernel * tf.reshape(scale, [-1] + [1] * later_axes), (bias - moving_mean) * scale + beta
+
+
 def batch_norm(
     x: Tensor,
     *,
@@ -29,12 +48,7 @@ def batch_norm(
     momentum: float = 0.99,
 ) -> Tensor:
     """Creates `gamma` and `beta` (if `affine`), `moving_mean` and `moving_variance` under `name`."""
-    channels = [x.shape[-1]]
-    with tf.variable_scope(name):
-        gamma = weight("gamma", channels, 1.0) if affine else tf.ones(channels)
-        beta = weight("beta", channels, 0.0) if affine else tf.zeros(channels)
-        moving_mean = weight("moving_mean", channels, 0.0, trainable=False)
-        moving_variance = weight("moving_variance", channels, 1.0, trainable=False)
+    gamma, beta, moving_mean, moving_variance = _weights(name, x.shape[-1], affine)
     if not training:
         return tf.nn.batch_normalization(x, moving_mean, moving_variance, beta, gamma, epsilon)
     y, mean, biased, unbiased = normalise_by_batch(x, gamma, beta, epsilon)
