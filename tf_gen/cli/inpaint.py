@@ -18,8 +18,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--mask",
         required=True,
-        help="what to hide: a name such as bottom_half or center, an npy or npz file (1 = observed), "
-        "or a picture (white = observed)",
+        help="what to hide: a name such as bottom_half, center, random_rec or random_blobs; an npy or npz "
+        "file (1 = observed); or a picture (black = hidden, white or transparent = observed)",
     )
     parser.add_argument(
         "-n", "--count", type=count, help=f"the first N (default: all; {SHEET_IMAGES} on a sheet)"
@@ -31,7 +31,6 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     from tf_gen.data.masks import open_masks
-    from tf_gen.run.arguments import checked_masks
     from tf_gen.run.image_files import is_sheet, save_images
 
     outputs = targets(arguments)
@@ -40,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
         images, _ = open_images(arguments, model)
         chosen = slice(arguments.count or (SHEET_IMAGES if all(map(is_sheet, outputs)) else None))
         x = images[chosen]
-        masks = checked_masks(open_masks(arguments.mask, len(x), x.shape[1:3], arguments.seed), x)
+        masks = open_masks(arguments.mask, len(x), x.shape[1:3], arguments.seed)
         y = arguments.label
         if y is None and model.classes and images.labels is not None:
             y = images.labels[chosen]

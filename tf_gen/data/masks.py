@@ -1,46 +1,108 @@
-"""Masks for completing images: [N,H,W], 1 = observed, 0 = hidden."""
+"""Masks for the commands, by name or from a file: bool [N,H,W], true where a pixel is observed."""
 
 from __future__ import annotations
 
-import re
+import io
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from tf_gen.data.formats.numpy_files import load_array
-from tf_gen.data.formats.pictures import decode
-from tf_gen.data.transforms import with_channels
-from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.data.formats.pictures import SUFFIXES, decode
+from tf_gen.data.image_set import shape_text
+from tf_gen.data.mask_generators import checked_name, get_generator
+from tf_gen.data.order import generator
+from tf_gen.data.transforms import binarised, with_channels
+from tf_gen.errors import DataError, NotFoundError, SettingError
 
-# The hidden rectangle as shares of the size: top, bottom, left, right.
-_RECTANGLES = {
-    "top half": (0, 1 / 2, 0, 1),
-    "bottom half": (1 / 2, 1, 0, 1),
-    "bottom quarter": (3 / 4, 1, 0, 1),
-    "left half": (0, 1, 0, 1 / 2),
-    "right half": (0, 1, 1 / 2, 1),
-    "center": (1 / 4, 3 / 4, 1 / 4, 3 / 4),
-    "full": (0, 1, 0, 1),
-}
+_ARRAYS = (".npy", ".npz")
+# Enough draws to tell a generator that never hides anything from one that seldom does.
+_TRIAL_DRAWS = 8
 
 
-def _from_file(path: Path, count: int) -> np.ndarray:
-    if path.suffix.lower() in (".npy", ".npz"):
-        masks = load_array(path, "masks")
-        return masks[:count] if masks.ndim > 2 else masks
-    return with_channels(decode(path, path.read_bytes())[None], 1)[..., 0] > 127
+def _from_picture(path: Path) -> np.ndarray:
+    data = path.read_bytes()
+    observed = binarised(with_channels(decode(path, data)[None], 1))[..., 0] > 0
+    # A mask is often painted on a transparent layer, whose colour is black.
+    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    if "A" in picture.getbands() or "transparency" in picture.info:
+        observed |= np.asarray(picture.convert("RGBA"))[..., 3] < 128
+    return observed
+
+
+def _from_arrays(path: Path) -> np.ndarray:
+    masks = load_array(path, "masks")
+    masks = masks[None] if masks.ndim == 2 else masks[..., 0] if masks.shape[-1:] == (1,) else masks
+    if masks.ndim != 3 or not masks.size:
+        raise DataError(f"{path} must hold masks of shape [H,W] or [N,H,W], not {masks.shape}.")
+    if masks.dtype.kind not in "biuf" or not any(np.isin(masks, (0, top)).all() for top in (1, 255)):
+        raise DataError(f"{path} must hold only 1 or 255 (observed) and 0 (hidden).")
+    return masks > 0
+
+
+def check_source(source: str, flag: str) -> None:
+    """Refuses what is neither a file nor a name."""
+    if Path(source).expanduser().is_file():
+        return
+    if Path(source).suffix.lower() in (*_ARRAYS, *SUFFIXES):
+        raise NotFoundError(f"{flag}: the file {source} does not exist.")
+    checked_name(source, flag)
+
+
+class Masks:
+    """A named generator, a picture or an array file, checked against the images' size."""
+
+    def __init__(
+        self, source: str, size: tuple[int, int], flag: str = "--mask", must_hide: bool = True
+    ) -> None:
+        check_source(source, flag)
+        path, self._title = Path(source).expanduser(), f"{flag} {source}"
+        self._stored: np.ndarray | None = None
+        if not path.is_file():
+            self._generator = get_generator(source, tuple(size))  # type: ignore[arg-type]
+            self.name = self._generator.name
+            if must_hide and self.batch(_TRIAL_DRAWS, np.random.default_rng(0)).all():
+                raise SettingError(f"{self._title} hides nothing in a {shape_text(size)} image.")
+            return
+        self.name = path.stem
+        self._stored = _from_arrays(path) if path.suffix.lower() in _ARRAYS else _from_picture(path)
+        if self._stored.shape[1:] != tuple(size):
+            raise DataError(
+                f"{self._title} has the wrong size: it is {shape_text(self._stored.shape[1:])}, "
+                f"but the images are {shape_text(size)}."
+            )
+        blank = np.flatnonzero(self._stored.all(axis=(1, 2)))
+        if must_hide and blank.size:
+            which = f": mask {blank[0]}" if len(self._stored) > 1 else ""
+            raise DataError(
+                f"{self._title}{which} hides nothing: 1 (or white) is observed, and 0 (or black) is hidden."
+            )
+
+    def check_count(self, count: int) -> None:
+        if self._stored is not None and 1 < len(self._stored) < count:
+            raise DataError(
+                f"{self._title} holds {len(self._stored)} masks for {count} images. "
+                "Give one mask, or one for each."
+            )
+
+    def batch(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Masks for training. Those of a file are chosen at random."""
+        if self._stored is not None:
+            return self._stored[random.integers(len(self._stored), size=count)]
+        return self._generator.draw(count, np.random.RandomState(random.bit_generator)) > 0
+
+    def at(self, indices: np.ndarray, seed: int) -> np.ndarray:
+        """Each image's own mask, a function of (seed, index). Those of a file are taken in turn."""
+        if seed < 0:
+            raise SettingError(f"--seed must be at least 0, not {seed}.")
+        if self._stored is not None:
+            return self._stored[indices % len(self._stored)]
+        return np.concatenate([self.batch(1, generator(seed, "mask", index)) for index in indices])
 
 
 def open_masks(source: str, count: int, size: tuple[int, int], seed: int) -> np.ndarray:
-    """Masks from a file or by name: one for all `count` images, or one each."""
-    if Path(source).is_file():
-        return _from_file(Path(source), count)
-    name = re.sub(r"[-_]", " ", source.lower())
-    if name not in _RECTANGLES:
-        names = [known.replace(" ", "_") for known in _RECTANGLES]
-        hint = did_you_mean(source, names)
-        raise SettingError(f"--mask {source} is neither a file nor one of {', '.join(names)}.{hint}")
-    top, bottom, left, right = (int(share * size[axis // 2]) for axis, share in enumerate(_RECTANGLES[name]))
-    mask = np.ones(size, bool)
-    mask[top:bottom, left:right] = False
-    return mask
+    """One mask for each of `count` images."""
+    masks = Masks(source, size)
+    masks.check_count(count)
+    return masks.at(np.arange(count), seed)

@@ -52,3 +52,8 @@ def padded(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def from_signed_unit(images: np.ndarray) -> np.ndarray:
     """Floats in [-1, 1] to the nearest uint8."""
     return np.clip(np.rint(images * 127.5 + 127.5), 0, 255).astype(np.uint8)
+
+
+def binarised(images: np.ndarray) -> np.ndarray:
+    """0 or 255, split at mid-grey. Images that hold only 0 and 1 are taken to be binary already."""
+    return (images > (127 if images.max(initial=0) > 1 else 0)) * np.uint8(255)

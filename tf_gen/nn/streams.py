@@ -65,6 +65,13 @@ def add_pairs(layers: StreamLayers, streams: Streams, count: int) -> None:
         streams.ul.append(layers.gated(streams.ul[-1], Reach.LEFT, side=streams.u[-1]))
 
 
+def flat(layers: StreamLayers, image: FeatureMap, filters: int, repeats: int) -> Streams:
+    """One resolution, and no skip connections."""
+    streams = stem(layers, image, filters)
+    add_pairs(layers, streams, repeats)
+    return streams
+
+
 def u_shaped(layers: StreamLayers, image: FeatureMap, filters: int, repeats: int) -> Streams:
     """Three resolutions on the way down, then back up, with a skip connection from every entry."""
     streams = stem(layers, image, filters)

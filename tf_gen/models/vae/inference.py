@@ -1,0 +1,336 @@
+"""A trained model: scores, latent codes, samples, completions and traversals."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor
+from tf_gen.data.image_set import ImageSet, shape_text
+from tf_gen.data.masks import Masks
+from tf_gen.errors import DataError, DivergenceError, SettingError
+from tf_gen.models.vae import editing, sampler
+from tf_gen.models.vae.config import NO_MASK
+from tf_gen.models.vae.layers import Pass
+from tf_gen.models.vae.network import NETWORKS, Network, whole_pass
+from tf_gen.models.vae.objective import given_pixels, latent_values
+from tf_gen.models.vae.regularisers import regularise
+from tf_gen.models.vae.verb_options import EditOptions, SamplingOptions
+from tf_gen.nn.randomness import Randomness
+from tf_gen.optim.optimizer import unnamed_key
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.run import model
+from tf_gen.run.arguments import (
+    checked_images,
+    checked_labels,
+    checked_masks,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.model import Arrays, Evaluation
+
+# The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
+SAMPLING_BATCHES = 4
+_POSTERIOR = ("z", "z_mu", "z_log_sigma_sq")
+
+
+class Model(model.Model[Any]):
+    """Images are uint8 NHWC, and masks [N,H,W] or [H,W] with 1 = observed. Noise is keyed by (seed, index)."""
+
+    SCOPES: ClassVar[tuple[str, ...]] = ("model/", "vae/")
+
+    @classmethod
+    def original_step(cls, checkpoint: Checkpoint) -> int | None:
+        counter = unnamed_key(0)
+        return round(float(checkpoint[counter])) - 1 if checkpoint.shapes.get(counter) == () else None
+
+    @functools.cached_property
+    def network(self) -> Network:
+        return NETWORKS[self.config.model](self.config)
+
+    @property
+    def bit_depth(self) -> int:  # type: ignore[override]
+        return 1 if self.config.binary else 8
+
+    def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
+        config, images = self.config, checked_images(x, self.config.channels)
+        checked_labels(y, len(images), None)
+        size = images.shape[1:3]
+        if size != (config.img_size,) * 2 if config.has_latents else size[0] % 4 or size[1] % 4:
+            raise DataError(
+                f"The images are {shape_text(size)}, but the model takes {config.img_size}x{config.img_size}. "
+                f"On the command line, --resize {config.img_size} converts them."
+            )
+        return self.network.pixels.scaled(images)
+
+    def _require_latents(self) -> None:
+        if not self.config.has_latents:
+            raise SettingError(f"A {self.config.model} model has no latent code to encode, decode or edit.")
+
+    def posterior(self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int) -> Arrays:
+        """For scaled images: `z_mu`, `z_log_sigma_sq` and a draw `z`. Empty for a model without latents."""
+        if not self.config.has_latents:
+            return {}
+
+        def build(x: Tensor, observed: Tensor, fill: Tensor) -> dict[str, Tensor]:
+            return dict(zip(_POSTERIOR[1:], self.network.encode(x, observed, fill, Pass())))
+
+        fill = noise_per_image(seed, "fill", indices, lambda random: random.uniform(-1, 1, x.shape[1:]))
+        found = self.compute(
+            "posterior", build, {"x": x, "observed": observed.astype(np.float32), "fill": fill}
+        )
+        return {
+            **found,
+            "z": found["z_mu"] + np.exp(found["z_log_sigma_sq"] / 2) * self._normal(indices, seed),
+        }
+
+    def _normal(self, indices: np.ndarray, seed: int) -> np.ndarray:
+        return noise_per_image(seed, "eps", indices, lambda random: random.standard_normal(self.config.z_dim))
+
+    def _conditions(self, observed: np.ndarray, z: np.ndarray | None) -> dict[str, Any]:
+        seen = observed.astype(np.float32)
+        return {"masks": given_pixels(self.config, seen), "input_masks": seen, "z": z}
+
+    def whole_pass(self, x: np.ndarray, observed: np.ndarray, z: np.ndarray | None) -> Arrays:
+        """For scaled images: each pixel's `parameters`, and its `cost` (nats, or the squared error)."""
+
+        def build(x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor = None) -> dict[str, Tensor]:
+            parameters = whole_pass(self.network, x, x, masks, input_masks, z, Pass())
+            return {"parameters": parameters, "cost": self.network.pixels.cost(x, parameters)}
+
+        return self.compute("whole_pass", build, {"x": x, **self._conditions(observed, z)})
+
+    def _scores(self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int) -> Arrays:
+        posterior = self.posterior(x, observed, indices, seed)
+        scored = given_pixels(self.config, observed) == 0
+        costs = self.whole_pass(x, observed, posterior.get("z"))["cost"] * scored
+        total = costs.sum(axis=(1, 2), dtype=np.float64)
+        if self.config.model == "mse_vae":
+            return {"mse": total, **posterior}
+        dimensions = x.shape[-1] * np.maximum(scored.sum(axis=(1, 2)), 1)
+        return {"bits_per_dim": total / (dimensions * math.log(2)), "nll": total, **posterior, "costs": costs}
+
+    def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
+        unmasked = self.config.model == "mse_vae"  # its original tests without a mask
+        return self.config.open_masks(tuple(size), mask or (NO_MASK if unmasked else None))
+
+    def _likelihoods(self, x: Any, y: Any, masks: Any, seed: int) -> Arrays:
+        if self.config.model == "mse_vae":
+            raise SettingError("An mse_vae model has no likelihood; `evaluate` gives its squared error.")
+        x = self._scaled(x, y)
+        indices = np.arange(len(x))
+        observed = (
+            self._default_masks(x.shape[1:3]).at(indices, seed) if masks is None else checked_masks(masks, x)
+        )
+        return self.in_chunks(
+            indices, lambda rows: self._scores(x[rows], observed[rows], rows, seed), "scoring"
+        )
+
+    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, masks: Any = None) -> np.ndarray:
+        """Per image, over the scored pixels, given one draw of z. By default the masks are --mask_type's."""
+        return self._likelihoods(x, y, masks, seed)["bits_per_dim"]
+
+    def log_prob(
+        self, x: Any, y: Any = None, per_pixel: bool = False, masks: Any = None, seed: int = 0
+    ) -> np.ndarray:
+        """As `bits_per_dim`, in nats. With `per_pixel` [N,H,W], and 0 where a pixel is not scored."""
+        return -self._likelihoods(x, y, masks, seed)["costs" if per_pixel else "nll"]
+
+    def evaluate(
+        self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None, mask: str | None = None
+    ) -> Evaluation:
+        self._scaled(images[:1])
+        masks = self._default_masks(images.shape[:2], mask)
+        if mask:
+            masks.check_count(len(images))
+
+        def score(rows: np.ndarray) -> Arrays:
+            scores = self._scores(self._scaled(images[rows]), masks.at(rows, seed), rows, seed)
+            return {name: values for name, values in scores.items() if name != "costs"}
+
+        found = (cluster or Cluster()).map_shares(len(images), lambda x: self.in_chunks(x, score, "scoring"))
+        per_image = {name: values for name, values in found.items() if name not in _POSTERIOR}
+        summary: dict[str, Any] = {name: float(values.mean()) for name, values in per_image.items()}
+        terms = self._latent_terms(found, seed) if self.config.has_latents else {}
+        loss = summary.get("nll", summary.get("mse")) + terms.get("reg", 0)
+        non_finite = int(np.sum(~np.isfinite(next(iter(per_image.values())))))
+        summary |= {"loss": loss, **terms, "count": len(images), "non_finite": non_finite}
+        return Evaluation(summary, per_image)
+
+    def _latent_terms(self, posterior: Arrays, seed: int) -> dict[str, float]:
+        """The terms that compare images, on runs of about the training's batch, whatever `batch_size` is."""
+        count = len(posterior["z"])
+        config = (
+            self.config.replace(reg_type="kld")
+            if count == 1 and "tc" in self.config.reg_type
+            else self.config
+        )
+
+        def build(key: Tensor, **group: Tensor) -> dict[str, Tensor]:
+            found = regularise(config, *(group[name][0] for name in _POSTERIOR), Randomness(key[0]))
+            return {name: value[None] for name, value in latent_values(found).items()}
+
+        means: dict[str, float] = {}
+        for rows in np.array_split(np.arange(count), max(1, count // max(2, config.batch_size))):
+            group = {name: posterior[name][None, rows] for name in _POSTERIOR}
+            key = np.array([(seed % 2**31 << 32) + rows[0]], np.int64)
+            for name, value in self.compute("latent terms", build, {"key": key, **group}).items():
+                means[name] = means.get(name, 0.0) + float(value[0]) * len(rows) / count
+        return means
+
+    def complete(
+        self,
+        known: np.ndarray,
+        observed: np.ndarray,
+        z: np.ndarray | None,
+        seed: int,
+        temperature: float = 1.0,
+        method: str = "cached",
+        *,
+        redraw_all: bool = False,
+        same_noise: bool = False,
+        parameters: bool = False,
+    ) -> Arrays:
+        """Draw the hidden pixels of scaled images, unrounded: `images`, and if asked the `parameters` used.
+
+        With `redraw_all` no pixel is kept, and `observed` only tells the networks what the encoder saw.
+        """
+        network, temperature = self.network, checked_temperature(temperature)
+        naive = SamplingOptions.checked("method", method) == "naive" and network.AUTOREGRESSIVE
+
+        def draw(
+            x: Tensor,
+            kept: Tensor,
+            uniforms: Tensor,
+            heat: Tensor,
+            masks: Tensor,
+            input_masks: Tensor,
+            z: Tensor = None,
+        ) -> dict[str, Tensor]:
+            noise = network.pixels.noise(uniforms) * heat[:, None, None, None]
+            if naive:
+                output = whole_pass(network, x, x, masks, input_masks, z, Pass())
+                return {"images": network.pixels.draw(output, noise)}
+            context = network.context(x, masks, input_masks, z, Pass())
+            return sampler.cached(network, x, kept, context, noise, parameters)
+
+        def work(rows: np.ndarray) -> Arrays:
+            shape = (*known.shape[1:3], network.pixels.uniforms)
+            inputs = {
+                "kept": (observed[rows] & (not redraw_all)).astype(np.float32),
+                "uniforms": noise_per_image(
+                    seed, "pixels", rows * (not same_noise), lambda random: random.random(shape, np.float32)
+                ),
+                "heat": np.full(len(rows), temperature, np.float32),
+                **self._conditions(observed[rows], None if z is None else z[rows].astype(np.float32)),
+            }
+
+            def run(x: np.ndarray) -> Arrays:
+                return self.compute(f"draw {naive} {parameters}", draw, {"x": x, **inputs}, batch_size)
+
+            if naive:
+                return {"images": sampler.naive(lambda x: run(x)["images"], known[rows], inputs["kept"])}
+            return run(known[rows])
+
+        batch_size = SAMPLING_BATCHES * self.batch_size
+        found = self.in_chunks(np.arange(len(known)), work, "sampling", batch_size)
+        if not np.isfinite(found["images"]).all():
+            raise DivergenceError("The model gives pixels that are not finite.")
+        return found
+
+    def inpaint(
+        self,
+        x: Any,
+        masks: Any,
+        seed: int = 0,
+        y: Any = None,
+        temperature: float = 1.0,
+        method: str = "cached",
+    ) -> np.ndarray:
+        """Draw z once from the masked image's posterior, and then the hidden pixels."""
+        known = self._scaled(x, y)
+        observed = checked_masks(masks, known)
+        z = self._encoded(known, observed, seed).get("z")
+        return self.network.pixels.as_uint8(
+            self.complete(known, observed, z, seed, temperature, method)["images"]
+        )
+
+    def _encoded(self, x: np.ndarray, observed: np.ndarray, seed: int) -> Arrays:
+        chunks = np.array_split(np.arange(len(x)), -(-len(x) // 1024))
+        return model.join_rows([self.posterior(x[rows], observed[rows], rows, seed) for rows in chunks])
+
+    def encode(self, x: Any, y: Any = None, masks: Any = None, seed: int = 0) -> np.ndarray:
+        """The posterior's mean, [N, z_dim], of the whole images or of what `masks` shows."""
+        self._require_latents()
+        x = self._scaled(x, y)
+        whole = masks is None or np.all(np.asarray(masks) == 1)
+        return self._encoded(x, np.ones(x.shape[:3], bool) if whole else checked_masks(masks, x), seed)[
+            "z_mu"
+        ]
+
+    def _generate(self, count: int, z: np.ndarray | None, *arguments: Any, **keywords: Any) -> np.ndarray:
+        size = self.config.img_size
+        blank = np.broadcast_to(np.float32(0), (count, size, size, self.config.channels))
+        # Phase pvae has learnt to trust z where the encoder saw the image; ce draws only where it did not.
+        observed = np.broadcast_to(self.config.scores_every_pixel, blank.shape[:3])
+        images = self.complete(blank, observed, z, *arguments, redraw_all=True, **keywords)["images"]
+        return self.network.pixels.as_uint8(images)
+
+    def decode(self, z: Any, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+        """Whole images drawn from codes [N, z_dim]. Temperature 0 takes each pixel's most likely value."""
+        self._require_latents()
+        codes = np.asarray(z, np.float32)
+        if (
+            codes.ndim != 2
+            or codes.shape[1] != self.config.z_dim
+            or not codes.size
+            or not np.isfinite(codes).all()
+        ):
+            raise DataError(
+                f"Codes must be finite, of shape [N,{self.config.z_dim}]; these are {codes.shape}."
+            )
+        checked_labels(y, len(codes), None)
+        return self._generate(len(codes), codes, seed, temperature)
+
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+    ) -> np.ndarray:
+        """From the prior. Temperature scales the noise of z and of the pixels."""
+        sample_labels(y, n, None)
+        z = (
+            checked_temperature(temperature) * self._normal(np.arange(n), seed)
+            if self.config.has_latents
+            else None
+        )
+        return self._generate(n, z, seed, temperature, method)
+
+    def traverse(self, image: Any, mask: Any = None, **options: Any) -> np.ndarray:
+        """[coordinates, steps, H, W, C]: one HWC image with each latent coordinate set to each value in turn.
+
+        With a mask [H,W], z starts from the masked image's mean and only hidden pixels change; without,
+        every pixel is redrawn. All cells share their noise. `options` are `coordinates`, `traversal_range`,
+        `num_traversal_step`, `seed` and `temperature`.
+        """
+        how, images = EditOptions.of(options), np.asarray(image)[None]
+        codes = editing.traversal_codes(self.encode(images, masks=mask, seed=how.seed)[0], how)
+        z = codes.reshape(-1, codes.shape[-1])
+        if mask is None:
+            drawn = self._generate(len(z), z, how.seed, how.temperature, same_noise=True)
+        else:
+            known = np.repeat(self._scaled(images), len(z), axis=0)
+            found = self.complete(
+                known, checked_masks(mask, known), z, how.seed, how.temperature, same_noise=True
+            )
+            drawn = self.network.pixels.as_uint8(found["images"])
+        return drawn.reshape(*codes.shape[:2], *drawn.shape[1:])
+
+    def edit(self, **options: Any) -> None:
+        """`tf_gen edit`: write the traversal of one image."""
+        self._require_latents()
+        editing.write_traversal(self, EditOptions.of(options))

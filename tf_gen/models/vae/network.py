@@ -1,0 +1,175 @@
+"""The five models, as three steps that each may lack: encode, make a context, and give each pixel's parameters.
+
+Masks are float [N,H,W], 1 = observed. `input_masks` is what the encoder may see; `masks` marks the pixels
+that are given to the PixelCNNs and not scored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.models.vae.architectures import AUTOENCODERS, Conv, squared_error_layers
+from tf_gen.models.vae.layers import Layers, Pass, Reversed, StreamLayers, Style
+from tf_gen.models.vae.pixels import pixels_of
+from tf_gen.nn import streams
+from tf_gen.nn.causal import CausalOps, FeatureMap, WholeImage
+
+
+class Network:
+    """Shares its variables between calls."""
+
+    ROOT: ClassVar[str] = "model"
+    # Whether a pixel's parameters depend on the pixels before it.
+    AUTOREGRESSIVE: ClassVar[bool] = False
+
+    def __init__(self, config: Any, style: Style | None = None, root: Any = None) -> None:
+        """`root` is the variable scope, if not the original's."""
+        self.config, self.pixels = config, pixels_of(config)
+        self.style, self._root = style or Style(config.nonlinearity), root or self.ROOT
+
+    @contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        with (
+            tf.variable_scope(self._root, auxiliary_name_scope=False),
+            tf.variable_scope(name, reuse=tf.AUTO_REUSE),
+        ):
+            yield
+
+    def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
+        """The posterior's mean and log-variance. `fill` is noise in [-1, 1] with the shape of x."""
+        raise NotImplementedError
+
+    def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
+        """All that does not depend on the pixels being drawn, as one [N,H,W,C] tensor; or None."""
+        return None
+
+    def parameters(self, ops: CausalOps, image: FeatureMap, context: Tensor, how: Pass) -> FeatureMap:
+        """Each pixel's distribution, given the context and the earlier pixels of `image`."""
+        return context
+
+
+class ConvVAE(Network):
+    def _encode(self, x: Tensor, input_masks: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
+        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.style)
+        with self.scope(table.encoder_scope):
+            hidden = tf.concat([x, input_masks[..., None]], axis=-1)
+            for layer in table.encoder:
+                hidden = layers.activate(layers.plain_conv(hidden, layer))
+            hidden = tf.reshape(hidden, [-1, hidden.shape[-1]])
+            finish = layers.normalise if table.heads_normalised else tf.identity
+            mean = finish(layers.dense(hidden, self.config.z_dim))
+            return mean, finish(layers.dense(hidden, self.config.z_dim))
+
+    def _decode(self, z: Tensor, how: Pass, to_pixels: bool) -> Tensor:
+        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.style)
+        with self.scope(str(table.pixel_decoder_scope) if to_pixels else table.decoder_scope):
+            hidden = layers.activate(layers.dense(z, table.encoder[-1].channels))[:, None, None]
+            for layer in table.decoder:
+                hidden = layers.activate(layers.transposed(hidden, layer))
+            return layers.transposed(hidden, Conv(self.pixels.width, 1, 1)) if to_pixels else hidden
+
+    def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
+        return self._encode(x * input_masks[..., None], input_masks, how)
+
+    def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
+        return self._decode(z, how, to_pixels=True)
+
+
+class PixelCNN(Network):
+    """The U-shaped forward net alone."""
+
+    AUTOREGRESSIVE: ClassVar[bool] = True
+    SKELETON: Callable[..., streams.Streams] = staticmethod(streams.u_shaped)
+
+    @property
+    def suffix(self) -> str:
+        return "28" if self.config.binary else "32"
+
+    def layers_before(self, reverse: bool) -> tuple[int, int]:
+        """The convolutions and transposed convolutions that the original makes before a PixelCNN."""
+        return 0, 0
+
+    def _pixel_cnn(self, ops: CausalOps, image: FeatureMap, context: Tensor, how: Pass) -> FeatureMap:
+        config, reverse = self.config, isinstance(ops, Reversed)
+        layers = StreamLayers(ops, how, self.style, *self.layers_before(reverse))
+        if context is not None:  # for the first pairs only, which in a flat net is all of them
+            layers.conditions = [ops.given(context)] * (2 * config.nr_resnet)
+        with self.scope(f"{'reverse' if reverse else 'forward'}_pixel_cnn_{self.suffix}_0"):
+            features = self.SKELETON(layers, image, config.nr_filters, config.nr_resnet).ul[-1]
+            return layers.nin(features, config.nr_filters if reverse else self.pixels.width, tf.nn.elu)
+
+    def reverse(self, x: Tensor, masks: Tensor, how: Pass) -> Tensor:
+        """Features of the observed pixels that come after each pixel."""
+        seen = [x * masks[..., None]] * (3 // x.shape[-1])  # the original repeats grey to three channels
+        return self._pixel_cnn(Reversed(), tf.concat([*seen, masks[..., None]], axis=-1), None, how)
+
+    def parameters(self, ops: CausalOps, image: FeatureMap, context: Tensor, how: Pass) -> FeatureMap:
+        return self._pixel_cnn(ops, image, context, how)
+
+
+class Bidirectional(PixelCNN):
+    def layers_before(self, reverse: bool) -> tuple[int, int]:
+        return (0, 0) if reverse else (15 + 24 * self.config.nr_resnet, 4)
+
+    def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
+        return self.reverse(x, masks, how)
+
+
+class PixelVAE(PixelCNN, ConvVAE):
+    SKELETON: Callable[..., streams.Streams] = staticmethod(streams.flat)
+
+    @property
+    def suffix(self) -> str:
+        return "28_binary" if self.config.binary else "32_small"
+
+    def layers_before(self, reverse: bool) -> tuple[int, int]:
+        encoder = len(AUTOENCODERS[self.config.network_type].encoder)
+        return encoder + (0 if reverse else 3 + 4 * self.config.nr_resnet), 0
+
+    def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
+        seen = input_masks[..., None]
+        return self._encode(x * seen + (1 - seen) * fill, input_masks, how)
+
+    def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
+        decoded = self._decode(z, how, to_pixels=False)
+        return tf.concat([input_masks[..., None], self.reverse(x, masks, how), decoded], axis=-1)
+
+
+class SquaredErrorVAE(Network):
+    """Its batch norms never see a batch's statistics, as in the original."""
+
+    ROOT: ClassVar[str] = "vae"
+
+    def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
+        layers, hidden = Layers(Pass(), Style()), x * input_masks[..., None]
+        with self.scope("inference_network"):
+            for layer in squared_error_layers(self.config.img_size)[0]:
+                hidden = layers.activate(layers.plain_conv(hidden, layer, own=False))
+            both = layers.dense(tf.reshape(hidden, [-1, hidden.shape[-1]]), 2 * self.config.z_dim)
+        return both[:, : self.config.z_dim], both[:, self.config.z_dim :]
+
+    def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
+        layers, hidden = Layers(Pass(), Style()), z[:, None, None]
+        with self.scope("generative_network"):
+            for layer in squared_error_layers(self.config.img_size)[1]:
+                hidden = layers.activate(layers.transposed(hidden, layer, own=False))
+            return tf.sigmoid(layers.transposed(hidden, Conv(self.pixels.width, 1, 1), own=False))
+
+
+NETWORKS: dict[str, type[Network]] = {
+    "conv_vae": ConvVAE,
+    "pixel_vae": PixelVAE,
+    "bidirectional": Bidirectional,
+    "mse_vae": SquaredErrorVAE,
+    "binary_pixelcnn": PixelCNN,
+}
+
+
+def whole_pass(
+    network: Network, x: Tensor, x_bar: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass
+) -> Tensor:
+    """The parameters of every pixel at once. `x_bar` is the autoregressive input."""
+    return network.parameters(WholeImage(), x_bar, network.context(x, masks, input_masks, z, how), how)

@@ -1,0 +1,174 @@
+"""Training: the towers' gradients are summed, and Adam moves the networks that the phase trains."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Tensor, Variable, tf
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.masks import Masks
+from tf_gen.data.order import BatchOrder, generator
+from tf_gen.data.splits import TrainingData
+from tf_gen.errors import CheckpointError
+from tf_gen.models.vae import outputs
+from tf_gen.models.vae.inference import Model
+from tf_gen.models.vae.layers import Pass
+from tf_gen.models.vae.network import NETWORKS
+from tf_gen.models.vae.objective import given_pixels, logged_values, objective
+from tf_gen.optim.adam import Adam
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.packing import by_name
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Terms, Tower, Towers, Update
+from tf_gen.report.sheets import tile
+from tf_gen.run import training
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.context import Run
+from tf_gen.run.loop import Hook
+from tf_gen.run.session import MySession
+from tf_gen.run.state import write_state
+from tf_gen.run.training import Due
+
+log = logging.getLogger(__name__)
+
+# What each phase trains. The order fixes the numbers of Adam's unnamed variables.
+PHASE_NETWORKS = {
+    "pvae": ("forward_pixel_cnn", "conv_encoder", "conv_decoder"),
+    "ce": ("forward_pixel_cnn", "reverse_pixel_cnn"),
+    "one_stage": ("forward_pixel_cnn", "reverse_pixel_cnn", "conv_encoder", "conv_decoder"),
+}
+# The original's log scores the first few batches of training images.
+LOGGED_BATCHES, DEBUG_BATCHES = 10, 2
+GRID_SIDE = 5
+
+
+def get_trainable_variables(flist: Sequence[str], filter_type: str = "in") -> list[Variable]:
+    """For each string in turn, the trainable variables whose names hold it; with "not in", all the others."""
+    variables, parts = tf.trainable_variables(), [flist] if isinstance(flist, str) else flist
+    if filter_type == "not in":
+        return [x for x in variables if not any(part in x.name for part in parts)]
+    if filter_type != "in":
+        raise ValueError(f'filter_type must be "in" or "not in", not {filter_type!r}.')
+    return [x for part in parts for x in variables if part in x.name]
+
+
+def _first(images: ImageSet, count: int) -> ImageSet:
+    return images.subset(np.arange(min(count, len(images))))
+
+
+class Training(training.Training[Any]):
+    MODEL: ClassVar[type[Model]] = Model
+    CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
+
+    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        super().__init__(config, data, towers, devices)
+        self.network, total = NETWORKS[config.model](config), config.batch_size * towers.total
+        self.images = data.train
+        if config.debug:
+            self.images = (
+                data.test if config.model == "mse_vae" else _first(data.train, DEBUG_BATCHES * total)
+            )
+        self.logged_images = _first(self.images, LOGGED_BATCHES * total)
+        self.masks: Masks = config.open_masks(data.train.shape[:2])
+        self.order = BatchOrder(len(self.images), config.batch_size, towers.total, config.seed)
+        self.steps_per_epoch = self.order.draws_per_pass
+        self.total_steps = config.max_epochs * self.steps_per_epoch
+        if config.batch_size == 1 and config.model in ("conv_vae", "pixel_vae"):
+            log.warning("With --batch_size 1, the encoder's batch norms erase the image from z.")
+
+        self.built = self.build_towers(self.examples, self.tower)
+        variables, self.parameters = tf.global_variables(), tf.trainable_variables()
+        if config.model == "pixel_vae":
+            stage = "one_stage" if config.one_stage else config.phase
+            self.parameters = get_trainable_variables(PHASE_NETWORKS[stage])
+        adam = Adam(self.parameters)
+        self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
+        self.state = {**by_name(variables), **adam.unnamed_keys()}
+
+    def examples(self, draw: int, tower: int) -> dict[str, np.ndarray]:
+        x = self.network.pixels.scaled(self.images[self.order.indices(draw, tower)])
+        masks = self.masks.batch(len(x), generator(self.config.seed, "masks", draw, tower))
+        return {"x": x, "masks": masks.astype(np.float32)}
+
+    def tower(self, tower: Tower) -> dict[str, Tensor]:
+        # Frozen networks also normalise by the batch, and their moving statistics go on moving.
+        x, seen, how = (
+            tower.inputs["x"],
+            tower.inputs["masks"],
+            Pass(True, tower.random, self.config.dropout_p),
+        )
+        return objective(self.network, x, given_pixels(self.config, seen), seen, how)
+
+    def terms(self, found: Mapping[str, Tensor]) -> Terms:
+        return Terms(plain_gradients(found["loss"], self.parameters), logged_values(self.config, found))
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        values = self.update.run(session)
+        if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
+            # Saved with the checkpoint, so that a resume can write the logfile again.
+            scores = self.evaluate(session, self.logged_images)
+            self.memory.setdefault("epochs", {})[str(step + 1)] = outputs.under_original_keys(
+                self.config, scores
+            )
+        return values
+
+    def epoch_of(self, step: int) -> int:
+        return max(0, step - 1) // self.steps_per_epoch
+
+    def due(self, step: int) -> Due:
+        ends_epoch = step % self.steps_per_epoch == 0
+        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
+        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)
+
+    def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
+        config = self.config
+        if config.load_params:
+            shown = config.shown_by(checkpoint.shapes, checkpoint.prefix)
+            stage = shown.get("phase", config.phase), shown.get("one_stage", config.one_stage)
+            if isinstance(stage[0], str) and stage != (config.phase, config.one_stage):
+                flag = "--one_stage" if stage[1] else f"--phase {stage[0]}"
+                raise CheckpointError(
+                    f"{checkpoint.prefix} holds the optimiser of {flag}. Give that to go on from it, "
+                    "or start from its weights with --pvae_dir or --init_from."
+                )
+            return super().seed_from(session, checkpoint)
+        # As in the original, trainable variables only: the moving statistics start again from 0 and 1.
+        inherited = by_name(get_trainable_variables(PHASE_NETWORKS["pvae"]))
+        write_state(session.sess, inherited, {name: checkpoint[name] for name in inherited})
+        return 0
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        return [self.config.legacy_checkpoint]
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        def score_now() -> dict[str, float]:
+            scores = self.model(run.session).evaluate(self.logged_images, self.config.seed).summary
+            return outputs.under_original_keys(self.config, scores)
+
+        return [outputs.EpochLog(run, self.steps_per_epoch, score_now)]
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
+        pixels, x = self.network.pixels, self.data.test[: GRID_SIDE**2]
+        indices, scaled = np.arange(len(x)), pixels.scaled(x)
+        # The squared-error VAE draws its pictures with another mask than it trains with.
+        fixed = "center" if config.model == "mse_vae" and config.mask_type != "none" else None
+        observed = (config.open_masks(x.shape[1:3], fixed) if fixed else self.masks).at(indices, config.seed)
+        z = model.posterior(scaled, observed, indices, config.seed).get("z")
+        whole = config.model == "mse_vae" or bool(observed.all())
+        drawn = model.complete(scaled, observed, z, config.seed, redraw_all=whole)["images"]
+        kinds = (x, outputs.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
+        if config.model == "mse_vae":
+            outputs.write_grid(
+                run.folder.path / f"{config.data_set}_vae_sample{epoch}.png", kinds[2], GRID_SIDE
+            )
+        else:
+            folder = outputs.results_folder(config)
+            outputs.write_grids(
+                lambda kind: folder / f"train_{config.data_set}_{kind}_{epoch}.png", GRID_SIDE, *kinds
+            )
+        return tile(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), 3 * GRID_SIDE, gap=1, fill=128)
