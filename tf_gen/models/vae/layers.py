@@ -10,7 +10,7 @@ from typing import Any
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.vae.architectures import Conv
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach, WholeImage
-from tf_gen.nn.layers import NONLINEARITIES, conv2d, conv2d_transpose, gate, project
+from tf_gen.nn.layers import conv2d, conv2d_transpose, gate, project
 from tf_gen.nn.norms import batch_norm, fold_batch_norm
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.streams import KERNEL_SIZE
@@ -31,7 +31,7 @@ class Pass:
 class Style:
     """What all the layers of a model share."""
 
-    nonlinearity: str = "elu"
+    nonlinearity: Callable[[Tensor], Tensor] = tf.nn.elu
     # Whether encoders and decoders have batch norms.
     bn: bool = True
     # Keywords of `get_variable` for the kernels, in place of our Glorot-uniform start.
@@ -43,7 +43,7 @@ class Layers:
 
     def __init__(self, how: Pass, style: Style, convs: int = 0, deconvs: int = 0) -> None:
         """The original numbers its convolutions through the whole model: these many came before."""
-        self.how, self.style, self.phi = how, style, NONLINEARITIES[style.nonlinearity]
+        self.how, self.style, self.phi = how, style, style.nonlinearity
         self._counts = Counter(conv2d=convs, deconv2d=deconvs)
 
     def name(self, kind: str, always_numbered: bool = False) -> str:

@@ -16,6 +16,7 @@ from tf_gen.models.vae.layers import Layers, Pass, Reversed, StreamLayers, Style
 from tf_gen.models.vae.pixels import pixels_of
 from tf_gen.nn import streams
 from tf_gen.nn.causal import CausalOps, FeatureMap, WholeImage
+from tf_gen.nn.layers import NONLINEARITIES
 
 
 class Network:
@@ -28,7 +29,7 @@ class Network:
     def __init__(self, config: Any, style: Style | None = None, root: Any = None) -> None:
         """`root` is the variable scope, if not the original's."""
         self.config, self.pixels = config, pixels_of(config)
-        self.style, self._root = style or Style(config.nonlinearity), root or self.ROOT
+        self.style, self._root = style or Style(NONLINEARITIES[config.nonlinearity]), root or self.ROOT
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:

@@ -1,0 +1,380 @@
+"""`Learner`: trains a model class, the original's or your own, to complete masked images."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Session, Tensor, Variable, tf
+from tf_gen.data.formats.numpy_files import load_array
+from tf_gen.data.mask_generators import MaskGenerator, get_generator
+from tf_gen.errors import CheckpointError, DataError, NotFoundError, SettingError, UserError
+from tf_gen.legacy.vae import running
+from tf_gen.legacy.vae.batches import Batches, open_splits
+from tf_gen.legacy.vae.monitor import Monitor
+from tf_gen.models.vae import outputs, sampler
+from tf_gen.models.vae.pixels import Binary, Logistics, Pixels
+from tf_gen.models.vae.training import DEBUG_BATCHES, LOGGED_BATCHES, get_trainable_variables
+from tf_gen.nn.moving import move_in_order, recording
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.parallel.devices import Devices
+from tf_gen.run import atomic, catalog
+from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.restoring import restore_by_name
+from tf_gen.run.session import MySession
+
+Folder = str | os.PathLike[str]
+# The images, what the model saw of them, and the completions: floats on the model's scale.
+Pictures = tuple[np.ndarray, np.ndarray, np.ndarray]
+REPEATED_EXAMPLE = 3
+
+
+class Learner:
+    """A model needs `build_graph`, `x` and `loss`. It is fed whichever of the other placeholders it has.
+
+    A subclass may replace `train_epoch`, `eval_epoch` and `sample`.
+    """
+
+    # What training feeds; all else feeds 0.
+    dropout_p = 0.5
+
+    def __init__(self, nr_gpu: int, save_dir: Folder, img_size: int, exp_name: str = "default") -> None:
+        if nr_gpu < 1:
+            raise SettingError(f"nr_gpu counts towers, with or without GPUs, so it cannot be {nr_gpu}.")
+        self.nr_gpu, self.save_dir, self.img_size, self.exp_name = nr_gpu, save_dir, img_size, exp_name
+        self.data_set = "data"
+        self.models: list[Any] = []
+        self.session: Any = None
+        self.results = Path("results", exp_name)
+        self.results.mkdir(parents=True, exist_ok=True)
+
+    def load_data(
+        self, dataset_name: Folder, batch_size: int, use_debug_mode: bool = False, data_dir: str = "./data"
+    ) -> None:
+        """`dataset_name` is one of the original's, `sample` or a path. `batch_size` is that of all towers."""
+        if batch_size < 1 or batch_size % self.nr_gpu:
+            raise SettingError(f"A batch of {batch_size} cannot be shared evenly by {self.nr_gpu} towers.")
+        data = open_splits(str(dataset_name), data_dir, self.img_size)
+        self.data_set, self.batch_size = Path(dataset_name).stem, batch_size
+        self.num_channels, limit = data.train.shape[2], DEBUG_BATCHES if use_debug_mode else None
+        self.train_set: Iterable[np.ndarray] = Batches(data.train, batch_size, limit, shuffle=True)
+        self.eval_set: Iterable[np.ndarray] = Batches(data.train, batch_size, limit or LOGGED_BATCHES)
+        self.test_set: Iterable[np.ndarray] = Batches(data.test, batch_size)
+
+    def construct_models(
+        self,
+        model_cls: Any,
+        model_opt: Mapping[str, Any],
+        learning_rate: float,
+        trainable_params: Sequence[str] | None = None,
+        eval_keys: Sequence[str] = ("total loss",),
+    ) -> None:
+        """Build a tower of `model_cls(counters={})` for each GPU, and one Adam step on their summed gradients.
+
+        `trainable_params` are parts of names, as for `get_trainable_variables`; by default all is trained.
+        """
+        running.require_graph("construct_models")
+        if unknown := [key for key in eval_keys if key not in outputs.EVAL_KEYS]:
+            raise SettingError(f"eval_keys may hold {', '.join(outputs.EVAL_KEYS)}; not {unknown[0]!r}.")
+        self.models, self.graph = [model_cls(counters={}) for _ in range(self.nr_gpu)], tf.get_default_graph()
+        build, devices = tf.make_template("model", model_cls.build_graph), Devices.find().names
+        places = [devices[index % len(devices)] for index in range(self.nr_gpu)]
+        with recording() as observations:
+            for model, place in zip(self.models, places):
+                with tf.device(place):
+                    build(model, **model_opt)
+        attributes = {key: name for key, (_, name) in outputs.EVAL_KEYS.items() if key in eval_keys}
+        for name in ("x", "loss", *attributes.values()):
+            if not hasattr(self.models[0], name):
+                raise SettingError(f"{model_cls.__name__}.build_graph sets no `{name}`, which is needed.")
+        self.params = get_trainable_variables([""] if trainable_params is None else trainable_params)
+        if not self.params:
+            raise SettingError(f"No trainable variable matches trainable_params {trainable_params}.")
+        gradients = []
+        for model, place in zip(self.models, places):
+            with tf.device(place):
+                gradients.append(plain_gradients(model.loss, self.params))
+        with tf.device(places[0]):
+            total = running.summed(gradients, self.params)
+            with tf.control_dependencies([*total, *(x.value for x in observations)]):
+                moves = [
+                    move_in_order(
+                        x.variable, [y.value[None] for y in observations if y.variable is x.variable], x.decay
+                    )
+                    for x in {x.variable.ref(): x for x in observations}.values()
+                ]
+            with tf.control_dependencies([*moves, *tf.get_collection(tf.GraphKeys.UPDATE_OPS)]):
+                total[0] = tf.identity(total[0])  # no weight changes before every gradient is ready
+            self.train_step, self._optimiser = running.adam_step(self.params, total, learning_rate)
+            means = {
+                key: tf.reduce_mean([getattr(x, name) for x in self.models])
+                for key, name in attributes.items()
+            }
+        settings = {name: getattr(value, "__name__", value) for name, value in model_opt.items()}
+        described = json.dumps({"model": model_cls.__name__, **settings}, default=lambda x: type(x).__name__)
+        self.monitor = Monitor(means, described, Path(self.save_dir, "logfile"))
+
+    @functools.cached_property
+    def saver(self) -> Any:
+        """Of all variables."""
+        with self.graph.as_default():
+            return tf.train.Saver()
+
+    def set_session(self, sess: MySession | Session) -> None:
+        """A `MySession`, or a plain session whose variables have been initialised."""
+        self.session = sess
+
+    @property
+    def sess(self) -> Session:
+        if self.session is None:
+            raise UserError("The Learner has no session: call construct_models, and then set_session.")
+        return running.plain_session(self.session)
+
+    @sess.setter
+    def sess(self, sess: Session) -> None:
+        self.set_session(sess)
+
+    def _prefix(self, folder: Folder | None = None) -> Path:
+        return Path(folder or self.save_dir, f"params_{self.data_set}.ckpt")
+
+    def _existing(self, folder: Folder | None) -> Path:
+        if not catalog.exists(prefix := self._prefix(folder)):
+            raise NotFoundError(f"There is no checkpoint at {prefix}.")
+        return prefix
+
+    def save(self) -> None:
+        running.save_all(self.sess, self._prefix())
+
+    def _optimiser_fits(self, prefix: Path) -> bool:
+        shapes = Checkpoint(prefix).shapes
+        return all(shapes.get(x.op.name) == tuple(x.shape) for x in self._optimiser)
+
+    def restore(self, saver: Any = None, dir: Folder | None = None) -> None:
+        """Without a `saver`: the model's variables, and Adam's too if they are those of this phase."""
+        prefix = self._existing(dir)
+        if saver is not None:
+            saver.restore(self.sess, str(prefix))
+            return
+        skipped = set() if self._optimiser_fits(prefix) else {x.ref() for x in self._optimiser}
+        wanted = [x for x in running.all_variables(self.sess) if x.ref() not in skipped]
+        restore_by_name(self.sess, str(prefix), wanted)
+
+    def preload(self, from_dir: Folder, var_list: Sequence[Variable | str]) -> None:
+        """Restore some variables only. Strings are parts of the names of trainable ones."""
+        with self.sess.graph.as_default():
+            found = [
+                y for x in var_list for y in (get_trainable_variables([x]) if isinstance(x, str) else [x])
+            ]
+        restore_by_name(self.sess, str(self._existing(from_dir)), found)
+
+    @property
+    def pixels(self) -> Pixels:
+        """One channel is binary, unless the model sets `binary` to false."""
+        model = self.models[0]
+        return Binary(1) if getattr(model, "binary", model.x.shape[-1] == 1) else Logistics(3, 1, 1)
+
+    def scaled(self, data: np.ndarray) -> np.ndarray:
+        """A batch on the model's scale. Floats within [-1, 1] are taken to be on it already."""
+        data = np.asarray(data)
+        data = data[..., None] if data.ndim == 3 else data
+        ready = data.dtype.kind == "f" and np.abs(data).max() <= 1
+        return data.astype(np.float32) if ready else self.pixels.scaled(data)
+
+    def given(self, masks: np.ndarray) -> np.ndarray:
+        """What `masks` is fed, when `input_masks` is fed the generated ones."""
+        return masks
+
+    def feed(self, **values: Any) -> dict[Tensor, Any]:
+        """Feeds each tower's placeholder of that name, if it has one: a share of an array, or a scalar."""
+        feed = {}
+        for name, value in {"is_training": False, "dropout_p": 0.0, **values}.items():
+            shares = np.split(value, self.nr_gpu) if np.ndim(value) else [value] * self.nr_gpu
+            targets = (getattr(model, name, None) for model in self.models)
+            feed.update({target: share for target, share in zip(targets, shares) if tf.is_tensor(target)})
+        return feed
+
+    def _masks(self, mgen: MaskGenerator, count: int) -> np.ndarray:
+        masks = np.asarray(mgen.gen(count))
+        if masks.shape[1:] != (self.img_size,) * 2:
+            raise DataError(
+                f"The masks have the wrong size: {masks.shape[1:]}, but img_size is {self.img_size}."
+            )
+        return masks
+
+    def _feeds(self, mgen: MaskGenerator | None, which_set: str, **extra: Any) -> Iterator[dict[Tensor, Any]]:
+        mgen = mgen or get_generator("full", self.img_size)
+        for number, data in enumerate(self._set(which_set)):
+            x = self.scaled(data)
+            seen = np.concatenate([self._masks(mgen, len(x) // self.nr_gpu) for _ in self.models])
+            if number == 0 and "bits per dim" in self.monitor.dict and self.given(seen).all():
+                raise SettingError(f"The mask generator {mgen.name} hides nothing, so no pixel is scored.")
+            yield self.feed(x=x, x_bar=x, masks=self.given(seen), input_masks=seen, **extra)
+
+    def _set(self, which_set: str) -> Iterable[np.ndarray]:
+        if not hasattr(self, f"{which_set}_set"):
+            raise SettingError(f"There is no {which_set} set: load_data makes train, eval and test.")
+        return getattr(self, f"{which_set}_set")
+
+    def train_epoch(self, mgen: MaskGenerator | None, which_set: str = "train") -> None:
+        for feed in self._feeds(mgen, which_set, is_training=True, dropout_p=self.dropout_p):
+            self.sess.run(self.train_step, feed)
+
+    def eval_epoch(self, mgen: MaskGenerator | None, which_set: str = "eval") -> None:
+        for feed in self._feeds(mgen, which_set):
+            self.monitor.evaluate(self.sess, feed)
+
+    def _resume(self) -> int:
+        """The next epoch, from Adam's count of steps."""
+        if not self._optimiser_fits(self._existing(None)):
+            raise CheckpointError(f"{self._prefix()} was trained with other trainable_params. Use preload.")
+        self.restore()
+        batches = self._set("train")
+        steps_per_epoch = len(batches) if hasattr(batches, "__len__") else sum(1 for _ in batches)
+        return round(float(self.sess.run(self._optimiser[0])) - 1) // steps_per_epoch
+
+    def train(
+        self,
+        train_mgen: MaskGenerator | None = None,
+        sample_mgen: MaskGenerator | None = None,
+        max_num_epoch: int = 100,
+        save_interval: int | None = None,
+        restore: bool = False,
+    ) -> None:
+        """Epochs 0 to `max_num_epoch` inclusive. With `restore`, the count goes on from the checkpoint's."""
+        began = time.monotonic()
+
+        def finish(epoch: int) -> None:
+            nonlocal began
+            self.eval_epoch(train_mgen, "eval")
+            self.monitor.current_epoch = epoch
+            self.monitor.summarise_epoch(time=time.monotonic() - began, log=True)
+            if save_interval and (epoch % save_interval == 0 or epoch == max_num_epoch):
+                self.save()
+                if sample_mgen is not None and self._can_sample():
+                    pictures = self.sample(self._first("test", 25), sample_mgen)
+                    self.write_grids(
+                        lambda kind: f"train_{self.data_set}_{kind}_{epoch}.png", pictures, (5, 5)
+                    )
+            began = time.monotonic()
+
+        epochs = range(self._resume() if restore else 0, max_num_epoch + 1)
+        running.run_epochs(self.session, epochs, lambda: self.train_epoch(train_mgen, "train"), finish)
+
+    def eval(
+        self,
+        which_set: str = "test",
+        mgen: MaskGenerator | None = None,
+        generate_samples: bool = False,
+        restore: bool = True,
+        layout: tuple[int, int] = (5, 5),
+        same_inputs: bool = False,
+        use_mask_at: Folder | None = None,
+    ) -> Mapping[str, float]:
+        """Print one summary and return it. By default, masks are random rectangles."""
+        if restore:
+            self.restore()
+        mgen, began = mgen or get_generator("random rec", self.img_size), time.monotonic()
+        self.eval_epoch(mgen, which_set)
+        means = self.monitor.summarise_epoch(time=time.monotonic() - began, log=False)
+        if generate_samples:
+            pictures = self.sample(
+                self._first(which_set, layout[0] * layout[1]), mgen, same_inputs, use_mask_at
+            )
+            self.write_grids(lambda kind: f"gen_{self.data_set}_{kind}_{which_set}.png", pictures, layout)
+        return means
+
+    def _first(self, which_set: str, count: int) -> np.ndarray:
+        """The first whole batches that hold `count` images."""
+        batches: list[np.ndarray] = []
+        for batch in self._set(which_set):
+            batches.append(batch)
+            if sum(map(len, batches)) >= count:
+                break
+        return np.concatenate(batches)
+
+    def write_grids(
+        self, name_of: Callable[[str], str], pictures: Sequence[np.ndarray], layout: tuple[int, int]
+    ) -> None:
+        kinds = (self.pixels.as_uint8(images[: layout[0] * layout[1]]) for images in pictures)
+        outputs.write_grids(lambda kind: self.results / name_of(kind), layout[1], *kinds)
+
+    def _can_sample(self) -> bool:
+        return hasattr(self.models[0], "x_hat") or type(self).sample is not Learner.sample
+
+    def sample(
+        self,
+        data: np.ndarray,
+        mgen: MaskGenerator,
+        same_inputs: bool = False,
+        use_mask_at: Folder | None = None,
+    ) -> Pictures:
+        """Complete any number of images. Masks come from `use_mask_at`, or are generated and saved."""
+        x = self.scaled(data)
+        if same_inputs:
+            x = np.repeat(x[[min(REPEATED_EXAMPLE, len(x) - 1)]], len(x), axis=0)
+        if use_mask_at is not None and Path(use_mask_at).is_file():
+            stored = load_array(Path(use_mask_at), "masks")
+            if stored.shape[1:] != x.shape[1:3]:
+                raise DataError(f"{use_mask_at} holds masks of the wrong size: {stored.shape[1:]}.")
+            masks = stored[np.arange(len(x)) % len(stored)]
+        else:
+            masks = self._masks(mgen, len(x))
+            atomic.write_arrays(Path(use_mask_at or f"{mgen.name}_{self.data_set}.npz"), masks=masks)
+        return self.pictures(x, masks, self.posterior("z", x, masks))
+
+    def pictures(self, x: np.ndarray, masks: np.ndarray, z: np.ndarray | None) -> Pictures:
+        masked = np.where(masks[..., None] > 0, x, np.float32(self.pixels.HOLE))
+        return x, masked, self.complete(x, masks, masks, z)
+
+    def _in_batches(self, work: Callable[..., np.ndarray], *arrays: np.ndarray | None) -> np.ndarray:
+        """The towers' batch is fixed, so the last one is filled up with repeats."""
+        count, size = len(np.asarray(arrays[0])), (self.models[0].x.shape[0] or 1) * self.nr_gpu
+        chunks = (np.arange(start, start + size) % count for start in range(0, count, size))
+        return np.concatenate([work(*(None if x is None else x[rows] for x in arrays)) for rows in chunks])[
+            :count
+        ]
+
+    def _fetch(self, tensors: Iterable[Tensor], feed: Mapping[Tensor, Any]) -> np.ndarray:
+        return np.concatenate(self.sess.run(list(tensors), feed))
+
+    def posterior(self, name: str, x: np.ndarray, masks: np.ndarray) -> np.ndarray | None:
+        """`z` or `z_mu` of the masked images; None for a model without `z_ph`."""
+
+        def work(x: np.ndarray, masks: np.ndarray) -> np.ndarray:
+            feed = self.feed(x=x * masks[..., None], masks=self.given(masks), input_masks=masks)
+            return self._fetch((getattr(model, name) for model in self.models), feed)
+
+        return self._in_batches(work, x, masks) if hasattr(self.models[0], "z_ph") else None
+
+    def complete(self, x: np.ndarray, seen: np.ndarray, kept: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        """Draw all but the `kept` pixels. `seen` is what the encoder saw."""
+
+        def work(x: np.ndarray, seen: np.ndarray, kept: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+            known = x * kept[..., None]
+            values = {"x": known, "x_bar": known, "masks": self.given(kept), "input_masks": seen}
+            values |= {} if z is None else {"z_ph": z, "use_z_ph": True}
+            if hasattr(self.models[0], "completion"):
+                targets, results = zip(*(model.completion for model in self.models))
+                return self._fetch(
+                    results, self.feed(**values) | dict(zip(targets, np.split(kept, self.nr_gpu)))
+                )
+
+            def redraw(x_bar: np.ndarray) -> np.ndarray:
+                return self._fetch((x.x_hat for x in self.models), self.feed(**values | {"x_bar": x_bar}))
+
+            if hasattr(self.models[0], "x_bar"):
+                return sampler.naive(redraw, known, kept)
+            return np.where(kept[..., None] > 0, known, redraw(known))
+
+        return self._in_batches(work, x, seen.astype(np.float32), kept.astype(np.float32), z)
+
+
+class FullyObservedLearner(Learner):
+    """For a model without a latent code."""
