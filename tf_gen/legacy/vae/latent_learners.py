@@ -8,7 +8,8 @@ import numpy as np
 
 from tf_gen.data.mask_generators import MaskGenerator, get_generator
 from tf_gen.errors import SettingError
-from tf_gen.legacy.vae.learner import Folder, Learner, Pictures
+from tf_gen.legacy.vae.feeding import Pictures
+from tf_gen.legacy.vae.learner import Folder, Learner
 from tf_gen.models.vae import outputs
 from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.editing import traversal_codes

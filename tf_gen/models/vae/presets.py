@@ -104,7 +104,7 @@ PRESETS: dict[str, Settings] = {
         "batch_size": 32,
         "learning_rate": 0.002,
         "dropout_p": 0.0,
-        "max_steps": 750,
+        "max_steps": 500,
     },
     "tiny": {
         **_SMALL,
