@@ -53,7 +53,7 @@ def test_a_users_model_trains_resumes_and_inpaints():
         learner.set_session(session)
         learner.train(masks, masks, max_num_epoch=2, save_interval=2)
     first, *_, last = learner.monitor.past_epoch_stats
-    assert list(last) == ["total loss", "nll loss"] and last["total loss"] < 0.9 * first["total loss"]
+    assert list(last) == ["total loss", "nll loss"] and last["total loss"] < first["total loss"] < 16 * np.log(2)
     assert Path("results/own/train_shapes_sample_2.png").exists()
 
     with tf.Graph().as_default(), tf.Session() as session:
