@@ -53,7 +53,9 @@ def test_a_users_model_trains_resumes_and_inpaints():
         learner.set_session(session)
         learner.train(masks, masks, max_num_epoch=2, save_interval=2)
     first, *_, last = learner.monitor.past_epoch_stats
-    assert list(last) == ["total loss", "nll loss"] and last["total loss"] < first["total loss"] < 16 * np.log(2)
+    assert list(last) == ["total loss", "nll loss"] and last["total loss"] < first[
+        "total loss"
+    ] < 16 * np.log(2)
     assert Path("results/own/train_shapes_sample_2.png").exists()
 
     with tf.Graph().as_default(), tf.Session() as session:
@@ -170,6 +172,16 @@ def test_step_learner_on_a_binary_pixelcnn():
 @pytest.mark.parametrize("example", ["neural_process", "maml"])
 def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
-    before, after = importlib.import_module(example).main(["--epochs", "1", "--save_dir", "run"])
+    before, after = importlib.import_module(example).main(
+        ["--epochs=1", "--steps_per_epoch=500", "--save_dir=run"]
+    )
     assert after < before / 4
     assert Path("run/fits.png").exists() and Path("run/params.ckpt.index").exists()
+
+
+def test_the_manuals_learner_example_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own_model.md").read_text(), re.DOTALL)
+    names = {}
+    exec(blocks[-1], names)
+    first, _, last = (line["total loss"] for line in names["learner"].monitor.past_epoch_stats)
+    assert last < first and Path("results/own/train_sample_sample_2.png").exists()

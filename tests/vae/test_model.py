@@ -161,6 +161,12 @@ def test_regularisers_follow_their_formulas(kind):
     assert found["loss_reg"] == pytest.approx(expected[kind], rel=1e-4)
 
 
+def test_the_estimate_of_tc_can_be_negative():
+    mean, eps = np.random.default_rng(0).normal(size=(2, 16, 2))
+    log_variance = np.tile([[1.0, -1.0], [-1.0, 1.0]], (8, 1))
+    assert terms_of(0.1 * mean + np.exp(log_variance / 2) * eps, 0.1 * mean, log_variance)["tc"] < 0
+
+
 def test_mmd_tc_sees_dependence_between_coordinates():
     independent = np.random.default_rng(0).normal(size=(200, 2)) * 2
     tied, apart = (

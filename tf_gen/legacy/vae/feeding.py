@@ -7,38 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.compat import Session, Tensor, tf
-from tf_gen.errors import SettingError, UserError
+from tf_gen.compat import Tensor, tf
+from tf_gen.errors import SettingError
 from tf_gen.legacy.vae import running
 from tf_gen.models.vae import sampler
 from tf_gen.models.vae.pixels import Binary, Logistics, Pixels
-from tf_gen.run.session import MySession
 
 # The images, what the model saw of them, and the completions: floats on the model's scale.
 Pictures = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class FedTowers:
+class FedTowers(running.SessionUser):
     def __init__(self, nr_gpu: int) -> None:
         if nr_gpu < 1:
             raise SettingError(f"nr_gpu counts towers, with or without GPUs, so it cannot be {nr_gpu}.")
         self.nr_gpu = nr_gpu
         self.models: list[Any] = []
-        self.session: Any = None
-
-    def set_session(self, sess: MySession | Session) -> None:
-        """A `MySession`, or a plain session whose variables have been initialised."""
-        self.session = sess
-
-    @property
-    def sess(self) -> Session:
-        if self.session is None:
-            raise UserError("The Learner has no session: call construct_models, and then set_session.")
-        return running.plain_session(self.session)
-
-    @sess.setter
-    def sess(self, sess: Session) -> None:
-        self.set_session(sess)
 
     @property
     def pixels(self) -> Pixels:

@@ -25,8 +25,22 @@ def require_graph(caller: str) -> None:
         )
 
 
-def plain_session(session: MySession | Session) -> Session:
-    return session.sess if isinstance(session, MySession) else session
+class SessionUser:
+    session: Any = None
+
+    def set_session(self, sess: MySession | Session) -> None:
+        """A `MySession`, or a plain session whose variables have been initialised."""
+        self.session = sess
+
+    @property
+    def sess(self) -> Session:
+        if self.session is None:
+            raise UserError("The learner has no session yet: call set_session.")
+        return self.session.sess if isinstance(self.session, MySession) else self.session
+
+    @sess.setter
+    def sess(self, sess: Session) -> None:
+        self.set_session(sess)
 
 
 class _AfterEpoch(Hook):

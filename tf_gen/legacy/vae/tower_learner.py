@@ -26,7 +26,7 @@ from tf_gen.run.session import MySession
 log = logging.getLogger(__name__)
 
 
-class StepLearner:
+class StepLearner(running.SessionUser):
     """Runs a ready-made step on ready-made towers.
 
     A data set yields one of these for each step:
@@ -54,15 +54,6 @@ class StepLearner:
         self.train_set, self.eval_set, self.variables = train_set, eval_set, variables
         self.nr_model = len(self.parallel_models)
         self.save_dir: str | os.PathLike[str] | None = None
-
-    def set_session(self, session: MySession | Session) -> None:
-        self.session = session
-
-    @property
-    def sess(self) -> Session:
-        if self.session is None:
-            raise SettingError("The learner has no session: give it one, or call set_session.")
-        return running.plain_session(self.session)
 
     def _per_tower(self, data: Any) -> Sequence[Mapping[str, Any]]:
         if isinstance(data, np.ndarray):
