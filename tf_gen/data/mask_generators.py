@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -165,16 +166,16 @@ def _rectangle(*rec: int, drawn_for: int = 32) -> Callable[..., MaskGenerator]:
 
 
 _NAMED: dict[str, Callable[..., MaskGenerator]] = {
-    "full": lambda *size: CenterMaskGenerator(*size, ratio=1),
-    "transparent": lambda *size: CenterMaskGenerator(*size, ratio=0),
-    "center": lambda *size: CenterMaskGenerator(*size, ratio=0.5),
-    "center small": lambda *size: CenterMaskGenerator(*size, ratio=1 / 16),
-    "random rec": lambda *size: RandomRectangleMaskGenerator(*size, min_ratio=1 / 8, max_ratio=7 / 8),
+    "full": partial(CenterMaskGenerator, ratio=1),
+    "transparent": partial(CenterMaskGenerator, ratio=0),
+    "center": partial(CenterMaskGenerator, ratio=0.5),
+    "center small": partial(CenterMaskGenerator, ratio=1 / 16),
+    "random rec": partial(RandomRectangleMaskGenerator, min_ratio=1 / 8, max_ratio=7 / 8),
     "random rec medium": RandomRectangleMaskGenerator,
     "random blobs": RandomBlobGenerator,
     "pepper": PepperMaskGenerator,
-    "pepper50%": lambda *size: PepperMaskGenerator(*size, prob=0.5),
-    "pepper80%": lambda *size: PepperMaskGenerator(*size, prob=0.8),
+    "pepper50%": partial(PepperMaskGenerator, prob=0.5),
+    "pepper80%": partial(PepperMaskGenerator, prob=0.8),
     "eye": _rectangle(9, 27, 21, 5),
     "mouth": _rectangle(22, 28, 32, 4),
     "nose": _rectangle(18, 21, 27, 11),

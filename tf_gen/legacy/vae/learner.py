@@ -6,7 +6,7 @@ import functools
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -190,7 +190,7 @@ class Learner(FedTowers):
             raise CheckpointError(f"{self._prefix()} was trained with other trainable_params. Use preload.")
         self.restore()
         batches = self._set("train")
-        steps_per_epoch = len(batches) if hasattr(batches, "__len__") else sum(1 for _ in batches)
+        steps_per_epoch = len(batches) if isinstance(batches, Sized) else sum(1 for _ in batches)
         return round(float(self.sess.run(self._optimiser[0])) - 1) // steps_per_epoch
 
     def train(

@@ -106,6 +106,8 @@ class Config(RunConfig):
     def checked(cls, name: str, value: Any) -> Any:
         if name == "model" and isinstance(value, str):
             value = _CLASS_NAMES.get(value, value)
+        if name == "network_type" and isinstance(value, str):
+            value = value.lower()
         value = super().checked(name, value)
         if name == "network_type" and value not in (None, *architectures.AUTOENCODERS):
             if hint := did_you_mean(value, architectures.AUTOENCODERS):
@@ -122,6 +124,10 @@ class Config(RunConfig):
             log.info("The settings are those of the original's %s (see --model).", typed["model"])
         if "reg_type" in typed and typed["reg_type"] is None:
             typed["reg_type"] = "none"
+        if typed.get("mask_type") not in (None, NO_MASK):
+            from tf_gen.data.masks import check_source
+
+            check_source(cls.checked("mask_type", typed["mask_type"]), "--mask_type")
         if typed.get("one_stage"):
             typed["phase"] = "ce"
         if not cls.checked("nr_gpu", typed.get("nr_gpu", 0)):
@@ -267,7 +273,8 @@ class Config(RunConfig):
     def open_default_data(self) -> Dataset:
         from tf_gen.models.vae.data_sets import open_named
 
-        return open_named(str(self.data_set), Path(self.data_dir).expanduser(), self.img_size or 32)
+        name = "celeba" if self.model == "mse_vae" else str(self.data_set)  # there it only names pictures
+        return open_named(name, Path(self.data_dir).expanduser(), self.img_size or 32)
 
     def _binarises(self, shape: tuple[int, ...]) -> bool:
         return self.binary if self.network_type else tuple(shape) == (28, 28, 1)

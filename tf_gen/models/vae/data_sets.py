@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ _PROBED_IMAGES = 64
 
 def _places(name: str, size: int) -> tuple[str, tuple[str, ...]]:
     """A split's file or folder, and the sub-folders of the data folder in which it may lie."""
-    if re.fullmatch(r"celeba\d*", name):
+    if name == "celeba":
         return f"celeba{size}-{{}}", ("", "celeba", "CelebA")
     if name == "church_outdoor":
         return "{}", (name, "")

@@ -158,7 +158,7 @@ class Model(model.Model[Any]):
         per_image = {name: values for name, values in found.items() if name not in _POSTERIOR}
         summary: dict[str, Any] = {name: float(values.mean()) for name, values in per_image.items()}
         terms = self._latent_terms(found, seed) if self.config.has_latents else {}
-        loss = summary.get("nll", summary.get("mse")) + terms.get("reg", 0)
+        loss = summary["nll" if "nll" in summary else "mse"] + terms.get("reg", 0)
         non_finite = int(np.sum(~np.isfinite(next(iter(per_image.values())))))
         summary |= {"loss": loss, **terms, "count": len(images), "non_finite": non_finite}
         return Evaluation(summary, per_image)
@@ -173,7 +173,8 @@ class Model(model.Model[Any]):
         )
 
         def build(key: Tensor, **group: Tensor) -> dict[str, Tensor]:
-            found = regularise(config, *(group[name][0] for name in _POSTERIOR), Randomness(key[0]))
+            z, mean, log_variance = (group[name][0] for name in _POSTERIOR)
+            found = regularise(config, z, mean, log_variance, Randomness(key[0]))
             return {name: value[None] for name, value in latent_values(found).items()}
 
         means: dict[str, float] = {}

@@ -99,9 +99,8 @@ def run(config: Config, given: Mapping[str, Any], cluster: Cluster) -> None:
     with _open(config, given) as model:
         config = model.config
         images = for_training(config.open_data(config.data), config.seed).test
-        if config.mode == "test":
+        if config.mode == "test" or (config.mode == "inpainting" and config.model != "pixel_vae"):
             _test(model, images, cluster)
-        else:
-            cluster.from_chief(
-                lambda: (_inpainting if config.mode == "inpainting" else _traversals)(model, images)
-            )
+        if config.mode != "test":
+            draw = _inpainting if config.mode == "inpainting" else _traversals
+            cluster.from_chief(lambda: draw(model, images))

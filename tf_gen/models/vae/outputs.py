@@ -51,7 +51,7 @@ def write_grid(path: Path, images: np.ndarray, columns: int) -> None:
 
 
 def with_holes(pixels: Pixels, images: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    return np.where(observed[..., None], images, pixels.as_uint8(np.float32(pixels.HOLE)))
+    return np.where(observed[..., None], images, pixels.as_uint8(np.array(pixels.HOLE)))
 
 
 def write_grids(path_of: Callable[[str], Path], columns: int, *kinds: np.ndarray) -> None:

@@ -51,18 +51,19 @@ def defaults(model: str, network_type: str | None, phase: str, reg_type: str | N
     """Without a `network_type`, which the data has yet to decide, those that depend on it are left out."""
     settings = {**_SHARED, **_BY_MODEL[model]}
     network_type = network_type or settings.get("network_type")
-    binary, typed = network_type == "binary", {}
-    typed["nr_resnet"], typed["nr_filters"] = (3, 50) if binary else (5, 100)
+    binary = network_type == "binary"
+    by_type: Settings = {}
+    by_type["nr_resnet"], by_type["nr_filters"] = (3, 50) if binary else (5, 100)
     reg_type = reg_type or settings["reg_type"]
     if model == "pixel_vae" and reg_type == "mmd":
-        typed["beta"] = 1e4 if binary else 2e6
+        by_type["beta"] = 1e4 if binary else 2e6
     else:
         settings["beta"] = 5.0 if reg_type == "tc" else 1.0
     if model == "pixel_vae":
         del settings["batch_size"], settings["save_interval"]
-        typed["batch_size"] = 128 if binary or phase == "pvae" else 32
-        typed["save_interval"] = 5 if binary else 10
-    return {**typed, **settings} if network_type else settings
+        by_type["batch_size"] = 128 if binary or phase == "pvae" else 32
+        by_type["save_interval"] = 5 if binary else 10
+    return {**by_type, **settings} if network_type else settings
 
 
 def _shipped() -> dict[str, Settings]:
