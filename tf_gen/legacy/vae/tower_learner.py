@@ -190,7 +190,7 @@ class TowerLearner(StepLearner):
         with variables[0].graph.as_default(), tf.device(self._first_device()):
             self.aggregated_grads = running.summed([model.grads for model in self.parallel_models], variables)
             # The towers' losses are reported with the step, so they too must be ready before it writes.
-            with tf.control_dependencies(self._losses()):
+            with tf.control_dependencies([tf.identity(loss) for loss in self._losses()]):
                 gradients = [tf.identity(self.aggregated_grads[0]), *self.aggregated_grads[1:]]
             self.optimize_op, own = running.adam_step(variables, gradients, lr)
         if session is not None:
