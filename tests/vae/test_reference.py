@@ -93,7 +93,12 @@ def test_gradients_and_one_step(built):
     assert [x.op.name for x in training.parameters] == list(case.expected["grad_names"])
     feed = {**noise, **{tower.inputs[name]: value for name, value in taken[0].items()}}
     gradients = session.execute(plain_gradients(tower.result["loss"], training.parameters), feed)
-    check(case, [np.linalg.norm(x) for x in gradients], "grad_norms")
+    norms = np.array([np.linalg.norm(x) for x in gradients])
+    # The gradient of a bias that feeds a batch norm is zero, so both sides hold only rounding noise.
+    real = np.array([not feeds_a_batch_norm(name) for name in case.expected["grad_names"]])
+    limits = {name: case.tolerance[name] for name in ("rtol", "atol")}
+    np.testing.assert_allclose(norms[real], case.expected["grad_norms"][real], **limits)
+    assert (norms[~real] < 1e-5 * norms.max()).all()
 
     training.update.run(session, noise, taken)
     after, misses = read_state(session.sess, training.state), []
