@@ -57,8 +57,7 @@ def plot(path, title, tasks, before, after):
 def main(name, tower_class, draw_sizes, argv=None):
     """Returns the mean squared error on unseen sinusoids, from ten points each, before and after training."""
     parser = argparse.ArgumentParser(description=tower_class.__doc__)
-    parser.add_argument("--epochs", type=int, default=3)
-    parser.add_argument("--steps_per_epoch", type=int, default=1000)
+    parser.add_argument("--epochs", type=int, default=3, help="of 1000 steps each")
     parser.add_argument("--save_dir", default=f"runs/{name}", help="gets params.ckpt and fits.png")
     arguments = parser.parse_args(argv)
     random = np.random.default_rng(0)
@@ -88,7 +87,6 @@ def main(name, tower_class, draw_sizes, argv=None):
                 feeds = ({getattr(towers[0], key): task[key] for key in given} for task in unseen)
                 return np.array([session.run_once(towers[0].prediction, feed_dict=feed) for feed in feeds])
 
-            learner.steps_per_epoch = arguments.steps_per_epoch
             before = fits()
             learner.run(arguments.epochs)
             after = fits()

@@ -103,6 +103,7 @@ def test_the_originals_modes(runs, command):
     assert Path("run/logfile").read_text() == log
 
 
+@pytest.mark.slow
 def test_one_stage_trains_all_four_networks_on_two_towers(command):
     write_small_data("data.npz", 8, 3, size=32)
     flags = ("--preset", "tiny", "--data", "data.npz", "-os", "-ns", "small", "-ng", 2, "-rt", "mmd-tc")

@@ -158,6 +158,7 @@ def test_tower_learner_needs_only_grads_and_sums_them():
     np.testing.assert_allclose(arrays_of("test/params.ckpt")["w"], [0.6, 1.4], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_step_learner_on_a_binary_pixelcnn():
     model, images = vae.BinaryPixelCNN(), np.full((2, 4, 4), 0.9)
     model.build_graph(2, 4, nr_resnet=1, nr_filters=4)
@@ -172,9 +173,7 @@ def test_step_learner_on_a_binary_pixelcnn():
 @pytest.mark.parametrize("example", ["neural_process", "maml"])
 def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
-    before, after = importlib.import_module(example).main(
-        ["--epochs=1", "--steps_per_epoch=500", "--save_dir=run"]
-    )
+    before, after = importlib.import_module(example).main(["--epochs=1", "--save_dir=run"])
     assert after < before / 4
     assert Path("run/fits.png").exists() and Path("run/params.ckpt.index").exists()
 

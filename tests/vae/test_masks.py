@@ -33,12 +33,13 @@ def test_named_rectangles(name, size, rectangle):
 
 
 def test_other_rectangles():
+    np.random.seed(0)
     assert vae.MaskGenerator(4, 6).gen(2).all()
     assert box(vae.RectangleMaskGenerator(8, 12).gen(1)[0]) == (2, 9, 6, 3)
     assert (vae.MultiRectangleMaskGenerator(8, 8, [(0, 2, 2, 0), (4, 8, 8, 4)]).gen(1) == 0).sum() == 20
     same = vae.RandomRectangleMaskGenerator(32, 32, batch_same=True).gen(5)
     assert (same == same[0]).all()
-    inner = vae.RandomRectangleMaskGenerator(32, 32, 0.25, 0.5, margin_ratio=0.125).gen(200)
+    inner = vae.RandomRectangleMaskGenerator(32, 32, 0.25, 0.5, margin_ratio=0.125).gen(3000)
     assert box(inner.min(axis=0)) == (4, 27, 27, 4)
 
 

@@ -144,6 +144,7 @@ def test_an_originals_checkpoint_is_recognised_and_scores_the_same(name, tmp_pat
             assert model.step == 3
 
 
+@pytest.mark.slow
 def test_training_goes_on_from_an_originals_checkpoint(command, tmp_path):
     case = Case("vae/bidirectional_32")
     write_checkpoint(tmp_path / "run" / "params_celeba.ckpt", stored_arrays(case))
