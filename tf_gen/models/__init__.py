@@ -48,5 +48,6 @@ FAMILIES = (
     Family("pixelsnail", "pixelsnail"),
     Family("glow", "glow"),
     Family("glow_joint", "glow", prefix="joint_"),
+    Family("mmd_gan", "mmd_gan"),
     Family("vae", "vae"),
 )
