@@ -50,6 +50,7 @@ _EXPORTS = {
         "sample_from_discretized_mix_logistic",
     ],
     "data.queues": ["PyfuncRunner"],
+    "legacy.vae": ["Learner", "Monitor", "TowerLearner", "get_trainable_variables"],
     "optim.adam": ["adam_updates"],
     "optim.memory_saving": ["gradients", "gradients_collection", "gradients_memory", "gradients_speed"],
     "legacy.pixelsnail": ["discretized_mix_logistic_loss_per_chn"],

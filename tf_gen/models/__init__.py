@@ -51,4 +51,5 @@ FAMILIES = (
     Family("mmd_gan", "mmd_gan"),
     Family("genegan", "gene_gan"),
     Family("dnagan", "gene_gan", prefix="dna_"),
+    Family("vae", "vae"),
 )
