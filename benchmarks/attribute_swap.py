@@ -3,7 +3,7 @@
 Paints a bar (for DNA-GAN also a tint) on half of any 32x32 images, trains the `demo` preset on them, and swaps
 between held-out images, where the right answer is known. Flags that it does not know go to the trainer.
 
-    python benchmarks/attribute_swap.py genegan --data sample --work /tmp/swap
+    python benchmarks/attribute_swap.py genegan --data sample --work runs/swap
 """
 
 import argparse

@@ -100,18 +100,9 @@ def test_gradients_and_one_step(built):
     np.testing.assert_allclose(norms[real], case.expected["grad_norms"][real], **limits)
     assert (norms[~real] < 1e-5 * norms.max()).all()
 
-    training.update.run(session, noise, taken)
+    training.descend(session, taken, noise)
     after, misses = read_state(session.sess, training.state), []
     assert after["Variable"] == case.expected["step_t"]
-    # The case fed ready gradients to the original's update, whose forward pass then raced with Adam:
-    # past the first layer, its moving statistics are those of the weights after the step. Training takes
-    # them before it. So the step is checked as it is, and the later statistics from a second pass.
-    before = stored_arrays(case)
-    write_state(session.sess, training.state, {k: (before if "moving" in k else after)[k] for k in after})
-    training.update.run(session, noise, taken)
-    raced = (key for key in after if re.search(r"coder.*/moving", key))
-    second = read_state(session.sess, training.state)
-    after |= {key: second[key] for key in raced if not re.search(r"encoder.*/batch_normalization/", key)}
     for name, expected in zip(case.expected["step_names"], case.expected["step_values"]):
         values = after[name].ravel()[:: max(1, after[name].size // 32)][:32]
         if not feeds_a_batch_norm(name):

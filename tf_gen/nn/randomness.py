@@ -54,5 +54,7 @@ class Randomness:
         if isinstance(rate, int | float) and rate == 0:
             return x
         shape = x.shape if x.shape.is_fully_defined() else tf.shape(x)
-        kept = self.uniform(site, shape) >= rate
+        # Otherwise every mask of the network would be drawn at the start of a pass, and held until needed.
+        with tf.control_dependencies([x]):
+            kept = self.uniform(site, shape) >= rate
         return x * (tf.cast(kept, x.dtype) * tf.cast(1.0 / (1.0 - rate), x.dtype))

@@ -27,6 +27,15 @@ class Assumed:
     allowed: Sequence[Any] | None = None
 
 
+@dataclass(frozen=True)
+class SamplingOptions(Options):
+    """For the verbs that draw from an autoregressive model."""
+
+    method: str = option(
+        "cached", choices=("cached", "naive"), help="`naive` is the original's whole pass for each pixel"
+    )
+
+
 def _common(default: Any, help: str, role: Role = Role.FREE, **limits: Any) -> Any:
     return option(default, help=help, role=role, original=False, **limits)
 

@@ -137,3 +137,18 @@ class Training(ABC, Generic[ConfigT]):
     def close(self) -> None:
         if self._model is not None:
             self._model.close()
+
+
+class EpochTraining(Training[Any]):
+    """PixelCNN++'s schedule: evaluate after each epoch; save and draw after every `save_interval`-th, from 0."""
+
+    steps_per_epoch: int
+
+    def epoch_of(self, step: int) -> int:
+        """The epoch, from 0, in which the step with this count was taken."""
+        return max(0, step - 1) // self.steps_per_epoch
+
+    def due(self, step: int) -> Due:
+        ends_epoch = step % self.steps_per_epoch == 0
+        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
+        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.run import catalog
-from tf_gen.run.config import Assumed, RunConfig, Shapes
+from tf_gen.run.config import Assumed, RunConfig, SamplingOptions, Shapes
 from tf_gen.run.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
@@ -43,13 +43,6 @@ SMALL: Mapping[str, Mapping[str, Any]] = {
         "max_steps": 30,
     },
 }
-
-
-@dataclass(frozen=True)
-class SamplingOptions(Options):
-    method: str = option(
-        "cached", choices=("cached", "naive"), help="`naive` is the original's whole pass for each pixel"
-    )
 
 
 @dataclass(frozen=True)

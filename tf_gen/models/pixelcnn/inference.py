@@ -14,11 +14,11 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import SettingError
 from tf_gen.models.pixelcnn import sampler
-from tf_gen.models.pixelcnn.config import SamplingOptions
 from tf_gen.models.pixelcnn.heads import EnergyHead
 from tf_gen.models.pixelcnn.layers import Pass
 from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn.layers import to_signed_unit
+from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.run import model
@@ -31,6 +31,7 @@ from tf_gen.run.arguments import (
     sample_labels,
 )
 from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.config import SamplingOptions
 
 log = logging.getLogger(__name__)
 
@@ -148,8 +149,8 @@ class Model(model.Model[Any]):
                 inputs = {"known": start, "observed": mask, "noise": noise, "labels": y}
                 result = self.compute(f"cached {parameters}", build, inputs, batch_size)
             else:
-                drawn = sampler.naive(
-                    lambda x: self.whole_pass(x, noise, y)["images"], start, mask, len(head.parts)
+                drawn = pass_for_each_pixel(
+                    lambda x: self.whole_pass(x, noise, y)["images"], start, mask[..., 0], len(head.parts)
                 )
                 result = {"images": drawn}
             return {**result, "noise": noise} if parameters else result

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import numpy as np
-
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.pixelcnn.layers import Pass
 from tf_gen.models.pixelcnn.network import Network
@@ -40,15 +36,3 @@ def whole_pass(network: Network, images: Tensor, noise: Tensor, labels: Tensor |
     outputs = network(images, how, noise)
     drawn = network.head.draw(how.ops, outputs, noise)
     return {"images": tf.concat(drawn, axis=-1), "parameters": tf.concat(outputs, axis=-1)}
-
-
-def naive(
-    redraw: Callable[[np.ndarray], np.ndarray], known: np.ndarray, observed: np.ndarray, parts: int
-) -> np.ndarray:
-    """The original's method, and the reference: a whole pass for each part of each hidden pixel."""
-    images = known * observed
-    for row, column in np.argwhere(~observed[..., 0].all(axis=0)):
-        hidden = observed[:, row, column, 0] == 0
-        for _ in range(parts):
-            images[hidden, row, column] = redraw(images)[hidden, row, column]
-    return images

@@ -31,13 +31,12 @@ from tf_gen.run.checkpoint import Checkpoint
 from tf_gen.run.context import Run
 from tf_gen.run.loop import Hook
 from tf_gen.run.session import MySession
-from tf_gen.run.training import Due
 
 MOM1, MOM2 = 0.95, 0.9995
 SHEET_SAMPLES = 100
 
 
-class AutoregressiveTraining(training.Training[Any]):
+class AutoregressiveTraining(training.EpochTraining):
     """What PixelCNN++ shares with the families that build on it."""
 
     MODEL: ClassVar[type[Model]] = Model
@@ -118,15 +117,6 @@ class AutoregressiveTraining(training.Training[Any]):
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         return self.update.run(session, {self.rate: self.learning_rate(step)})
-
-    def epoch_of(self, step: int) -> int:
-        """The epoch, from 0, in which the step with this count was taken."""
-        return max(0, step - 1) // self.steps_per_epoch
-
-    def due(self, step: int) -> Due:
-        ends_epoch = step % self.steps_per_epoch == 0
-        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
-        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)
 
     def stored_key(self, checkpoint: Checkpoint, key: str) -> str:
         index = unnamed_index(key)

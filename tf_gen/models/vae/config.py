@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
 from tf_gen.models.vae import architectures, presets
-from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions, SamplingOptions
+from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions
 from tf_gen.run import catalog
-from tf_gen.run.config import RunConfig, Shapes
+from tf_gen.run.config import RunConfig, SamplingOptions, Shapes
 from tf_gen.run.options import Options, Role, derived, option
 
 if TYPE_CHECKING:

@@ -19,8 +19,9 @@ from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import NETWORKS, Network, whole_pass
 from tf_gen.models.vae.objective import given_pixels, latent_values
 from tf_gen.models.vae.regularisers import regularise
-from tf_gen.models.vae.verb_options import EditOptions, SamplingOptions
+from tf_gen.models.vae.verb_options import EditOptions
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.run import model
@@ -33,6 +34,7 @@ from tf_gen.run.arguments import (
     sample_labels,
 )
 from tf_gen.run.checkpoint import Checkpoint
+from tf_gen.run.config import SamplingOptions
 from tf_gen.run.model import Arrays, Evaluation
 
 # The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
@@ -236,7 +238,9 @@ class Model(model.Model[Any]):
                 return self.compute(f"draw {naive} {parameters}", draw, {"x": x, **inputs}, batch_size)
 
             if naive:
-                return {"images": sampler.naive(lambda x: run(x)["images"], known[rows], inputs["kept"])}
+                return {
+                    "images": pass_for_each_pixel(lambda x: run(x)["images"], known[rows], inputs["kept"])
+                }
             return run(known[rows])
 
         batch_size = SAMPLING_BATCHES * self.batch_size

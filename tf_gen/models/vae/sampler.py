@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import numpy as np
-
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import Network
@@ -31,12 +27,3 @@ def cached(
     ops.define(image, ops.map(_keep, ops.given(observed), ops.given(known), drawn, channels=pixels.channels))
     wanted = {"images": image, "parameters": output} if parameters else {"images": image}
     return dict(zip(wanted, generate(ops, list(wanted.values()), tf.shape(known)[0])))
-
-
-def naive(redraw: Callable[[np.ndarray], np.ndarray], known: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """The original's method, and the reference: a whole pass for each position that any image hides."""
-    images = known * observed[..., None]
-    for row, column in np.argwhere(~observed.all(axis=0)):
-        hidden = observed[:, row, column] == 0
-        images[hidden, row, column] = redraw(images)[hidden, row, column]
-    return images

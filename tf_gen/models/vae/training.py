@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -23,7 +24,7 @@ from tf_gen.optim.adam import Adam
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Terms, Tower, Towers, Update
+from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
 from tf_gen.report.sheets import tile
 from tf_gen.run import training
 from tf_gen.run.checkpoint import Checkpoint
@@ -31,7 +32,6 @@ from tf_gen.run.context import Run
 from tf_gen.run.loop import Hook
 from tf_gen.run.session import MySession
 from tf_gen.run.state import write_state
-from tf_gen.run.training import Due
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def _first(images: ImageSet, count: int) -> ImageSet:
     return images.subset(np.arange(min(count, len(images))))
 
 
-class Training(training.Training[Any]):
+class Training(training.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
 
@@ -86,7 +86,13 @@ class Training(training.Training[Any]):
             stage = "one_stage" if config.one_stage else config.phase
             self.parameters = get_trainable_variables(PHASE_NETWORKS[stage])
         adam = Adam(self.parameters)
-        self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
+        stepping, self.statistics = self.built, None
+        if config.model == "pixel_vae" and stage != "ce":
+            # In the original's recorded step, the moving statistics are those of the weights after Adam. So
+            # the encoder and the decoder run once more on the same batch. Frozen ones need no second pass.
+            stepping = [dataclasses.replace(tower, observations=[]) for tower in self.built]
+            self.statistics = Update(towers, self.built, lambda _: Terms([], {}), lambda _: tf.no_op())
+        self.update = Update(towers, stepping, self.terms, lambda x: adam.apply(x, config.learning_rate))
         self.state = {**by_name(variables), **adam.unnamed_keys()}
 
     def examples(self, draw: int, tower: int) -> dict[str, np.ndarray]:
@@ -106,8 +112,16 @@ class Training(training.Training[Any]):
     def terms(self, found: Mapping[str, Tensor]) -> Terms:
         return Terms(plain_gradients(found["loss"], self.parameters), logged_values(self.config, found))
 
+    def descend(
+        self, session: MySession, taken: Sequence[Arrays], feed: Mapping[Any, Any] | None = None
+    ) -> dict[str, float]:
+        values = self.update.run(session, feed, taken)
+        if self.statistics:
+            self.statistics.run(session, feed, taken)
+        return values
+
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        values = self.update.run(session)
+        values = self.descend(session, self.towers.take(session, self.built))
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
@@ -115,14 +129,6 @@ class Training(training.Training[Any]):
                 self.config, scores
             )
         return values
-
-    def epoch_of(self, step: int) -> int:
-        return max(0, step - 1) // self.steps_per_epoch
-
-    def due(self, step: int) -> Due:
-        ends_epoch = step % self.steps_per_epoch == 0
-        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
-        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         config = self.config

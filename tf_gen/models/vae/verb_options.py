@@ -8,13 +8,6 @@ from tf_gen.run.options import Options, option
 
 
 @dataclass(frozen=True)
-class SamplingOptions(Options):
-    method: str = option(
-        "cached", choices=("cached", "naive"), help="`naive` is the original's whole pass for each pixel"
-    )
-
-
-@dataclass(frozen=True)
 class EvaluateOptions(Options):
     mask: str | None = option(None, help="what to hide: a name or a file (default: the run's --mask_type)")
 

@@ -1,0 +1,99 @@
+"""The two promises: released programs keep working, and released run folders keep opening.
+
+`python -m tests.conformance.test_promises` adds today's names to the snapshot. Nothing is ever taken out of it.
+"""
+
+import importlib
+import inspect
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tf_gen
+import tf_gen.legacy
+from tests.support import FAMILY, log_of
+from tf_gen.cli.flags import Parser
+from tf_gen.cli.train import build_parser
+from tf_gen.cli.verbs import VERBS
+
+HERE = Path(__file__).parent
+SNAPSHOT = HERE / "surface.json"
+
+
+def parameters(function):
+    """Each parameter as `name`, `name=default`, or with a leading * if it cannot be given by position."""
+
+    def text(parameter):
+        plain = isinstance(parameter.default, int | float | str | tuple | list | type(None))
+        default = (
+            "" if parameter.default is parameter.empty else f"={parameter.default!r}" if plain else "=..."
+        )
+        return "*" * (parameter.kind >= parameter.VAR_POSITIONAL) + parameter.name + default
+
+    return [text(parameter) for parameter in inspect.signature(function).parameters.values()]
+
+
+def callables(title, item):
+    if inspect.isfunction(item):
+        yield title, parameters(item)
+    elif inspect.isclass(item):
+        yield title, []
+        for name, member in inspect.getmembers(item, inspect.isfunction):
+            if (name == "__init__" or not name.startswith("_")) and member.__module__.startswith("tf_gen"):
+                yield f"{title}.{name}", parameters(member)
+
+
+def surface():
+    found = {f"tf_gen.{name}": [] for name in tf_gen.__all__}
+    public = {f"tf_gen.{name}": getattr(tf_gen, name) for name in tf_gen.__all__}
+    for module in pkgutil.iter_modules(tf_gen.legacy.__path__, "tf_gen.legacy."):
+        imported = importlib.import_module(module.name)
+        names = [name for name in getattr(imported, "__all__", ()) if name not in tf_gen.__all__]
+        public.update({f"{module.name}.{name}": getattr(imported, name) for name in names})
+    public.update({f"model of {name}": family.model for name, family in FAMILY.items()})
+    for title, item in public.items():
+        found.update(callables(title, item))
+    for family in FAMILY.values():
+        found[family.trainer] = [f"*{flag}" for flag in build_parser(family)._option_string_actions]
+    for verb in VERBS:
+        parser = Parser()
+        importlib.import_module(f"tf_gen.cli.{verb}").add_arguments(parser)
+        found[f"tf_gen {verb}"] = [f"*{flag}" for flag in parser._option_string_actions]
+    return found
+
+
+def test_the_released_surface_still_stands():
+    """Parameters keep their places and defaults; new ones come after them, with a default."""
+    today = surface()
+    for title, released in json.loads(SNAPSHOT.read_text()).items():
+        assert title in today
+        by_position = [name for name in released if not name.startswith("*")]
+        assert today[title][: len(by_position)] == by_position, title
+        assert {name.lstrip("*") for name in released} <= {name.lstrip("*") for name in today[title]}, title
+        assert all("=" in name or name.startswith("*") for name in today[title][len(by_position) :]), title
+
+
+def test_the_snapshot_is_complete():
+    assert surface().keys() <= json.loads(SNAPSHOT.read_text()).keys()
+
+
+def test_a_run_folder_of_format_1_opens_scores_the_same_and_resumes(command):
+    """It was written by `train_glow --preset tiny --ycond --weight_y 0.1 --max_steps 5`."""
+    shutil.copytree(HERE / "format_1", "run")
+    logged = log_of("run")[-1]["test_bits_per_dim"]
+    assert command("tf_gen", "evaluate", "run", "--json").json()["bits_per_dim"] == pytest.approx(
+        logged, abs=1e-5
+    )
+    command("train_glow", "--preset", "tiny", "--weight_y", 0.1, "--run_dir", "run", "--max_steps", 6)
+    assert [line["step"] for line in log_of("run")] == [1, 2, 3, 4, 5, 6]
+
+
+if __name__ == "__main__":
+    released = json.loads(SNAPSHOT.read_text()) if SNAPSHOT.exists() else {}
+    lines = (
+        f" {json.dumps(title)}: {json.dumps(names)}" for title, names in {**released, **surface()}.items()
+    )
+    SNAPSHOT.write_text("{\n" + ",\n".join(lines) + "\n}\n")
