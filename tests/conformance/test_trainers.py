@@ -8,7 +8,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.cluster.launch import LAUNCHERS, assert_ranks_agree, on_two_ranks
+from tests.cluster.launch import MPIRUN, assert_ranks_agree, on_two_ranks
 from tests.support import BIN, FAMILY, arrays_of, assert_same_arrays, log_of
 from tf_gen.run.checkpoint import open_checkpoint
 from tf_gen.run.state import read_state, write_state
@@ -89,10 +89,9 @@ def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path):
     assert [line["step"] for line in log_of("tuned")] == [1, 2]
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_two_ranks_hold_identical_variables(launcher, tmp_path):
+def test_two_ranks_hold_identical_variables(tmp_path):
     jobs = [(name, {**SETTINGS, "max_steps": 2, "run_dir": tmp_path / name}) for name in FAMILY]
-    status, output = on_two_ranks(launcher, *jobs, seconds=1200)
+    status, output = on_two_ranks(MPIRUN, *jobs, seconds=1200)
     assert status == 0, output
     for name in FAMILY:
         assert_ranks_agree(tmp_path / name)

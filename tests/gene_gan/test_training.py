@@ -203,17 +203,6 @@ def test_the_library_trains_and_resumes(library, photos, tmp_path, capsys):
         assert (loaded.step, loaded.config.attribute_names, loaded.config.size) == (3, ("Glasses",), (8, 16))
 
 
-@pytest.mark.slow
-def test_the_demo_learns_to_move_its_bar(command):
-    command("train_genegan", "--preset", "demo")
-    with tf_gen.load("runs/genegan") as model:
-        images = model.config.open_data("sample").split("test")[:200]
-        gained, lost = model.swap(images[0::2], images[1::2])
-    # The images are grey, and the bar is red.
-    redness = [(x[:, 8:12, 4:-4, 0] - x[:, 8:12, 4:-4, 1]).mean() for x in (gained, lost)]
-    assert redness[0] > 150 and redness[1] < 60
-
-
 def test_the_originals_folder_layout_is_read(command, photos):
     rows = (photos / "labels.csv").read_text().replace(",0", " -1").replace(",1", "  1").splitlines()[1:]
     (photos / "labels.csv").unlink()

@@ -23,7 +23,7 @@ def is_large(tensor: Tensor) -> bool:
     return math.prod(_UNKNOWN_DIMENSION if size is None else size for size in tensor.shape) > _SMALL
 
 
-def _reachable(
+def reachable(
     starts: Iterable[Operation], neighbours: Callable[[Operation], Iterable[Operation]]
 ) -> set[Operation]:
     found, stack = set(), list(starts)
@@ -36,11 +36,9 @@ def _reachable(
 
 def _forward_operations(ys: Sequence[Tensor], xs: Sequence[Any]) -> list[Operation]:
     """Those between the xs and the ys, in the order of creation, without the variables and their reads."""
-    before = _reachable((y.op for y in ys), lambda operation: (x.op for x in operation.inputs))
+    before = reachable((y.op for y in ys), lambda operation: (x.op for x in operation.inputs))
     sources = {x.op for x in xs}
-    between = _reachable(
-        sources, lambda op: (c for out in op.outputs for c in out.consumers() if c in before)
-    )
+    between = reachable(sources, lambda op: (c for out in op.outputs for c in out.consumers() if c in before))
     reads = {op for op in between if op.type in ("ReadVariableOp", "Identity") and op.inputs[0].op in sources}
     chosen = between - sources - reads
     return [operation for operation in ys[0].graph.get_operations() if operation in chosen]

@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_gen.compat import Operation, Tensor, tf
-from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large
+from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, reachable
 from tf_gen.optim.gradients import IN_PAIRS, densified, plain_gradients
 
 __all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
 
 _NEVER_COPIED = {"Const", "PlaceholderWithDefault", "Switch", "Merge", "Enter", "Exit", "NextIteration"}
+# A recomputation may start while this many operations of the backward pass are unfinished: about a layer's.
+_OVERLAP = 32
 
 
 def _can_copy(operation: Operation) -> bool:
@@ -34,6 +36,9 @@ class _Copies:
     def __init__(self, kept: set[Tensor]) -> None:
         self._kept = kept
         self._of: dict[Operation, Operation] = {}
+
+    def __len__(self) -> int:
+        return len(self._of)
 
     def _is_recomputed(self, tensor: Tensor) -> bool:
         return tensor.ref() not in self._kept and is_large(tensor) and _can_copy(tensor.op)
@@ -72,6 +77,27 @@ def _as_list(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [items]
 
 
+def _read_copies(
+    backward: Sequence[Operation], seeds: Sequence[Tensor], results: Sequence[Tensor], copies: _Copies
+) -> None:
+    """Goes in the order of creation, so that a copy only ever waits for operations older than its readers."""
+    needed = reachable((x.op for x in results), lambda operation: (x.op for x in operation.inputs))
+    carriers, unawaited = {seed.op for seed in seeds}, list[Operation]()
+    for operation in backward:
+        arriving = [x.op for x in operation.inputs if x.op in carriers]
+        if not arriving or operation not in needed:
+            continue
+        carriers.add(operation)
+        if any(x._control_flow_context or x.type in _NEVER_COPIED for x in (operation, *arriving)):
+            continue
+        # Waiting for the older work too keeps the weights' gradients from lagging, with their activations.
+        made, after = len(copies), arriving + unawaited[:-_OVERLAP]
+        for index, tensor in enumerate(list(operation.inputs)):
+            if tensor.op not in carriers and (copy := copies.get(tensor, after)) is not tensor:
+                operation._update_input(index, copy)
+        unawaited = [*(unawaited[-_OVERLAP:] if len(copies) > made else unawaited), operation]
+
+
 def gradients(
     ys: Any, xs: Any, grad_ys: Any = None, checkpoints: str | Sequence[Tensor] = "collection", **kwargs: Any
 ) -> list[Tensor | None]:
@@ -92,17 +118,12 @@ def gradients(
         found = tf.gradients(ys, xs, seeds, **{"aggregation_method": IN_PAIRS, **kwargs})
         backward = graph.get_operations()[first:]
         copies = _Copies({tensor.ref() for tensor in choose_checkpoints(checkpoints, ys, xs, backward)})
-        # In the order of creation, so that a copy only ever waits for operations older than its readers.
-        carriers = {seed.op for seed in seeds}
-        for operation in backward:
-            arriving = [x.op for x in operation.inputs if x.op in carriers]
-            if arriving:
-                carriers.add(operation)
-            if not arriving or any(x._control_flow_context for x in (operation, *arriving)):
-                continue
-            for index, tensor in enumerate(list(operation.inputs)):
-                if tensor.op not in carriers and (copy := copies.get(tensor, arriving)) is not tensor:
-                    operation._update_input(index, copy)
+        _read_copies(
+            backward,
+            seeds,
+            [g for g in tf.nest.flatten(found, expand_composites=True) if g is not None],
+            copies,
+        )
     return found
 
 

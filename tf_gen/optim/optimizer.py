@@ -52,11 +52,13 @@ class Optimizer(ABC):
         # No weight may change while the backward pass can still read it.
         with tf.control_dependencies([tf.group(*buckets)]):
             rate = tf.identity(tf.cast(rate, tf.float32))
-            steps, writes = [], []
+            steps, writes = list[Tensor](), list[Operation]()
             for gradient, variables in zip(buckets, self._slots):
-                slots = {name: variable.read_value() for name, variable in variables.items()}
-                steps.append(self.rule(gradient, slots, rate))
-                writes += [assign(variable, slots[name]) for name, variable in variables.items()]
+                # One bucket at a time: all at once, the temporaries are several times the size of the model.
+                with tf.control_dependencies(steps[-1:] + writes[-len(variables) :]):
+                    slots = {name: variable.read_value() for name, variable in variables.items()}
+                    steps.append(self.rule(gradient, slots, rate))
+                    writes += [assign(variable, slots[name]) for name, variable in variables.items()]
             if self.weight_decay != 1:
                 weights = self.packing.pack([parameter.read_value() for parameter in self.parameters])
                 steps = [step + (1 - self.weight_decay) * bucket for step, bucket in zip(steps, weights)]

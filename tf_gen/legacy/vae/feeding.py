@@ -10,8 +10,8 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError
 from tf_gen.legacy.vae import running
-from tf_gen.models.vae import sampler
 from tf_gen.models.vae.pixels import Binary, Logistics, Pixels
+from tf_gen.nn.raster import pass_for_each_pixel
 
 # The images, what the model saw of them, and the completions: floats on the model's scale.
 Pictures = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -91,7 +91,7 @@ class FedTowers(running.SessionUser):
                 return self._fetch((x.x_hat for x in self.models), self.feed(**values | {"x_bar": x_bar}))
 
             if hasattr(self.models[0], "x_bar"):
-                return sampler.naive(redraw, known, kept)
+                return pass_for_each_pixel(redraw, known, kept)
             return np.where(kept[..., None] > 0, known, redraw(known))
 
         return self._in_batches(work, x, seen.astype(np.float32), kept.astype(np.float32), z)

@@ -16,8 +16,8 @@ import numpy as np
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.legacy.vae import running
-from tf_gen.models.vae import sampler
 from tf_gen.models.vae.outputs import epoch_line
+from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.report.progress import say
 from tf_gen.run import catalog
 from tf_gen.run.restoring import restore_by_name
@@ -115,7 +115,7 @@ class StepLearner(running.SessionUser):
         def redraw(images: np.ndarray) -> np.ndarray:
             return np.concatenate(self.sess.run([model.x_hat for model in models], self.feed_dict(images)))
 
-        return sampler.naive(redraw, blank, blank[..., 0])
+        return pass_for_each_pixel(redraw, blank, blank[..., 0])
 
     def _prefix(self) -> Path:
         if self.save_dir is None:
