@@ -164,7 +164,7 @@ def assert_same_arrays(actual, expected):
 def relative_distance(actual, expected):
     """Between two lists of arrays, as a share of the second's norm."""
     a, b = (np.concatenate([np.ravel(x) for x in arrays]).astype(np.float64) for arrays in (actual, expected))
-    return np.linalg.norm(a - b) / np.linalg.norm(b)
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
 
 
 @contextlib.contextmanager
