@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tf_gen.cli.allocator import share_one_heap
 from tf_gen.cli.command import MISTAKE, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.cli.quiet import start_tensorflow
@@ -57,6 +58,8 @@ def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
 def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
+    if getattr(config, "save_memory", False):
+        share_one_heap()
     start_tensorflow()
     from tf_gen.parallel.cluster import join_cluster
     from tf_gen.run.trainer import train
