@@ -30,7 +30,7 @@ def _check_count(name: str, value: Any, least: int) -> None:
         raise SettingError(f"{name} must be a whole number from {least}, not {value!r}.")
 
 
-def event_writer(folder: str | os.PathLike[str], graph: Any) -> Any:
+def event_writer(folder: str | os.PathLike[str], graph: Any = None) -> Any:
     """An event file's own name holds only the second, in which several sessions can start."""
     return tf.summary.FileWriter(os.fspath(folder), graph, filename_suffix=f".{time.time_ns()}")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from tf_gen.run import catalog
 from tf_gen.run.folder import RunFolder, remove_checkpoint
 from tf_gen.run.image_files import save_picture
 from tf_gen.run.loop import Hook, Loop
+from tf_gen.run.session import event_writer
 
 FINAL_CHECKPOINT = "model.ckpt"
 SUMMARY_IMAGES, SAMPLE_ROWS = 30, 5
@@ -93,11 +93,7 @@ class Journal(Hook):
 
     def begin(self, loop: Loop) -> None:
         is_new = not any(self._folder.glob("events.*"))
-        self._writer = tf.summary.FileWriter(
-            str(self._folder), filename_suffix=f".{os.getpid()}.{loop.step:08d}"
-        )
-        if is_new:
-            self._writer.add_graph(tf.get_default_graph())
+        self._writer = event_writer(self._folder, tf.get_default_graph() if is_new else None)
 
     def before_step(self, loop: Loop) -> None:
         if loop.step and loop.step != self._step:  # TensorBoard drops the events from this iteration on

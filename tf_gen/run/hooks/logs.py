@@ -13,6 +13,7 @@ from tf_gen.compat import tf
 from tf_gen.run import atomic
 from tf_gen.run.context import Run
 from tf_gen.run.loop import Hook, Loop
+from tf_gen.run.session import event_writer
 
 
 def read_log(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
@@ -77,10 +78,7 @@ class Events(Hook):
         self._step: int | None = None
 
     def begin(self, loop: Loop) -> None:
-        suffix = f".{os.getpid()}"  # the name holds only the second, in which a run can restart
-        self._run.session.summary_writer = tf.summary.FileWriter(
-            str(self._run.folder.path), filename_suffix=suffix
-        )
+        self._run.session.summary_writer = event_writer(self._run.folder.path)
 
     def before_step(self, loop: Loop) -> None:
         if loop.step != self._step:  # TensorBoard drops the events from this step on
