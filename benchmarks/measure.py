@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.cli.allocator import share_one_heap
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.models import FAMILIES
 
@@ -46,8 +45,6 @@ def yardstick_gflops() -> float:
 @contextlib.contextmanager
 def initialised(family: str, **settings: Any) -> Iterator[tuple[Any, Any]]:
     """A family's training on the built-in images at CIFAR-10's size, ready for its first step; and its session."""
-    if settings.get("save_memory"):
-        share_one_heap()  # as the commands do
     start_tensorflow()
     from tf_gen.compat import tf
     from tf_gen.data.formats.common import ReadOptions

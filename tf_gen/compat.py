@@ -19,6 +19,10 @@ Variable: TypeAlias = Any
 Operation: TypeAlias = Any
 Session: TypeAlias = Any
 
+# For `tf.gradients`. An AddN of three or more terms sums into whichever input is free, so its rounding depends
+# on thread timing.
+IN_PAIRS = tf.AggregationMethod.EXPERIMENTAL_TREE
+
 
 def use_precision(precision: str) -> None:
     """TensorFlow turns TF32 on unasked on recent GPUs, which would change the models' numbers."""
@@ -38,6 +42,7 @@ def dataflow_loops() -> Iterator[None]:
 
 
 __all__ = [
+    "IN_PAIRS",
     "Operation",
     "RewriterConfig",
     "Session",

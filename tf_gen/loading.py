@@ -8,6 +8,7 @@ from typing import Any
 from tf_gen.compat import use_precision
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.models import FAMILIES, Family
+from tf_gen.parallel.devices import Devices
 from tf_gen.run.checkpoint import Checkpoint, open_checkpoint
 from tf_gen.run.folder import RunFolder
 from tf_gen.run.options import Role
@@ -33,7 +34,7 @@ def _run_settings(family: Family, checkpoint: Checkpoint) -> dict[str, Any]:
     return {name: value for name, value in recorded.items() if name in known}
 
 
-def load_checkpoint(checkpoint: Checkpoint, **settings: Any) -> Any:
+def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, **settings: Any) -> Any:
     family = family_of(checkpoint)
     weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
     if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
@@ -43,7 +44,7 @@ def load_checkpoint(checkpoint: Checkpoint, **settings: Any) -> Any:
         {**_run_settings(family, checkpoint), **settings_for(family.config, checkpoint, given, Role.WEIGHTS)}
     )
     use_precision(config.precision)
-    model = family.model.from_checkpoint(checkpoint, config, weights)
+    model = family.model.from_checkpoint(checkpoint, config, weights, devices)
     model.batch_size = batch_size or model.batch_size
     return model
 

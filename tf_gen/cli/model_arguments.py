@@ -11,6 +11,7 @@ from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.models import FAMILIES, Family
 from tf_gen.run import catalog
+from tf_gen.run.config import PRECISIONS
 
 
 def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
@@ -18,7 +19,9 @@ def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> Non
     parser.add_argument("--step", default="latest", help=f"{steps} (default: latest)")
     parser.add_argument("--weights", choices=("ema", "raw"), help="default: those of the published figure")
     parser.add_argument("--batch_size", type=int, metavar="N", help="images at a time; it changes no result")
-    parser.add_argument("--precision", choices=("float32", "tf32"), default="float32", help="on a GPU")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="float32", help="of the networks' products"
+    )
     parser.set_defaults(takes_family_flags=True)
 
 

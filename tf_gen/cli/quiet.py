@@ -10,6 +10,8 @@ import sys
 import tempfile
 from typing import Any
 
+from tf_gen.cli.allocator import keep_one_heap
+
 _GPU_WARNING = re.compile(r"^(\S+ \S+ )?[WEF][\d ].*(gpu|cuda|cudnn)", re.IGNORECASE)
 # Building a graph makes millions of objects that all stay alive.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
@@ -37,6 +39,7 @@ def start_tensorflow() -> None:
     """A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
     if "tensorflow" in sys.modules:
         return
+    keep_one_heap()
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         _import_quickly()
         return

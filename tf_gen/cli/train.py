@@ -7,12 +7,12 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tf_gen.cli.allocator import share_one_heap
-from tf_gen.cli.command import MISTAKE, run_command
+from tf_gen.cli.command import INTERRUPTED, MISTAKE, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, UserError
@@ -55,32 +55,45 @@ def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
     return family.config.explicit(chosen, ranks), dry_run
 
 
-def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
+@contextmanager
+def joined(program: str, config: Any) -> Iterator[Any]:
+    """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
-    if getattr(config, "save_memory", False):
-        share_one_heap()
     start_tensorflow()
     from tf_gen.parallel.cluster import join_cluster
-    from tf_gen.run.trainer import train
 
     cluster = join_cluster(config.cluster)
     if not cluster.is_chief:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)
     try:
-        if not config.trains:
-            family.modes(config, settings, cluster)
-            return 0
-        return STOPPED_BY_SIGNAL if train(family.config, family.training, settings, cluster).halted else 0
+        yield cluster
     except BaseException as error:
         if cluster.size == 1:
             raise
         # The other ranks may be waiting in a collective, so returning would hang the job.
         if isinstance(error, UserError | OSError):
-            print(f"{family.trainer}: error: {error}", file=sys.stderr)
+            print(f"{program}: error: {error}", file=sys.stderr)
             cluster.abort(MISTAKE)
+        if isinstance(error, KeyboardInterrupt):
+            cluster.abort(INTERRUPTED)
         traceback.print_exc()
         cluster.abort(1)
+
+
+def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
+    with joined(family.trainer, config) as cluster:
+        from tf_gen.run.trainer import train
+
+        if not config.trains:
+            family.modes(config, settings, cluster)
+            return 0
+        return STOPPED_BY_SIGNAL if train(family.config, family.training, settings, cluster).halted else 0
+
+
+def print_settings(config: Any) -> int:
+    print(json.dumps({**config.settings(), "run_dir": str(config.folder)}, indent=2))
+    return 0
 
 
 def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
@@ -92,9 +105,6 @@ def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
             raise SettingError(f"The trainers are {', '.join(family.trainer for family in FAMILIES)}.")
         settings, dry_run = parse(family, sys.argv[1:] if argv is None else argv)
         config = family.config.of(settings)
-        if dry_run:
-            print(json.dumps({**config.settings(), "run_dir": str(config.folder)}, indent=2))
-            return 0
-        return run_family(family, config, settings)
+        return print_settings(config) if dry_run else run_family(family, config, settings)
 
     return run_command(name, command)

@@ -22,6 +22,7 @@ VERBS = {
     "export": "write a small, weights-only copy of a model",
     "prepare": "resize, crop or convert a data set",
     "score": "compare two sets of images by IS, FID and KID",
+    "reproduce": "a paper's run, from its data to its figure",
     "doctor": "check versions, devices, MPI and Horovod",
 }
 
@@ -41,9 +42,10 @@ def _command(argv: Sequence[str]) -> int | None:
     name, verb = argv[0], importlib.import_module(f"{__package__}.{argv[0]}")
     parser = Parser(prog=f"tf_gen {name}", description=verb.__doc__)
     verb.add_arguments(parser)
-    if not parser.get_default("takes_family_flags"):
+    if parser.get_default("takes_family_flags"):
+        describe_family_flags(parser, name)
+    elif not parser.get_default("takes_trainer_flags"):
         return verb.run(argparse.Namespace(**parser.parse_all(argv[1:])))
-    describe_family_flags(parser, name)
     words = getattr(verb, "with_model_first", list)(argv[1:])
     arguments, family_flags = parser.parse_known_args(words)
     arguments.verb, arguments.family_flags = name, family_flags

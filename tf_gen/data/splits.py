@@ -55,10 +55,12 @@ def hold_out(images: ImageSet, count: int, seed: int, purpose: str) -> tuple[Ima
     return images.subset(np.sort(order[count:])), images.subset(np.sort(order[:count]))
 
 
-def for_training(dataset: Dataset, seed: int, valid: int | ImageSet | None = None) -> TrainingData:
+def for_training(
+    dataset: Dataset, seed: int, valid: int | ImageSet | None = None, holds_out: bool = True
+) -> TrainingData:
     scored = dataset.default_split
     train = dataset.splits.get("train") or dataset.split(scored)
-    if train is dataset.split(scored):
+    if holds_out and train is dataset.split(scored):
         count = min(HOLD_OUT_LIMIT, max(1, round(len(train) * HOLD_OUT_SHARE)))
         train, test = hold_out(train, count, seed, "testing")
     else:

@@ -6,6 +6,8 @@ import importlib
 from dataclasses import dataclass
 from typing import Any
 
+from tf_gen.run.config import Figure
+
 
 @dataclass(frozen=True)
 class Family:
@@ -53,3 +55,22 @@ FAMILIES = (
     Family("dnagan", "gene_gan", prefix="dna_"),
     Family("vae", "vae"),
 )
+
+
+@dataclass(frozen=True)
+class Published:
+    """One of an original's documented runs."""
+
+    family: Family
+    preset: str
+    figure: Figure
+
+
+def published_runs() -> dict[str, Published]:
+    """By `<family>_<preset>`."""
+    return {
+        f"{family.name}_{preset}": Published(family, preset, family.config.FIGURES.get(preset, Figure()))
+        for family in FAMILIES
+        for preset in family.config.PRESETS
+        if preset not in ("demo", "tiny")
+    }

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import causal_attention
-from tf_gen.nn.layers import conv2d, conv2d_transpose
+from tf_gen.nn.products import conv2d, conv2d_transpose
 
 # [N,H,W,C]: a tensor, or a recorded node.
 FeatureMap: TypeAlias = Any
@@ -66,6 +67,7 @@ def crop_spread(y: Tensor, kernel_size: tuple[int, int], reach: Reach) -> Tensor
     return y[:, : y.shape[1] - taps_down + 1, first : first + y.shape[2] - taps_across + 1]
 
 
+@dataclass(frozen=True)
 class WholeImage:
     """`CausalOps` on tensors."""
 

@@ -51,10 +51,14 @@ class Randomness:
         return tf.raw_ops.StatelessRandomUniformInt(shape=shape, seed=self.seed(site), minval=0, maxval=high)
 
     def dropout(self, site: str, x: Tensor, rate: float | Tensor) -> Tensor:
-        if isinstance(rate, int | float) and rate == 0:
-            return x
-        shape = x.shape if x.shape.is_fully_defined() else tf.shape(x)
-        # Otherwise every mask of the network would be drawn at the start of a pass, and held until needed.
-        with tf.control_dependencies([x]):
-            kept = self.uniform(site, shape) >= rate
-        return x * (tf.cast(kept, x.dtype) * tf.cast(1.0 / (1.0 - rate), x.dtype))
+        return dropout(x, rate, self.seed(site))
+
+
+def dropout(x: Tensor, rate: float | Tensor, seed: Tensor) -> Tensor:
+    if isinstance(rate, int | float) and rate == 0:
+        return x
+    shape = x.shape if x.shape.is_fully_defined() else tf.shape(x)
+    # Otherwise every mask of the network would be drawn at the start of a pass, and held until needed.
+    with tf.control_dependencies([x]):
+        kept = tf.raw_ops.StatelessRandomUniform(shape=shape, seed=seed) >= rate
+    return x * (tf.cast(kept, x.dtype) * tf.cast(1.0 / (1.0 - rate), x.dtype))

@@ -56,6 +56,6 @@ def weight(
     def initializer(*_: object, **__: object) -> Tensor:
         if callable(initial):
             return tf.convert_to_tensor(initial(random, list(shape)), dtype)
-        return tf.fill(list(shape), tf.constant(initial, dtype))
+        return tf.constant(initial, dtype, list(shape))
 
     return tf.get_variable(name, shape, dtype, initializer, trainable=trainable, use_resource=True)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tf_gen.compat import Tensor, tf
-
-# An AddN of three or more terms sums into whichever input is free, so its rounding depends on thread timing.
-IN_PAIRS = tf.AggregationMethod.EXPERIMENTAL_TREE
+from tf_gen.compat import IN_PAIRS, Tensor, tf
 
 
 def plain_gradients(

@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
+from tf_gen.nn.blocks import is_block
 from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, reachable
-from tf_gen.optim.gradients import IN_PAIRS, densified, plain_gradients
+from tf_gen.optim.gradients import densified, plain_gradients
 
 __all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
 
@@ -27,7 +28,7 @@ def _can_copy(operation: Operation) -> bool:
         and operation.type not in _NEVER_COPIED
         and not operation.op_def.is_stateful
         and operation._control_flow_context is None
-        and not any(attribute.type == "func" for attribute in operation.op_def.attr)
+        and (is_block(operation) or not any(attribute.type == "func" for attribute in operation.op_def.attr))
         and not any(x.dtype._is_ref_dtype for x in operation.inputs)
     )
 

@@ -24,7 +24,7 @@ class Polyak:
         return {scope + shadow_key(p.op.name): part for p, part in zip(self._parameters, parts)}
 
     def _weights(self) -> list[Variable]:
-        return self._packing.pack([parameter.read_value() for parameter in self._parameters])
+        return self._packing.pack(self._parameters)
 
     def start(self) -> Operation:
         """Copy the weights. Run it after any data-dependent initialisation."""

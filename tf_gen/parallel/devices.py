@@ -30,7 +30,7 @@ class Devices:
         """One CPU as several devices, to try multi-device placement without GPUs."""
         return cls(tuple(f"/cpu:{index}" for index in range(count)))
 
-    def session_config(self) -> Any:
+    def session_config(self, for_training: bool = False) -> Any:
         config = tf.ConfigProto(
             allow_soft_placement=True,
             device_count={"CPU": max(1, sum(name.startswith("/cpu") for name in self.names))},
@@ -43,6 +43,11 @@ class Devices:
         rewrites = config.graph_options.rewrite_options
         # This pass fuses sums into AddN, whose rounding depends on thread timing.
         rewrites.arithmetic_optimization = RewriterConfig.OFF
+        if for_training and not self.gpus:
+            # On a CPU the passes over a whole training graph take seconds, and make no step faster.
+            # Traced blocks are still optimised, once each.
+            rewrites.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
         return config
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -55,9 +56,11 @@ class Built(Generic[T]):
 
 
 class Towers:
-    def __init__(self, count: int, devices: Sequence[str], cluster: Cluster, seed: int) -> None:
+    def __init__(
+        self, count: int, devices: Sequence[str], cluster: Cluster, seed: int, jit: bool = False
+    ) -> None:
         """`count` is the number of towers in this process."""
-        self.count, self.cluster, self.seed = count, cluster, seed
+        self.count, self.cluster, self.seed, self.jit = count, cluster, seed, jit
         self.devices = list(devices[:count])
         self.total, self.first = count * cluster.size, count * cluster.rank
         self.rounds = -(-count // len(self.devices))
@@ -82,11 +85,17 @@ class Towers:
             for local in range(device, self.count, len(self.devices)):
                 yield self.element(batches, draw, self.first + local)
 
+    @contextmanager
+    def on(self, device: str) -> Iterator[None]:
+        """Build a tower's own operations. The sums over towers stay outside: XLA cannot compile a collective."""
+        with tf.device(device), tf.xla.experimental.jit_scope() if self.jit else nullcontext():
+            yield
+
     def build(self, inputs: Sequence[Mapping[str, Tensor]], build: Callable[[Tower], T]) -> list[Built[T]]:
         """Call `build` on each device. It must share its variables between calls, as a template does."""
         built = []
         for index, (device, own) in enumerate(zip(self.devices, inputs)):
-            with tf.device(device), tf.name_scope(f"tower_{index}"), recording() as observations:
+            with self.on(device), tf.name_scope(f"tower_{index}"), recording() as observations:
                 built.append(Built(device, own, build(Tower(own, Randomness(own["_key"]))), observations))
         return built
 
@@ -118,7 +127,7 @@ class Update:
         self._towers, self._built = towers, built
         per_tower = []
         for tower in built:
-            with tf.device(tower.device):
+            with towers.on(tower.device):
                 own = terms(tower.result)
                 per_tower.append([*own.gradients, *own.values.values(), *self._in_own_row(tower)])
         with tf.device(towers.devices[0]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ConfigT = TypeVar("ConfigT", bound="RunConfig")
 Shapes = Mapping[str, tuple[int, ...]]
+PRECISIONS = ("float32", "tf32", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,25 @@ class Assumed:
 
     value: Any
     allowed: Sequence[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """What was published for a preset, and how it was measured. `tf_gen reproduce` reads it."""
+
+    # A key of what `Model.evaluate` gives, and its published value.
+    score: str | None = None
+    value: float | None = None
+    source: str = "no published figure is known to us"
+    cost: str | None = None
+    remark: str | None = None
+    # What is scored: by default the test images. Their count, where it is certain, tells other data apart.
+    split: str | None = None
+    count: int | None = None
+    # Keywords of `Model.evaluate`.
+    protocol: Mapping[str, Any] = field(default_factory=dict)
+    # Ends a run whose published command would never end.
+    until: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +65,8 @@ class RunConfig(Options):
     FAMILY: ClassVar[str]
     # Settings by name. In a published preset, `total_towers` is shared out among the ranks.
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]]
+    # By the name of a published preset.
+    FIGURES: ClassVar[Mapping[str, Figure]] = {}
     # The original's own flag for the run folder, if it had one.
     FOLDER_SETTING: ClassVar[str | None] = None
     # What a user adds to go on from an original's checkpoint that lies in the run folder.
@@ -55,12 +77,14 @@ class RunConfig(Options):
     preset: str | None = _common(None, "a published setting, `demo` (minutes) or `tiny` (seconds)")
     data: str | None = _common(None, "images in any supported form, or `sample` for the built-in set")
     valid: str | None = _common(None, "choose the best checkpoint on N held-out images, or on a path's")
+    hold_out: bool = _common(True, "test on a tenth of data that has no split; else on the training images")
     run_dir: str | None = _common(None, "the run folder; the same command resumes it")
     max_steps: int | None = _common(None, "end at this step, in place of any other end", at_least=0)
     init_from: str | None = _common(None, "fine-tune: start from this model's weights alone")
     nr_gpu: int = _common(1, "towers in each process, with or without GPUs", Role.NOTED, at_least=1)
     seed: int = _common(0, "the seed of everything", Role.RUN, at_least=0, below=2**31)
-    precision: str = _common("float32", "of products on a GPU", Role.NOTED, choices=("float32", "tf32"))
+    precision: str = _common("float32", "of the networks' products", Role.NOTED, choices=PRECISIONS)
+    jit: bool = _common(False, "compile each tower with XLA", Role.NOTED)
     cluster: str = _common("auto", "how ranks talk", choices=("auto", "alone", "horovod", "mpi4py"))
     checkpoint_steps: int | None = _common(None, "also save every N steps", at_least=1)
     keep_checkpoints: int = _common(5, "how many to keep beside the best; 0 keeps all", at_least=0)

@@ -15,6 +15,7 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.nn.style import Style, styled
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster
@@ -169,7 +170,11 @@ class Model(Generic[ConfigT]):
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         key = (name, device, *((key, x.shape[1:], x.dtype) for key, x in arrays.items()))
         if key not in self._functions:
-            with self.graph.as_default(), tf.device(device):
+            with (
+                self.graph.as_default(),
+                tf.device(device),
+                styled(Style(self.config.precision == "bfloat16")),
+            ):
                 placeholders = {
                     key: tf.placeholder(x.dtype, [None, *x.shape[1:]]) for key, x in arrays.items()
                 }

@@ -72,7 +72,7 @@ def open_training_data(config: RunConfig) -> TrainingData:
         else:
             dataset = config.open_data(valid)
             valid = dataset.split("valid" if "valid" in dataset.splits else None)
-    return for_training(config.open_data(config.data), config.seed, valid)
+    return for_training(config.open_data(config.data), config.seed, valid, config.hold_out)
 
 
 def check_same_data(start: Start, data: TrainingData) -> None:

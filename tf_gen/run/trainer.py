@@ -9,6 +9,7 @@ from typing import Any
 
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.splits import TrainingData
+from tf_gen.nn.style import styled
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Towers
@@ -27,7 +28,7 @@ from tf_gen.run.loop import Hook, Loop
 from tf_gen.run.session import MySession
 from tf_gen.run.start import Start, check_same_data, choose_start, open_training_data, set_variables
 from tf_gen.run.trace import Trace
-from tf_gen.run.training import Training
+from tf_gen.run.training import Training, training_style
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class TrainingSession(MySession):
         super().__init__()
 
     def _session_config(self) -> Any:
-        return self._devices.session_config()
+        return self._devices.session_config(for_training=True)
 
 
 def build_training(
@@ -50,13 +51,13 @@ def build_training(
 ) -> Training[Any]:
     """Build a family's training in the default graph, with its variables on the first device."""
     tf.set_random_seed(config.seed)
-    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed)
-    with tf.device(devices.names[0]):
+    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed, config.jit)
+    with tf.device(devices.names[0]), styled(training_style(config, devices)):
         return kind(config, data, towers, devices)
 
 
-def _hooks(run: Run, start: Start) -> list[Hook]:
-    on_every_rank = [Schedule(run), Divergence(run), Scores(run)]
+def _hooks(run: Run, start: Start, concludes: bool) -> list[Hook]:
+    on_every_rank = [Schedule(run, concludes), Divergence(run), Scores(run)]
     if not run.cluster.is_chief:
         return on_every_rank
     tracing = [Trace(run.session, run.folder.path)] if run.config.trace else []
@@ -71,8 +72,12 @@ def train(
     settings: Mapping[str, Any],
     cluster: Cluster | None = None,
     devices: Devices | None = None,
+    concludes: bool = True,
 ) -> Loop:
-    """Train, or resume. `settings` are those of `config_kind.explicit`. Returns the loop as it ended."""
+    """Train, or resume. `settings` are those of `config_kind.explicit`. Returns the loop as it ended.
+
+    Unless it `concludes`, the last step gets no evaluation and no samples of its own.
+    """
     cluster = cluster or Cluster()
     devices = devices or Devices.find(cluster.local_rank, cluster.local_size)
     config = config_kind.of(settings)
@@ -99,11 +104,9 @@ def train(
 
         cluster.from_chief(lambda: stack.enter_context(folder.locked()))
         cluster.from_chief(lambda: folder.clear_after(step))
-        stop = training.total_steps if config.max_steps is None else config.max_steps
-        if config.trace:
-            stop = min(stop, step + TRACE_STEPS)
+        stop = min(training.last_step, step + TRACE_STEPS) if config.trace else training.last_step
         loop = run.session.loop(
-            lambda taken: training.step(run.session, taken), _hooks(run, start), step, stop
+            lambda taken: training.step(run.session, taken), _hooks(run, start, concludes), step, stop
         )
         cluster.collect(None)  # no rank may leave while rank 0 is still saving
         return loop

@@ -13,10 +13,11 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
+from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Built, Tower, Towers
 from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.config import ConfigT
+from tf_gen.run.config import ConfigT, RunConfig
 from tf_gen.run.loop import Hook
 from tf_gen.run.model import Model
 from tf_gen.run.session import MySession
@@ -39,6 +40,11 @@ class Due:
     draw: bool = False
 
 
+def training_style(config: RunConfig, devices: Devices) -> Style:
+    """cuDNN and XLA have their own ways with a convolution."""
+    return Style(config.precision == "bfloat16", products=not (devices.gpus or config.jit), traced=True)
+
+
 class Training(ABC, Generic[ConfigT]):
     """A subclass's constructor builds the default graph, and sets `state` and `total_steps`.
 
@@ -59,6 +65,10 @@ class Training(ABC, Generic[ConfigT]):
         # Host-side state, as JSON. It is saved with the variables, and must be equal on all ranks.
         self.memory: dict[str, Any] = {}
         self._model: Any = None
+
+    @property
+    def last_step(self) -> int:
+        return self.total_steps if self.config.max_steps is None else self.config.max_steps
 
     def build_towers(self, batches: Batches, build: Callable[[Tower], T]) -> list[Built[T]]:
         """One tower on each device, each fed by a queue runner. Call it once."""
@@ -112,7 +122,7 @@ class Training(ABC, Generic[ConfigT]):
     def model(self, session: MySession) -> Any:
         """The family's inference model, with the weights of this moment."""
         keys = self.MODEL.weight_keys(self.state, self.MODEL.DEFAULT_WEIGHTS)
-        arrays = read_state(session.sess, self.state)
+        arrays = read_state(session.sess, {key: self.state[key] for key in keys.values()})
         if self._model is None:
             self._model = self.MODEL(self.config, {}, devices=self.devices)
         self._model.set_weights({name: arrays[key] for name, key in keys.items()})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.models.pixelcnn.config import FREE, SMALL, WEIGHTS, AutoregressiveConfig, shown_by_pixelcnn
-from tf_gen.run.config import Shapes
+from tf_gen.run.config import Figure, Shapes
 from tf_gen.run.options import Role, option
 
 if TYPE_CHECKING:
@@ -30,6 +30,9 @@ class Config(AutoregressiveConfig):
     """Train a classifier and a conditional PixelCNN++ together, so that P(x)P(y|x) = P(y)P(x|y)."""
 
     FAMILY: ClassVar[str] = "dual"
+    FIGURES: ClassVar[Mapping[str, Figure]] = {
+        "cifar10": Figure(remark="The documented run fine-tunes the authors' checkpoint: give --load_params.")
+    }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         # The original's documented run, which fine-tunes its released checkpoint.
         "cifar10": {

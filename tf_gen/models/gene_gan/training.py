@@ -114,7 +114,7 @@ class SwapTraining(training.Training[Any]):
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         names = [outputs.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
-        if step >= (self.total_steps if self.config.max_steps is None else self.config.max_steps):
+        if step >= self.last_step:
             names.append(outputs.FINAL_CHECKPOINT)
         return [f"{MODEL_FOLDER}/{name}" for name in names]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tf_gen.errors import DataError, SettingError
-from tf_gen.run.config import Assumed, RunConfig, Shapes
+from tf_gen.run.config import Assumed, Figure, RunConfig, Shapes
 from tf_gen.run.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
@@ -47,6 +47,18 @@ PROBLEMS = {
 def _published(problem: str, size: int, levels: int, depth: int, **more: Any) -> dict[str, Any]:
     sizes = {"image_size": size, "n_levels": levels, "depth": depth}
     return {"problem": problem, **sizes, "learntop": True, "flow_coupling": 1, "total_towers": 8, **more}
+
+
+# The original counts epochs from 1, and stops before --epochs.
+ENDLESS = Figure(
+    remark="The published command never ends; 1,800 epochs is our choice.", until={"epochs": 1801}
+)
+_LSUN_FIGURES = {"bedroom": 2.38, "tower": 2.46, "church_outdoor": 2.67}
+
+
+def _figure(bits: float, count: int | None = None) -> Figure:
+    source = "the paper's Tables 2 and 3"
+    return Figure("bits_per_dim", bits, source, remark=ENDLESS.remark, count=count, until=ENDLESS.until)
 
 
 _FIVE_BITS = {"flow_coupling": 0, "n_bits_x": 5}
@@ -285,14 +297,29 @@ class Config(FlowConfig):
     FAMILY: ClassVar[str] = "glow"
     LOAD_FLAG: ClassVar[str] = "--restore_path"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    FIGURES: ClassVar[Mapping[str, Figure]] = {
+        "cifar10": _figure(3.35, 10000),
+        "cifar10_5bit": _figure(1.67, 10000),
+        "imagenet32": _figure(4.09),
+        "imagenet32_5bit": _figure(1.99),
+        "imagenet64": _figure(3.81),
+        "imagenet64_5bit": _figure(1.76),
+        **{f"lsun64_{category}": _figure(value) for category, value in _LSUN_FIGURES.items()},
+        "celeba": _figure(1.03),
+        **dict.fromkeys(("cifar10_conditional", "imagenet32_conditional", "lsun64", "lsun128"), ENDLESS),
+    }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": _published("cifar10", 32, 3, 32),
+        "cifar10_5bit": _published("cifar10", 32, 3, 32, n_bits_x=5),
         "cifar10_conditional": _published("cifar10", 32, 3, 32, **_CONDITIONAL),
         "imagenet32": _published("imagenet-oord", 32, 3, 48),
+        "imagenet32_5bit": _published("imagenet-oord", 32, 3, 48, n_bits_x=5),
         "imagenet32_conditional": _published("imagenet", 32, 3, 48, **_CONDITIONAL),
         "imagenet64": _published("imagenet-oord", 64, 4, 48),
+        "imagenet64_5bit": _published("imagenet-oord", 64, 4, 48, n_bits_x=5),
         # The README's command has 3 levels; the paper, and the released checkpoints' keys, have 4.
         "lsun64": _published("lsun_realnvp", 64, 4, 48),
+        **{f"lsun64_{x}": _published("lsun_realnvp", 64, 4, 48, category=x) for x in _LSUN_FIGURES},
         "lsun128": _published("lsun", 128, 5, 64, **_FIVE_BITS, total_towers=40),
         "celeba": _published("celeba", 256, 6, 32, **_FIVE_BITS, total_towers=40),
         **SMALL_PRESETS,

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tf_gen.errors import SettingError
-from tf_gen.models.glow.config import FREE, SMALL_PRESETS, FlowConfig
+from tf_gen.models.glow.config import ENDLESS, FREE, SMALL_PRESETS, FlowConfig
+from tf_gen.run.config import Figure
 from tf_gen.run.options import Options, option
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Config(FlowConfig):
     SCOPE: ClassVar[str] = "model_A"
     FLAGS_LOG: ClassVar[str] = "train_A.txt"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
+    FIGURES: ClassVar[Mapping[str, Figure]] = dict.fromkeys(("mnist", "edges2shoes"), ENDLESS)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "mnist": {**_PUBLISHED, "problem": "mnist"},
         "edges2shoes": {**_PUBLISHED, "problem": "edges2shoes"},

@@ -1,44 +1,23 @@
-"""Glow's layers. Each makes its variables when it is constructed, and holds them as tensors.
+"""Glow's layers. Each is a tuple of its weights, so that a traced block can take it as an argument.
 
-A step can then be run again, or backwards, without going through variable scopes.
+`create` makes the variables, in the current scope.
 """
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from tf_gen.compat import Operation, Tensor, tf
-from tf_gen.nn.layers import conv2d, conv2d_transpose, project
+from tf_gen.compat import Tensor, tf
+from tf_gen.nn.products import conv_from_few, conv_to_few, project
+from tf_gen.nn.style import styled
 from tf_gen.nn.weights import Initial, glorot_uniform, host_generator, normal, weight
 
 # Every log-scale is stored at a third of its value, which triples its learning rate.
 LOG_SCALE_FACTOR = 3.0
-LayerT = TypeVar("LayerT", bound="Layer")
-
-
-class Layer:
-    # The attributes that a call reads: tensors made from the variables, which gradients are taken against.
-    READS: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self.READS]
-
-    def detached(self: LayerT) -> LayerT:
-        """A twin on copies of `tensors`. `tf.gradients` visits all that depends on its xs, so it needs these."""
-        twin = copy.copy(self)
-        for name, tensor in zip(self.READS, self.tensors):
-            setattr(twin, name, tf.identity(tensor))
-        return twin
-
-
-def _parameter(name: str, shape: list[int], initial: float | Initial) -> Tensor:
-    return tf.convert_to_tensor(weight(name, shape, initial))
 
 
 def squeeze(x: Tensor) -> Tensor:
@@ -65,96 +44,105 @@ def _edge_ring(height: int, width: int) -> np.ndarray:
     )
 
 
-def _edge_response(kernel: Tensor, height: int, width: int) -> Tensor:
-    return conv2d(_edge_ring(height, width), kernel, padding="VALID")
+class Actnorm(NamedTuple):
+    """(x + shift) * scale, per channel."""
 
+    shift: Tensor
+    logs: Tensor
 
-class Actnorm(Layer):
-    """(x + shift) * scale, per channel. With `init`, the first batch through it sets both."""
-
-    READS = ("shift", "scale")
-
-    def __init__(self, channels: int, init: list[Operation] | None) -> None:
+    @classmethod
+    def create(cls, channels: int) -> Actnorm:
         names = ("actnorm_center/b", "actnorm_scale/logs")
-        self._variables = [weight(name, [1, 1, 1, channels], glorot_uniform) for name in names]
-        self.init = init
-        if init is None:
-            self._use(*map(tf.convert_to_tensor, self._variables))
+        return cls(*(weight(name, [1, 1, 1, channels], glorot_uniform) for name in names))
 
-    def _use(self, shift: Tensor, logs: Tensor) -> None:
-        self.shift, self.log_scale = shift, LOG_SCALE_FACTOR * logs
-        self.scale = tf.exp(self.log_scale)
+    @classmethod
+    def standardising(cls, x: Tensor) -> Actnorm:
+        mean, variance = tf.nn.moments(x, [0, 1, 2], keep_dims=True)
+        return cls(-mean, -tf.log(tf.sqrt(variance) + 1e-6) / LOG_SCALE_FACTOR)
+
+    def scale(self) -> Tensor:
+        return tf.exp(LOG_SCALE_FACTOR * self.logs)
+
+    def log_det(self) -> Tensor:
+        """Per pixel, as for every layer here."""
+        return tf.reduce_sum(LOG_SCALE_FACTOR * self.logs)
 
     def __call__(self, x: Tensor) -> Tensor:
-        if self.init is not None:
-            mean, variance = tf.nn.moments(x, [0, 1, 2], keep_dims=True)
-            values = -mean, -tf.log(tf.sqrt(variance) + 1e-6) / LOG_SCALE_FACTOR
-            self.init += [v.assign(value, read_value=False) for v, value in zip(self._variables, values)]
-            self._use(*values)
-        return (x + self.shift) * self.scale
+        return (x + self.shift) * self.scale()
 
     def inverse(self, y: Tensor) -> Tensor:
-        return y / self.scale - self.shift
+        return y / self.scale() - self.shift
 
 
-class Conv(Layer):
+def _convolved(x: Tensor, kernel: Tensor) -> Tensor:
+    if kernel.shape[0] == 1:
+        return project(x, tf.reshape(kernel, kernel.shape[2:]))
+    ring = _edge_ring(*x.shape[1:3]) * (np.arange(x.shape[3] + 1) == x.shape[3])
+    return conv_from_few(tf.pad(x, [(0, 0), (1, 1), (1, 1), (0, 1)]) + ring, kernel)
+
+
+class Conv(NamedTuple):
     """A 1x1 or an edge-marked 3x3 convolution, an actnorm, and a ReLU."""
 
-    READS = ("_kernel", "_bias")
+    kernel: Tensor
+    norm: Actnorm
 
-    def __init__(self, size: int, inputs: int, outputs: int, init: list[Operation] | None) -> None:
-        kernel = _parameter("W", [size, size, inputs + (size > 1), outputs], normal(0.05))
-        self._norm = Actnorm(outputs, init)
-        if init is None:
-            # Folding the actnorm into the kernel saves two passes over the widest tensors of the model.
-            kernel *= self._norm.scale
-            self._bias = tf.reshape(self._norm.shift * self._norm.scale, [outputs])
-        self._kernel = kernel if size > 1 else tf.reshape(kernel, [inputs, outputs])
+    @classmethod
+    def create(cls, size: int, inputs: int, outputs: int) -> Conv:
+        return cls(
+            weight("W", [size, size, inputs + (size > 1), outputs], normal(0.05)), Actnorm.create(outputs)
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
-        if len(self._kernel.shape) == 2:
-            y = project(x, self._kernel)
-        else:
-            ring = _edge_ring(*x.shape[1:3]) * (np.arange(x.shape[3] + 1) == x.shape[3])
-            y = conv2d(tf.pad(x, [(0, 0), (1, 1), (1, 1), (0, 1)]) + ring, self._kernel, padding="VALID")
-        return tf.nn.relu(tf.nn.bias_add(y, self._bias) if self._norm.init is None else self._norm(y))
+        # Folding the actnorm into the kernel saves two passes over the widest tensors of the model.
+        scale = self.norm.scale()
+        return tf.nn.relu(
+            tf.nn.bias_add(_convolved(x, self.kernel * scale), tf.reshape(self.norm.shift * scale, [-1]))
+        )
+
+    def initialising(self, x: Tensor) -> tuple[Tensor, Actnorm]:
+        plain = _convolved(x, self.kernel)
+        norm = Actnorm.standardising(plain)
+        return tf.nn.relu(norm(plain)), norm
 
 
-class ZeroConv(Layer):
+class ZeroConv(NamedTuple):
     """An edge-marked 3x3 convolution with a bias and a scale, all starting at zero."""
 
-    READS = ("_flipped", "_edge", "_bias", "_scale")
+    kernel: Tensor
+    bias: Tensor
+    logs: Tensor
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        kernel = _parameter("W", [3, 3, inputs + 1, outputs], 0.0)
-        self._bias = _parameter("b", [1, 1, 1, outputs], 0.0)
-        self._scale = tf.exp(LOG_SCALE_FACTOR * _parameter("logs", [1, outputs], 0.0))
-        inner, self._edge = tf.split(kernel, [inputs, 1], axis=2)
-        self._flipped = tf.transpose(tf.reverse(inner, [0, 1]), [0, 1, 3, 2])
+    @classmethod
+    def create(cls, inputs: int, outputs: int) -> ZeroConv:
+        shapes = {"W": [3, 3, inputs + 1, outputs], "b": [1, 1, 1, outputs], "logs": [1, outputs]}
+        return cls(*(weight(name, shape, 0.0) for name, shape in shapes.items()))
+
+    def _finished(self, inner: Tensor | float, edge: Tensor, size: Sequence[int]) -> Tensor:
+        marks = conv_from_few(_edge_ring(*size), edge)
+        return (inner + (marks + self.bias)) * tf.exp(LOG_SCALE_FACTOR * self.logs)
 
     def of_zeros(self, height: int, width: int) -> Tensor:
-        return (_edge_response(self._edge, height, width) + self._bias) * self._scale
+        return self._finished(0.0, self.kernel[:, :, -1:], (height, width))
 
     def __call__(self, x: Tensor) -> Tensor:
-        # The same sums as a convolution. With few outputs, this order of them is five times faster on a CPU.
-        return conv2d_transpose(x, self._flipped) * self._scale + self.of_zeros(*x.shape[1:3])
+        inner, edge = tf.split(self.kernel, [x.shape[3], 1], axis=2)
+        return self._finished(conv_to_few(x, inner), edge, x.shape[1:3])
 
 
 class ZeroLinear:
     def __init__(self, name: str, inputs: int, outputs: int) -> None:
-        self._matrix = _parameter(f"{name}/W", [inputs, outputs], 0.0)
-        self._bias = _parameter(f"{name}/b", [1, outputs], 0.0)
-        self._scale = tf.exp(LOG_SCALE_FACTOR * _parameter(f"{name}/logs", [1, outputs], 0.0))
+        self._matrix = weight(f"{name}/W", [inputs, outputs], 0.0)
+        self._bias = weight(f"{name}/b", [1, outputs], 0.0)
+        self._scale = tf.exp(LOG_SCALE_FACTOR * weight(f"{name}/logs", [1, outputs], 0.0))
 
     def __call__(self, x: Tensor) -> Tensor:
         return (tf.matmul(x, self._matrix) + self._bias) * self._scale
 
 
-class Mixing(Layer):
-    """An invertible map of the channels. This one reverses them."""
-
-    # Per pixel.
-    log_det: Tensor | float = 0.0
+class Reverse(NamedTuple):
+    def log_det(self) -> float:
+        return 0.0
 
     def __call__(self, x: Tensor) -> Tensor:
         return tf.reverse(x, [3])
@@ -167,68 +155,100 @@ def _constant(values: np.ndarray) -> Initial:
     return lambda *_: values
 
 
-class Shuffle(Mixing):
-    def __init__(self, channels: int) -> None:
+class Shuffle(NamedTuple):
+    indices: Tensor
+    indices_inverse: Tensor
+
+    @classmethod
+    def create(cls, channels: int) -> Shuffle:
         order = host_generator("shuffle").permutation(channels)
-        self._indices, self._inverse = (
-            weight(f"shuffle/{name}", [channels], _constant(values), trainable=False, dtype=tf.int32)
-            for name, values in (("indices", order), ("indices_inverse", np.argsort(order)))
+        return cls(
+            *(
+                weight(f"shuffle/{name}", [channels], _constant(values), trainable=False, dtype=tf.int32)
+                for name, values in zip(cls._fields, (order, np.argsort(order)))
+            )
         )
 
+    def log_det(self) -> float:
+        return 0.0
+
     def __call__(self, x: Tensor) -> Tensor:
-        return tf.gather(x, tf.convert_to_tensor(self._indices), axis=3)
+        return tf.gather(x, self.indices, axis=3)
 
     def inverse(self, y: Tensor) -> Tensor:
-        return tf.gather(y, tf.convert_to_tensor(self._inverse), axis=3)
+        return tf.gather(y, self.indices_inverse, axis=3)
 
 
 def _rotation(channels: int) -> np.ndarray:
     return np.linalg.qr(host_generator("invconv").standard_normal((channels, channels)))[0]
 
 
-def _finite_or_identity(matrix: Tensor) -> Tensor:
-    """TensorFlow's solvers raise an obscure error on a NaN. The loss, which is NaN too, reports it plainly."""
+def _for_solvers(matrix: Tensor) -> Tensor:
+    """In float64, and finite: they raise an obscure error on a NaN, which the loss reports plainly."""
     finite = tf.reduce_all(tf.is_finite(matrix))
-    return tf.where_v2(finite, matrix, np.eye(matrix.shape[0], dtype=matrix.dtype.as_numpy_dtype))
+    return tf.cast(tf.where_v2(finite, matrix, np.eye(matrix.shape[0], dtype=np.float32)), tf.float64)
 
 
-class InvertibleConv(Mixing):
+class InvertibleConv(NamedTuple):
     """The 1x1 convolution. Rows of the matrix are input channels."""
 
-    READS = ("_matrix",)
+    matrix: Tensor
 
-    def __init__(self, channels: int) -> None:
-        self._matrix = _parameter("invconv/W", [channels, channels], _constant(_rotation(channels)))
-        determinant = tf.linalg.det(tf.cast(_finite_or_identity(self._matrix), tf.float64))
-        self.log_det = tf.cast(tf.log(tf.abs(determinant)), tf.float32)
+    @classmethod
+    def create(cls, channels: int) -> InvertibleConv:
+        return cls(weight("invconv/W", [channels, channels], _constant(_rotation(channels))))
+
+    def log_det(self) -> Tensor:
+        return tf.cast(tf.log(tf.abs(tf.linalg.det(_for_solvers(self.matrix)))), tf.float32)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return project(x, self._matrix)
+        with styled(bfloat16=False):  # rounding the flow's own values would make it inexact
+            return project(x, self.matrix)
 
     def inverse(self, y: Tensor) -> Tensor:
-        return project(
-            y, tf.cast(tf.linalg.inv(tf.cast(_finite_or_identity(self._matrix), tf.float64)), tf.float32)
-        )
+        return InvertibleConv(tf.cast(tf.linalg.inv(_for_solvers(self.matrix)), tf.float32))(y)
 
 
-class LuConv(InvertibleConv):
+class LuConv(NamedTuple):
     """The 1x1 convolution as P L (U + diag(s)). Only the strict triangles of L and U count."""
 
-    def __init__(self, channels: int) -> None:
+    P: Tensor
+    L: Tensor
+    sign_S: Tensor
+    log_S: Tensor
+    U: Tensor
+
+    @classmethod
+    def create(cls, channels: int) -> LuConv:
         import scipy.linalg
 
         pivots, lower, upper = scipy.linalg.lu(_rotation(channels))
-        diagonal, stored = np.diag(upper), {}
-        starts = {"P": pivots, "L": lower, "sign_S": np.sign(diagonal), "log_S": np.log(abs(diagonal))}
-        for name, start in {**starts, "U": np.triu(upper, 1)}.items():
-            trainable = name not in ("P", "sign_S")
-            variable = weight(f"invconv/{name}", start.shape, _constant(start), trainable=trainable)
-            stored[name] = tf.cast(variable, tf.float64)
-        below = np.tri(channels, k=-1)
-        scales = tf.linalg.diag(stored["sign_S"] * tf.exp(stored["log_S"]))
-        product = stored["P"] @ (stored["L"] * below + np.eye(channels)) @ (stored["U"] * below.T + scales)
-        self._matrix = tf.cast(product, tf.float32)
-        self.log_det = tf.cast(tf.reduce_sum(stored["log_S"]), tf.float32)
+        starts = (pivots, lower, np.sign(np.diag(upper)), np.log(abs(np.diag(upper))), np.triu(upper, 1))
+        return cls(
+            *(
+                weight(f"invconv/{name}", x.shape, _constant(x), trainable=name not in ("P", "sign_S"))
+                for name, x in zip(cls._fields, starts)
+            )
+        )
+
+    def _multiplied(self) -> InvertibleConv:
+        pivots, lower, signs, logs, upper = (tf.cast(x, tf.float64) for x in self)
+        below, scales = np.tri(signs.shape[0], k=-1), tf.linalg.diag(signs * tf.exp(logs))
+        product = pivots @ (lower * below + np.eye(len(below))) @ (upper * below.T + scales)
+        return InvertibleConv(tf.cast(product, tf.float32))
+
+    def log_det(self) -> Tensor:
+        return tf.cast(tf.reduce_sum(tf.cast(self.log_S, tf.float64)), tf.float32)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._multiplied()(x)
+
+    def inverse(self, y: Tensor) -> Tensor:
+        return self._multiplied().inverse(y)
+
+
+# The invertible maps of the channels.
+Mixing = Reverse | Shuffle | InvertibleConv | LuConv
 
 
 class Gaussian:

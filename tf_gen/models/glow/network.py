@@ -9,7 +9,7 @@ from typing import Any
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.models.glow.layers import Gaussian, ZeroConv, ZeroLinear, even_and_odd, squeeze, unsqueeze
-from tf_gen.models.glow.steps import KEEP_ALL, Step, chain
+from tf_gen.models.glow.steps import KEEP_ALL, Step, chain, initialising_chain
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,23 @@ class Flow:
         self.config, self.scope, self._guard = config, scope, guard
         self._template = tf.make_template(scope, self._layers)
 
-    def _layers(self, labels: Tensor | None, top_size: tuple[int, int], init: list[Operation] | None) -> Any:
+    def _layers(self, labels: Tensor | None, top_size: tuple[int, int]) -> Any:
         """Every layer, in the original's order of creation, on which its optimiser's keys depend."""
         config, levels, splits = self.config, [], []
         for level in range(config.n_levels):
             channels, steps = 4 * config.channels * 2**level, []
             for number in range(config.depth):
                 with tf.variable_scope(f"{level}/{number}"):
-                    steps.append(Step(config, channels, init))
+                    steps.append(Step.create(config, channels))
             levels.append(steps)
             if level < config.n_levels - 1:
                 with tf.variable_scope(f"pool{level}/conv"):
-                    splits.append(ZeroConv(channels // 2, channels))
+                    splits.append(ZeroConv.create(channels // 2, channels))
         prior = tf.zeros([1, *top_size, 2 * channels])
         if config.learntop:
             # The original convolves zeros, so only the bias, the scale and the edge channel act.
             with tf.variable_scope("prior/p"):
-                prior = ZeroConv(2 * channels, 2 * channels).of_zeros(*top_size)
+                prior = ZeroConv.create(2 * channels, 2 * channels).of_zeros(*top_size)
         if config.ycond:
             embedding = ZeroLinear("prior/y_emb", config.classes, 2 * channels)
             prior += embedding(tf.one_hot(labels, config.classes))[:, None, None]
@@ -53,8 +53,8 @@ class Flow:
         # Halves here, although the splits below take even and odd channels.
         return levels, splits, Gaussian(tf.split(prior, 2, axis=3), self._guard), classifier
 
-    def layers(self, size: Sequence[int], labels: Tensor | None, init: list[Operation] | None = None) -> Any:
-        return self._template(labels, self.code_shapes(size)[-1][:2], init)
+    def layers(self, size: Sequence[int], labels: Tensor | None) -> Any:
+        return self._template(labels, self.code_shapes(size)[-1][:2])
 
     def code_shapes(self, size: Sequence[int]) -> list[tuple[int, int, int]]:
         levels, channels = self.config.n_levels, self.config.channels
@@ -68,11 +68,12 @@ class Flow:
         mode: int = KEEP_ALL,
         init: list[Operation] | None = None,
     ) -> Encoding:
-        """`mode` is --gradient_checkpointing. With `init`, the pass adds the actnorms' assignments to it."""
-        levels, splits, top, classifier = self.layers(x.shape[1:3], labels, init)
+        """`mode` is --gradient_checkpointing. With `init`, the pass serves only to add assignments to it."""
+        levels, splits, top, classifier = self.layers(x.shape[1:3], labels)
         z, total, latents = x, 0.0, []
         for steps, split in zip(levels, [*splits, None]):
-            z, log_det = chain(steps, squeeze(z), mode)
+            z = squeeze(z)
+            z, log_det = chain(steps, z, mode) if init is None else (initialising_chain(steps, z, init), 0.0)
             if split is None:
                 prior, leaving = top, z
             else:
@@ -95,6 +96,6 @@ class Flow:
             else:
                 z = tf.concat([z, Gaussian(even_and_odd(split(z)), self._guard).restore(eps)], axis=3)
             for step in reversed(steps):
-                z = step.inverse(z)
+                z = step.read().inverse(z)
             z = unsqueeze(z)
         return z

@@ -20,6 +20,7 @@ from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.objective import STATISTICS, statistics
 from tf_gen.models.glow.steps import KEEP_ALL
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.style import styled
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
@@ -100,7 +101,8 @@ class FlowTraining(training.Training[Any]):
     def initialise_on(self, session: MySession, examples: Mapping[str, np.ndarray]) -> None:
         inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
         assignments: list[Operation] = []
-        self.objective(inputs, Randomness(self.config.seed, "init/"), KEEP_ALL, assignments)
+        with styled(training.training_style(self.config, self.devices)):
+            self.objective(inputs, Randomness(self.config.seed, "init/"), KEEP_ALL, assignments)
         session.execute(tf.group(*assignments), {inputs[name]: x for name, x in examples.items()})
 
     def start_averages(self, session: MySession) -> None:

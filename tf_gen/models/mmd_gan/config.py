@@ -20,7 +20,7 @@ from tf_gen.models.mmd_gan.dictionary import checked_dictionary, read_dictionary
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
 from tf_gen.run import catalog
-from tf_gen.run.config import RunConfig, Shapes
+from tf_gen.run.config import Figure, RunConfig, Shapes
 from tf_gen.run.options import Options, Role, option
 
 if TYPE_CHECKING:
@@ -45,6 +45,15 @@ _SPELLINGS: dict[str, Mapping[str, str]] = {
 }
 
 
+_UNNAMED_SCORE = "The workbook does not name this score; we take it to be FID."
+
+
+def _figure(fid: float, count: int, remark: str | None = None) -> Figure:
+    source = "the authors' Results_rep.xlsx, k = 64, at their script's rates"
+    protocol = {"protocol": "mmd_gan", "samples": 781 * 64}
+    return Figure("fid", fid, source, remark=remark, split="train", count=count, protocol=protocol)
+
+
 def _paper(dataset: str, lr_dis: float, lr_gen: float) -> dict[str, Any]:
     shared = {
         "batch_size": 64,
@@ -52,6 +61,7 @@ def _paper(dataset: str, lr_dis: float, lr_gen: float) -> dict[str, Any]:
         "save_per_step": 12500,
         "query_step": 1000,
         "total_towers": 1,
+        "hold_out": False,
     }
     return {
         "dataset": dataset,
@@ -86,6 +96,12 @@ class Config(RunConfig):
 
     FAMILY: ClassVar[str] = "mmd_gan"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions}
+    FIGURES: ClassVar[Mapping[str, Figure]] = {
+        "cifar10": _figure(17.00, 50000, "The paper's abstract gives 16.21."),
+        "stl10": _figure(37.16, 100000),
+        "celeba": _figure(6.81, 9 * 22511, _UNNAMED_SCORE),
+        "lsun": _figure(16.01, 61 * 49722, _UNNAMED_SCORE),
+    }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": _paper("cifar", 5e-4, 2e-4),
         "stl10": _paper("stl", 2e-4, 2e-4),

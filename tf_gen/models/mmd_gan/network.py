@@ -10,9 +10,10 @@ from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError
 from tf_gen.models.mmd_gan import spectral
 from tf_gen.models.mmd_gan.design import Design, Layer, Shape
-from tf_gen.nn.layers import NONLINEARITIES, conv2d
+from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
+from tf_gen.nn.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.weights import Initial, truncated_normal, uniform, weight
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -90,11 +91,7 @@ class BuiltLayer:
         return conv2d(x, kernel, self.layer.strides, self.layer.padding)
 
     def _adjoint(self, x: Tensor, kernel: Tensor) -> Tensor:
-        layer = self.layer
-        shape, strides = [tf.shape(x)[0], *layer.sides[0]], [1, layer.strides, layer.strides, 1]
-        y = tf.nn.conv2d_transpose(x, kernel, shape, strides, layer.padding)
-        y.set_shape([x.shape[0], *layer.sides[0]])
-        return y
+        return conv2d_transpose(x, kernel, self.layer.strides, self.layer.padding, [*self.layer.sides[0][:2]])
 
     def _spectral_norm(self, op: str, kernel: Tensor) -> Tensor:
         name, first = f"{op}/SN/in_rand", self._design.channels_first
@@ -150,7 +147,7 @@ class BuiltLayer:
     def _apply_kernel(self, x: Tensor, one_hot: Tensor) -> Tensor:
         if self.layer.op in ("dcd", "dck"):
             return tf.reduce_sum(tf.einsum("ni,kio->nko", x, self._kernel) * one_hot[:, :, None], axis=1)
-        return {"d": tf.matmul, "c": self._convolve, "tc": self._adjoint}[self.layer.op](x, self._kernel)
+        return {"d": project, "c": self._convolve, "tc": self._adjoint}[self.layer.op](x, self._kernel)
 
     def __call__(self, x: Tensor, one_hot: Tensor | None, training: bool) -> Tensor:
         layer = self.layer

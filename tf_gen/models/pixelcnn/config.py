@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.run import catalog
-from tf_gen.run.config import Assumed, RunConfig, SamplingOptions, Shapes
+from tf_gen.run.config import Assumed, Figure, RunConfig, SamplingOptions, Shapes
 from tf_gen.run.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
@@ -177,6 +177,16 @@ class Config(AutoregressiveConfig):
     """Train PixelCNN++, an autoregressive image model with a mixture of logistics for each pixel."""
 
     FAMILY: ClassVar[str] = "pixelcnn"
+    FIGURES: ClassVar[Mapping[str, Figure]] = {
+        "cifar10": Figure(
+            "bits_per_dim",
+            2.92,
+            "the authors' README",
+            "about 5 days on 8 Maxwell TITAN X; 3.0 after about 10 hours",
+            "The published command has 5,000 epochs; how many the figure took is not known to us.",
+            count=10000,
+        )
+    }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": {"data_set": "cifar", "total_towers": 8},
         "demo": {**SMALL["demo"], "num_samples": 4},

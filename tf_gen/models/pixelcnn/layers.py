@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.nn.blocks import block
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach, WholeImage, crop_spread, spread
-from tf_gen.nn.layers import NONLINEARITIES, Numbering, gate, project
-from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.layers import NONLINEARITIES, Numbering, gate
+from tf_gen.nn.products import project
+from tf_gen.nn.randomness import Randomness, dropout
 from tf_gen.nn.streams import KERNEL_SIZE
 from tf_gen.nn.weights import normal, weight
 
@@ -40,89 +43,143 @@ class Pass:
     read: Callable[[Variable], Tensor] = tf.convert_to_tensor
 
 
-class Layers:
-    def __init__(self, how: Pass, nonlinearity: str) -> None:
-        self.ops, self._how = how.ops, how
-        self._nonlinearity, self._name = nonlinearity, Numbering()
+class _Normed(NamedTuple):
+    """A layer's V, g and b."""
 
-    def _layer(
+    direction: Tensor
+    gain: Tensor
+    bias: Tensor
+
+
+@dataclass(frozen=True)
+class _Arithmetic:
+    """The layers on given weights. Each gives its output, and in a data-dependent init also its g and b."""
+
+    ops: CausalOps
+    nonlinearity: str
+    # `DataInit.conv_epsilon`, in such a pass.
+    init_epsilon: float | None
+
+    def normed(
         self,
-        kind: str,
-        shape: list[int],
+        weights: _Normed,
         init_scale: float,
         apply: Callable[[Tensor, Tensor], FeatureMap],
-    ) -> FeatureMap:
+        out_axis: int = -1,
+    ) -> tuple[FeatureMap, list[Tensor]]:
         """`apply` takes the kernel and the bias."""
-        out_axis = 2 if kind == "deconv2d" else len(shape) - 1
-        with tf.variable_scope(self._name(kind)):
-            direction = self._how.read(weight("V", shape, normal(INITIAL_DEVIATION)))
-            gain, bias = weight("g", [shape[out_axis]], 1.0), weight("b", [shape[out_axis]], 0.0)
-            squares = tf.reduce_sum(tf.square(direction), [x for x in range(len(shape)) if x != out_axis])
-            scale = tf.rsqrt(squares if kind == "dense" else tf.maximum(squares, 1e-12))
-            init = self._how.init
-            if init is None:
-                scale *= self._how.read(gain)
-            kernel = direction * (scale[:, None] if kind == "deconv2d" else scale)
-            if init is None:
-                return apply(kernel, self._how.read(bias))
-            plain = apply(kernel, tf.zeros(bias.shape))
-            mean, variance = tf.nn.moments(plain, [0, 1, 2])
-            new_gain = init_scale * tf.rsqrt(variance + (1e-10 if kind == "dense" else init.conv_epsilon))
-            init.assignments += [gain.assign(new_gain), bias.assign(-mean * new_gain)]
-            return (plain - mean) * new_gain
+        direction, rank = weights.direction, len(weights.direction.shape)
+        squares = tf.reduce_sum(tf.square(direction), [x for x in range(rank) if x != out_axis % rank])
+        scale = tf.rsqrt(squares if rank == 2 else tf.maximum(squares, 1e-12))
+        if self.init_epsilon is None:
+            scale *= weights.gain
+        kernel = direction * (scale if out_axis == -1 else scale[:, None])
+        if self.init_epsilon is None:
+            return apply(kernel, weights.bias), []
+        plain = apply(kernel, tf.zeros(weights.bias.shape))
+        mean, variance = tf.nn.moments(plain, [0, 1, 2])
+        gain = init_scale * tf.rsqrt(variance + (1e-10 if rank == 2 else self.init_epsilon))
+        return (plain - mean) * gain, [gain, -mean * gain]
 
-    def dense(self, x: FeatureMap, channels: int, init_scale: float = 1.0) -> FeatureMap:
+    def layer(
+        self, x: FeatureMap, weights: _Normed, reach: Reach | None, init_scale: float = 1.0, stride: int = 1
+    ) -> tuple[FeatureMap, list[Tensor]]:
+        """A convolution; with no `reach`, a dense layer."""
+
         def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
-            return self.ops.map(lambda t: tf.nn.bias_add(project(t, kernel), bias), x, channels=channels)
+            if reach is not None:
+                return self.ops.conv(x, kernel, bias, reach, stride)
+            return self.ops.map(lambda t: tf.nn.bias_add(project(t, kernel), bias), x, channels=bias.shape[0])
 
-        return self._layer("dense", [x.shape[-1], channels], init_scale, apply)
-
-    def conv(
-        self,
-        x: FeatureMap,
-        channels: int,
-        reach: Reach,
-        *,
-        size: tuple[int, int],
-        stride: int = 1,
-        init_scale: float = 1.0,
-    ) -> FeatureMap:
-        shape = [*size, x.shape[-1], channels]
-        return self._layer("conv2d", shape, init_scale, lambda k, b: self.ops.conv(x, k, b, reach, stride))
-
-    def upsample(self, x: FeatureMap, reach: Reach) -> FeatureMap:
-        shape = [*KERNEL_SIZE[reach], x.shape[-1], x.shape[-1]]
-        if self._how.init is None:
-            return self._layer("deconv2d", shape, 1.0, lambda k, b: self.ops.upsample(x, k, b, reach))
-        # The original takes its statistics before the crop.
-        uncropped = self._layer("deconv2d", shape, 1.0, lambda kernel, _: spread(x, kernel))
-        return crop_spread(uncropped, KERNEL_SIZE[reach], reach)
+        return self.normed(weights, init_scale, apply)
 
     def activate(self, x: FeatureMap, nonlinearity: str | None = None) -> FeatureMap:
-        name = nonlinearity or self._nonlinearity
-        return self.ops.map(
-            NONLINEARITIES[name], x, channels=x.shape[-1] * (2 if name == "concat_elu" else 1)
-        )
+        name = nonlinearity or self.nonlinearity
+        return self.ops.map(NONLINEARITIES[name], x, channels=_activated(x.shape[-1], name))
+
+    def gated(
+        self,
+        reach: Reach | None,
+        x: FeatureMap,
+        side: FeatureMap | None,
+        weights: Sequence[_Normed],
+        dropping: tuple[float | Tensor, Tensor] | None,
+        per_image: Tensor | None,
+    ) -> tuple[FeatureMap, list[Tensor]]:
+        hidden, initial = self.layer(self.activate(x), weights[0], reach)
+        if side is not None:
+            from_side, more = self.layer(self.activate(side), weights[1], None)
+            hidden, initial = self.ops.map(tf.add, hidden, from_side), initial + more
+        hidden = self.activate(hidden)
+        if dropping is not None:
+            hidden = dropout(hidden, *dropping)
+        hidden, more = self.layer(hidden, weights[-1], reach, BRANCH_SCALE)
+        if per_image is not None:
+            hidden = self.ops.map(tf.add, hidden, self.ops.given(per_image[:, None, None]))
+        return self.ops.map(lambda residual, branch: residual + gate(branch), x, hidden), initial + more
+
+
+def _activated(channels: int, nonlinearity: str) -> int:
+    return channels * (2 if nonlinearity == "concat_elu" else 1)
+
+
+class Layers:
+    """Each call creates the next layer's variables, and applies it."""
+
+    def __init__(self, how: Pass, nonlinearity: str) -> None:
+        self.ops, self._how, self._name = how.ops, how, Numbering()
+        self._arithmetic = _Arithmetic(how.ops, nonlinearity, how.init.conv_epsilon if how.init else None)
+        self.activate = self._arithmetic.activate
+        # The g and b of the layers that have been created and not yet applied.
+        self._unset: list[Variable] = []
+
+    def _weights(self, kind: str, shape: list[int], out_axis: int = -1) -> _Normed:
+        with tf.variable_scope(self._name(kind)):
+            direction = weight("V", shape, normal(INITIAL_DEVIATION))
+            self._unset += [weight("g", [shape[out_axis]], 1.0), weight("b", [shape[out_axis]], 0.0)]
+        return _Normed(*map(self._how.read, [direction, *self._unset[-2:]]))
+
+    def _finished(self, output: FeatureMap, initial: list[Tensor]) -> FeatureMap:
+        if self._how.init is not None:
+            self._how.init.assignments += [
+                x.assign(v, read_value=False) for x, v in zip(self._unset, initial)
+            ]
+        self._unset = []
+        return output
+
+    def dense(self, x: FeatureMap, channels: int, init_scale: float = 1.0) -> FeatureMap:
+        weights = self._weights("dense", [x.shape[-1], channels])
+        return self._finished(*self._arithmetic.layer(x, weights, None, init_scale))
+
+    def conv(
+        self, x: FeatureMap, channels: int, reach: Reach, *, size: tuple[int, int], stride: int = 1
+    ) -> FeatureMap:
+        weights = self._weights("conv2d", [*size, x.shape[-1], channels])
+        return self._finished(*self._arithmetic.layer(x, weights, reach, stride=stride))
+
+    def upsample(self, x: FeatureMap, reach: Reach) -> FeatureMap:
+        def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
+            return spread(x, kernel) if self._how.init else self.ops.upsample(x, kernel, bias, reach)
+
+        weights = self._weights("deconv2d", [*KERNEL_SIZE[reach], x.shape[-1], x.shape[-1]], out_axis=2)
+        output = self._finished(*self._arithmetic.normed(weights, 1.0, apply, out_axis=2))
+        # The original takes its statistics before the crop.
+        return crop_spread(output, KERNEL_SIZE[reach], reach) if self._how.init else output
 
     def gated(self, x: FeatureMap, reach: Reach | None, side: FeatureMap | None = None) -> FeatureMap:
         """The gated residual block. With no `reach`, its two layers are dense."""
-
-        def layer(t: FeatureMap, channels: int, init_scale: float) -> FeatureMap:
-            if reach is None:
-                return self.dense(t, channels, init_scale)
-            return self.conv(t, channels, reach, size=KERNEL_SIZE[reach], init_scale=init_scale)
-
-        how, channels = self._how, x.shape[-1]
-        hidden = layer(self.activate(x), channels, 1.0)
+        how, channels, nonlinearity = self._how, x.shape[-1], self._arithmetic.nonlinearity
+        kind, taps = ("dense", ()) if reach is None else ("conv2d", KERNEL_SIZE[reach])
+        wide = _activated(channels, nonlinearity)
+        weights = [self._weights(kind, [*taps, wide, channels])]
         if side is not None:
-            hidden = self.ops.map(tf.add, hidden, self.dense(self.activate(side), channels))
-        hidden = self.activate(hidden)
-        if how.random is not None:
-            hidden = how.random.dropout(self._name("dropout"), hidden, how.dropout_p)
-        hidden = layer(hidden, 2 * channels, BRANCH_SCALE)
+            weights.append(self._weights("dense", [_activated(side.shape[-1], nonlinearity), channels]))
+        weights.append(self._weights(kind, [*taps, wide, 2 * channels]))
+        dropping = how.random and (how.dropout_p, how.random.seed(self._name("dropout")))
+        per_image = None
         if how.condition is not None:
             with tf.variable_scope(self._name("conditional_weights")):
                 table = weight("hw", [how.condition.shape[-1], 2 * channels], normal(INITIAL_DEVIATION))
-            per_image = tf.matmul(how.condition, how.read(table))[:, None, None]
-            hidden = self.ops.map(tf.add, hidden, self.ops.given(per_image))
-        return self.ops.map(lambda residual, branch: residual + gate(branch), x, hidden)
+            per_image = tf.matmul(how.condition, how.read(table))
+        arguments = (self._arithmetic, reach, x, side, weights, dropping, per_image)
+        return self._finished(*block(_Arithmetic.gated, *arguments, differentiable=how.init is None))

@@ -18,6 +18,7 @@ from tf_gen.models.pixelcnn.inference import Model, adam_counter_index
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.style import styled
 from tf_gen.optim.adam import Adam
 from tf_gen.optim.memory_saving import dense_gradients
 from tf_gen.optim.optimizer import unnamed_index, unnamed_key
@@ -49,7 +50,6 @@ class AutoregressiveTraining(training.EpochTraining):
         self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
-        self.last_step = self.total_steps if config.max_steps is None else config.max_steps
         self.nats_per_bit_per_dim = math.prod(data.train.shape) * math.log(2)
         self.network = self.MODEL.NETWORK(config)
         self.rate = tf.placeholder(tf.float32, [])
@@ -105,7 +105,8 @@ class AutoregressiveTraining(training.EpochTraining):
         """The data-dependent init. Dropout is on, as in the original."""
         inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
         init = DataInit(self.INIT_CONV_EPSILON)
-        self.loss(inputs, Randomness(self.config.seed, "init/"), init)
+        with styled(training.training_style(self.config, self.devices)):
+            self.loss(inputs, Randomness(self.config.seed, "init/"), init)
         session.execute(tf.group(*init.assignments), {inputs[name]: x for name, x in examples.items()})
 
     def start_averages(self, session: MySession) -> None:

@@ -19,7 +19,7 @@ from tf_gen.models.pixelcnn.config import (
     shown_by_pixelcnn,
     weight_shapes,
 )
-from tf_gen.run.config import Assumed, Shapes
+from tf_gen.run.config import Assumed, Figure, Shapes
 from tf_gen.run.options import Role, option
 
 
@@ -59,11 +59,18 @@ _EXPERIMENTS = (
 _DENSE_IN_A_BLOCK = 9
 
 
+_EVERY_GPU = "The published command takes 8 images on each GPU that it finds, so it fixes no global batch."
+
+
 @dataclass(frozen=True)
 class Config(AutoregressiveConfig):
     """Train PixelSNAIL, an autoregressive image model with causal self-attention."""
 
     FAMILY: ClassVar[str] = "pixelsnail"
+    FIGURES: ClassVar[Mapping[str, Figure]] = {
+        "cifar10": Figure("bits_per_dim", 2.85, "the paper's abstract", remark=_EVERY_GPU, count=10000),
+        "imagenet": Figure("bits_per_dim", 3.80, "the paper's abstract", remark=_EVERY_GPU, count=49999),
+    }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": {"data_set": "cifar"},
         "imagenet": {

@@ -16,7 +16,7 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import attention_weights, last_pixels
 from tf_gen.nn.causal import Reach
-from tf_gen.nn.layers import project
+from tf_gen.nn.products import project
 
 
 class Kind(enum.Enum):

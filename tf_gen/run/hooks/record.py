@@ -32,6 +32,7 @@ class Record(Hook):
             "family": run.config.FAMILY,
             "settings": run.config.settings(),
             "towers": run.training.towers.total,
+            "full_steps": run.training.total_steps,
             "ranks": run.cluster.size,
             "cluster": run.cluster.name,
             "versions": {

@@ -1,0 +1,101 @@
+"""Every `Style`, and --jit, against plain float32 operations."""
+
+import numpy as np
+import pytest
+
+from tests.support import FAMILY, arrays_of, log_of, relative_distance
+from tf_gen.compat import tf
+from tf_gen.nn import products
+from tf_gen.nn.blocks import block
+from tf_gen.nn.style import Style, styled
+from tf_gen.run.trainer import TrainingSession, train
+
+
+def with_gradients(function, arrays, style):
+    with tf.Graph().as_default() as graph, styled(style), tf.Session() as session:
+        inputs = [tf.placeholder(tf.float32, x.shape) for x in arrays]
+        y = function(*inputs)
+        found = session.run([y, *tf.gradients(tf.sin(y), inputs)], dict(zip(inputs, arrays)))
+        return found, {operation.type for operation in graph.get_operations()}
+
+
+def random_arrays(*shapes):
+    random = np.random.default_rng(0)
+    return [0.1 * random.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def valid(x, kernel):
+    return products.conv2d(x, kernel, padding="VALID")
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (valid, [(3, 17, 26, 128), (2, 3, 128, 136)]),
+        (valid, [(3, 25, 17, 136), (2, 2, 136, 128)]),
+        (products.conv_from_few, [(2, 6, 7, 3), (3, 3, 3, 8)]),
+        (products.conv_to_few, [(2, 4, 5, 8), (3, 3, 8, 3)]),
+    ],
+)
+def test_products_equal_convolutions(function, shapes):
+    arrays = random_arrays(*shapes)
+    found, kinds = with_gradients(function, arrays, Style(products=True))
+    assert not any("Conv" in kind for kind in kinds)
+    for actual, expected in zip(found, with_gradients(function, arrays, Style())[0]):
+        assert relative_distance([actual], [expected]) < 2e-6
+
+
+def test_no_output_of_a_tile_reads_a_later_pixel():
+    x, kernel = random_arrays((4, 17, 18, 128), (2, 3, 128, 128))
+    changed = x.copy()
+    changed[:, 8:] += 1000
+    changed[:, :, 9:] += 1000
+    a, b = (with_gradients(valid, [images, kernel], Style(products=True))[0][0] for images in (x, changed))
+    np.testing.assert_array_equal(a[:, :7, :7], b[:, :7, :7])
+
+
+def residual(x, layer, factor):
+    return x + factor * tf.tanh(products.project(x, layer["matrix"])) * x
+
+
+def test_a_traced_block_equals_the_plain_one_and_is_traced_once():
+    graphs = []
+
+    def network(x, first, second):
+        graphs.append(x.graph)
+        for matrix, factor in ((first, 2.0), (second, 2.0), (first, 2.0), (second, -1.0)):
+            x = block(residual, x, {"matrix": matrix}, factor)
+        return x
+
+    arrays = random_arrays((5, 4), (4, 4), (4, 4))
+    found, kinds = with_gradients(network, arrays, Style(traced=True))
+    assert "Tanh" not in kinds and len(graphs[0].as_graph_def().library.function) == 4
+    assert relative_distance(found, with_gradients(network, arrays, Style())[0]) < 1e-6
+
+
+def run(name, folder, **settings):
+    family = FAMILY[name]
+    given = {"preset": "tiny", "run_dir": folder, "max_steps": 2, "nr_gpu": 2, **settings}
+    train(family.config, family.training, family.config.explicit(given))
+    return [value for line in log_of(folder) for key, value in line.items() if key.startswith("train_")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pixelcnn", "glow", "mmd_gan", "genegan", "vae"])
+def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, record_property):
+    plain = run(name, tmp_path / "plain")
+    rounded = run(name, tmp_path / "rounded", precision="bfloat16")
+    record_property("bfloat16", distance := relative_distance(rounded, plain))
+    assert 0 < distance < 0.02
+    assert {x.dtype for x in arrays_of(tmp_path / "rounded").values() if x.ndim > 1} == {np.dtype(np.float32)}
+
+    traces, execute = [], TrainingSession.execute
+
+    def traced(session, *arguments):
+        session.traces = traces
+        return execute(session, *arguments)
+
+    monkeypatch.setattr(TrainingSession, "execute", traced)
+    record_property("jit", distance := relative_distance(run(name, tmp_path / "jit", jit=True), plain))
+    assert distance < 1e-4
+    assert any("_XlaRun" in str(trace.step_stats) for trace in traces)
