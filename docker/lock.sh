@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Rewrites the images' lock files from setup.cfg, with the newest versions that fit. It needs uv.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+horovod_needs=$(python3 -c 'from tf_gen.cli.install_horovod import HOROVOD_NEEDS as x; print(*x, sep="\n")')
+
+lock() {
+    printf '%s\n' "$horovod_needs" "$3" |
+        uv pip compile setup.cfg - --quiet --no-header --no-annotate --python-platform x86_64-manylinux_2_35 \
+            --python-version "$2" > "docker/$1.new"
+    mv "docker/$1.new" "docker/$1.lock"
+}
+
+lock cpu 3.11 tensorflow
+lock gpu 3.10 tensorflow==2.15.1
