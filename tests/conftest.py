@@ -9,7 +9,7 @@ os.environ["TF_GEN_OFFLINE"] = "1"
 start_tensorflow()
 pytest.register_assert_rewrite("tests.support", "tests.autoregressive")
 
-from tests.support import Command  # noqa: E402
+from tests.support import Command, write_small_data  # noqa: E402
 
 
 @pytest.fixture
@@ -17,6 +17,11 @@ def command(capsys, tmp_path, monkeypatch):
     """Runs a command in this process, in the test's own folder."""
     monkeypatch.chdir(tmp_path)
     return Command(capsys)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
 
 
 def pytest_runtest_setup(item):

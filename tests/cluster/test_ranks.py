@@ -1,6 +1,9 @@
 """Real launchers, real MPI and real Horovod."""
 
 import json
+import os
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -15,18 +18,13 @@ from tests.support import (
     relative_distance,
     spawn,
     subprocess_environment,
-    write_small_data,
 )
 from tf_gen.parallel.devices import gpus_of_rank
 from tf_gen.parallel.launcher import Launch, find_launch
+from tf_gen.run.checkpoint import open_checkpoint
 from tf_gen.run.trainer import train
 
 FAMILIES = {"glow": {"n_batch_train": 1, "dal": 2, "n_levels": 1}, "pixelcnn": {"nr_filters": 2}}
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
 
 
 def settings_of(name, data, folder, **more):
@@ -98,6 +96,27 @@ def test_a_fault_in_one_rank_ends_the_job_and_it_resumes(launcher, fault, data, 
     resumed = toy.run(tmp_path / "run", data, nr_gpu=2)
     assert resumed.start == 10 if fault == "signal_at" else 0 < resumed.start <= 10
     assert_same_run(tmp_path / "run", two_towers / "toy")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", [pytest.param((), id="alone"), *LAUNCHERS])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+def test_a_signal_to_the_launcher_ends_the_job_and_it_resumes(launcher, number, data, tmp_path):
+    folder, towers = tmp_path / "run", {"nr_gpu": 1 if launcher else 2}
+    job = [["toy", {"data": data, "run_dir": folder, "max_steps": 10**6, "checkpoint_steps": 4, **towers}]]
+    process = spawn(
+        "tests.cluster.rank", json.dumps(job, default=str), launcher=launcher, start_new_session=True
+    )
+    while process.poll() is None and not (folder / "legacy.ckpt.index").exists():
+        time.sleep(0.05)
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+    status, output = finish(process)
+    assert "Traceback" not in output and (status if launcher else status == 75), output
+    end = open_checkpoint(folder).state["step"] + 2
+    assert toy.run(folder, data, nr_gpu=2, max_steps=end).start == end - 2
+    toy.run(tmp_path / "unbroken", data, nr_gpu=2, max_steps=end)
+    assert_same_run(folder, tmp_path / "unbroken")
 
 
 @pytest.mark.horovod

@@ -8,7 +8,7 @@ import signal
 import numpy as np
 import pytest
 
-from tests.cluster.launch import MPIRUN, assert_ranks_agree, on_two_ranks
+from tests.cluster.launch import LAUNCHERS, assert_ranks_agree, on_two_ranks
 from tests.support import BIN, FAMILY, arrays_of, assert_same_arrays, log_of
 from tf_gen.run.checkpoint import open_checkpoint
 from tf_gen.run.state import read_state, write_state
@@ -44,16 +44,20 @@ def test_every_launcher_is_in_the_table():
 
 
 @pytest.mark.parametrize("name", FAMILY)
-def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path):
+def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path, monkeypatch):
     """One test, since each start of a trainer takes seconds and each part needs the run before it."""
     run(name, "unbroken", nr_gpu=2)
     record = json.loads((tmp_path / "unbroken" / "run.json").read_text())
     assert (record["complete"], record["towers"], record["best_chosen_on"]) == (True, 2, "valid")
 
-    # A signal, and then damage to the checkpoint that it saved.
-    stopped = run(
-        name, "broken", with_fault(name, 3, lambda *_: os.kill(os.getpid(), signal.SIGTERM)), nr_gpu=2
-    )
+    # A second job, a signal, and then damage to the checkpoint that it saved.
+    def interrupt(*_):
+        second = command.attempt(FAMILY[name].trainer, "--preset", "tiny", "--run_dir", "broken")
+        assert second.status == 2 and "Another job" in second.err
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr("tf_gen.run.lock.WAIT_SECONDS", 0)
+    stopped = run(name, "broken", with_fault(name, 3, interrupt), nr_gpu=2)
     assert (stopped.halted, stopped.step) == (True, 3)
     newest = tmp_path / "broken" / "checkpoints" / "step-00000003.data-00000-of-00001"
     newest.write_bytes(newest.read_bytes()[:100])
@@ -89,9 +93,10 @@ def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path):
     assert [line["step"] for line in log_of("tuned")] == [1, 2]
 
 
-def test_two_ranks_hold_identical_variables(tmp_path):
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_ranks_hold_identical_variables(launcher, tmp_path):
     jobs = [(name, {**SETTINGS, "max_steps": 2, "run_dir": tmp_path / name}) for name in FAMILY]
-    status, output = on_two_ranks(MPIRUN, *jobs, seconds=1200)
+    status, output = on_two_ranks(launcher, *jobs, seconds=1200)
     assert status == 0, output
     for name in FAMILY:
         assert_ranks_agree(tmp_path / name)

@@ -4,7 +4,9 @@ import errno
 import json
 import os
 import resource
+import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,11 +18,6 @@ from tf_gen.errors import CheckpointError, DataError, DivergenceError, NotFoundE
 from tf_gen.parallel.devices import Devices
 from tf_gen.run.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.run.folder import RunFolder
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +68,33 @@ def test_towers_give_the_same_run_on_any_number_of_devices(data, unbroken, tmp_p
     expected = arrays_of(unbroken, 3)
     for key, value in arrays_of(tmp_path).items():
         np.testing.assert_allclose(value, expected[key], rtol=1e-5, atol=1e-7, err_msg=key)
+
+
+def test_a_kill_at_any_moment_of_a_save_loses_nothing(data, tmp_path, monkeypatch):
+    """What SIGKILL leaves is the folder as it is between two system calls. Each such folder is resumed."""
+    folder, moments = tmp_path / "run", []
+    settings = {"checkpoint_steps": 1, "keep_checkpoints": 1, "max_steps": 2}
+
+    def watched(call):
+        def copying_first(path, *arguments, **keywords):
+            if str(folder) in str(path) and Path(path).exists() and "samples" not in str(path):
+                moments.append(shutil.copytree(folder, tmp_path / f"moment {len(moments)}"))
+            return call(path, *arguments, **keywords)
+
+        return copying_first
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        toy.run(folder, data, **settings)
+    assert len(moments) > 15
+    for killed in moments:
+        toy.run(killed, data, **settings)
+        for model in (killed, killed / "legacy.ckpt"):
+            assert_same_arrays(arrays_of(model), arrays_of(folder))
+        assert log_of(killed) == log_of(folder) and record_of(killed)["complete"]
+        assert (killed / "samples" / "step-00000002.png").exists() and (killed / "curves.png").exists()
+        assert not list(killed.rglob(".partial-*"))
 
 
 def test_pruning_spares_the_best(data, tmp_path):
@@ -136,22 +160,6 @@ def test_a_write_that_fails_costs_no_earlier_checkpoint(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert snapshot(tmp_path) == before
-
-
-def test_a_second_job_is_refused(data, tmp_path):
-    with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="Another job"):
-        toy.run(tmp_path, data)
-
-
-@pytest.mark.filterwarnings("ignore:.*flock")
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
-def test_a_file_system_without_flock(data, tmp_path, monkeypatch, code):
-    def no_flock(*_):
-        raise OSError(code, os.strerror(code))
-
-    monkeypatch.setattr("fcntl.flock", no_flock)
-    assert toy.run(tmp_path, data, max_steps=1).step == 1
-    assert toy.run(tmp_path, data, max_steps=2).start == 1
 
 
 def test_changes_that_a_resume_refuses(data, unbroken, tmp_path):

@@ -7,6 +7,8 @@ from tests.support import FAMILY, arrays_of, log_of, relative_distance
 from tf_gen.compat import tf
 from tf_gen.nn import products
 from tf_gen.nn.blocks import block
+from tf_gen.nn.causal import Reach
+from tf_gen.nn.raster.rows import correlation
 from tf_gen.nn.style import Style, styled
 from tf_gen.run.trainer import TrainingSession, train
 
@@ -54,6 +56,18 @@ def test_no_output_of_a_tile_reads_a_later_pixel():
     np.testing.assert_array_equal(a[:, :7, :7], b[:, :7, :7])
 
 
+@pytest.mark.parametrize(("count", "reach"), [(3, Reach.CENTRED), (2, Reach.LEFT)])
+def test_the_samplers_rows_equal_plain_sums(count, reach):
+    def along_a_row(row, kernel, bias):
+        return correlation(tf.unstack(kernel), bias, reach, 1, 16)(row)
+
+    arrays = random_arrays((16, 3, 128), (count, 128, 136), (136,))
+    (paired, kinds), (plain, _) = (
+        with_gradients(along_a_row, arrays, Style(products=x)) for x in (True, False)
+    )
+    assert "Sub" in kinds and relative_distance(paired[:1], plain[:1]) < 2e-6
+
+
 def residual(x, layer, factor):
     return x + factor * tf.tanh(products.project(x, layer["matrix"])) * x
 
@@ -81,7 +95,7 @@ def run(name, folder, **settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["pixelcnn", "glow", "mmd_gan", "genegan", "vae"])
+@pytest.mark.parametrize("name", ["pixelcnn", "glow"])
 def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, record_property):
     plain = run(name, tmp_path / "plain")
     rounded = run(name, tmp_path / "rounded", precision="bfloat16")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.core import toy
 from tests.data import writers
 from tests.data.writers import SPLITS, X, Y
 from tf_gen.data.formats import numpy_files
@@ -14,6 +15,7 @@ from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
 from tf_gen.data.writing import write_examples
+from tf_gen.run.checkpoint import open_checkpoint
 
 WRITERS = {
     "cifar python": writers.cifar_python,
@@ -46,6 +48,16 @@ def assert_holds(dataset, channels=3, by_label=False):
 @pytest.mark.parametrize("name", WRITERS)
 def test_format(name, tmp_path):
     assert_holds(open_dataset(WRITERS[name](tmp_path)), by_label=name.startswith("pictures"))
+
+
+def test_every_format_gives_the_same_score(command, tmp_path):
+    toy.run("run", WRITERS["keras keys"](tmp_path), max_steps=1)
+    scores = []
+    with toy.Model.from_checkpoint(open_checkpoint("run"), toy.Config(), None) as model:
+        for name, write in WRITERS.items():
+            (tmp_path / name).mkdir()
+            scores.append(model.evaluate(open_dataset(write(tmp_path / name)).split()).summary)
+    assert scores == [pytest.approx(scores[0], rel=1e-6)] * len(WRITERS) and scores[0]["count"] == 3
 
 
 @pytest.mark.parametrize("zipped", [True, False])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tf_gen
-from tests.support import Case, arrays_of, assert_same_arrays, log_of, small_images, write_small_data
+from tests.support import Case, arrays_of, assert_same_arrays, log_of, small_images
 from tf_gen.cli import train
 from tf_gen.data.augmentation import random_affine
 from tf_gen.data.order import generator
@@ -49,11 +49,6 @@ FLAGS = (
         2,
     ),
 )
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
 
 
 @pytest.fixture(scope="module")

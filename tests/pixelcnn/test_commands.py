@@ -39,11 +39,6 @@ FLAGS = ("--preset", "tiny", "-d", "cifar", "-g", 2, "-c", "--checkpoint_steps",
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return write_small_data(tmp_path_factory.mktemp("data") / "small.npz")
-
-
-@pytest.fixture(scope="module")
 def run(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     argv = [*FLAGS, "--data", data, "-o", folder, "--max_steps", 6]

@@ -12,7 +12,7 @@ from tf_gen.nn.style import current_style
 
 # Winograd's F(2, taps): two outputs from taps + 1 products. The maps of the inputs, the taps and the products.
 # Neither output reads an input outside its own window, so a causal network stays exactly causal.
-_WINOGRAD = {
+WINOGRAD = {
     2: ([[1, -1, 0], [0, 1, 0], [0, -1, 1]], [[1, 0], [1, 1], [0, 1]], [[1, 1, 0], [0, 1, 1]]),
     3: (
         [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
@@ -21,7 +21,7 @@ _WINOGRAD = {
     ),
 }
 # Below these, mapping the inputs and the kernel costs more than the products that it saves.
-_WINOGRAD_CHANNELS, _WINOGRAD_PIXELS = 128, 1024
+WINOGRAD_CHANNELS, _WINOGRAD_PIXELS = 128, 1024
 
 
 def _in_precision(product: Callable[[Tensor, Tensor], Tensor], x: Tensor, weights: Tensor) -> Tensor:
@@ -102,8 +102,8 @@ def _suits_winograd(x: Tensor, kernel: Tensor) -> bool:
     taps = kernel.shape[:2]
     size = [x.shape[axis + 1] - taps[axis] + 1 for axis in (0, 1)]
     return (
-        all(count in _WINOGRAD and side % 2 == 0 for count, side in zip(taps, size))
-        and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
+        all(count in WINOGRAD and side % 2 == 0 for count, side in zip(taps, size))
+        and min(kernel.shape[2:]) >= WINOGRAD_CHANNELS
         and x.shape[0] * math.prod(size) >= _WINOGRAD_PIXELS
     )
 
@@ -112,7 +112,7 @@ def _winograd(x: Tensor, kernel: Tensor) -> Tensor:
     """A VALID convolution in tiles of 2x2 outputs: for a 2x3 kernel, half the multiplications."""
     (count, rows, columns, inputs), (down, across, _, outputs) = x.shape, kernel.shape
     of_inputs, of_taps, of_products = (
-        np.kron(a, b).astype(np.float32) for a, b in zip(_WINOGRAD[down], _WINOGRAD[across])
+        np.kron(a, b).astype(np.float32) for a, b in zip(WINOGRAD[down], WINOGRAD[across])
     )
 
     def mapped(matrix: np.ndarray, stacked: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ class Run:
     training: Training[Any]
     session: MySession
     folder: RunFolder
+    # Whether the last step is followed by an evaluation and by samples.
+    concludes: bool = True
     # Saved with each checkpoint: the best step and value by criterion, and the epoch's running sums.
     best: dict[str, dict[str, Any]] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)

@@ -1,8 +1,7 @@
-"""A run folder: run.json, the lock, the checkpoints and their legacy names."""
+"""A run folder: run.json, the checkpoints and their legacy names."""
 
 from __future__ import annotations
 
-import errno
 import json
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -10,9 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from tf_gen.errors import CheckpointError, UserError
+from tf_gen.errors import CheckpointError
 from tf_gen.run import atomic, catalog
 from tf_gen.run.checkpoint import (
     FORMAT_VERSION,
@@ -22,10 +19,7 @@ from tf_gen.run.checkpoint import (
     name_newest,
     write_checkpoint,
 )
-
-_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-# A launcher can return while a rank that it killed is still dying.
-_LOCK_SECONDS = 5
+from tf_gen.run.lock import exclusive
 
 
 class RunFolder:
@@ -35,7 +29,7 @@ class RunFolder:
         self.log_file = path / "log.jsonl"
         self.curves_file = path / "curves.png"
         self.samples = path / "samples"
-        self._lock: filelock.BaseFileLock = filelock.FileLock(path / ".lock", timeout=_LOCK_SECONDS)
+        self._is_locked = False
 
     @classmethod
     def around(cls, prefix: Path) -> RunFolder:
@@ -61,28 +55,17 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Creates the folder. It may be entered again by the same job."""
-        try:
-            with atomic.writing(self.path):
-                self.path.mkdir(parents=True, exist_ok=True)
-            self._acquire()
-        except filelock.Timeout as error:
-            raise UserError(
-                f"Another job is running in {self.path}. Stop it, or use another --run_dir."
-            ) from error
-        try:
+        if self._is_locked:
             yield
-        finally:
-            self._lock.release()
-
-    def _acquire(self) -> None:
-        try:
-            self._lock.acquire()
-        except OSError as error:
-            if error.errno not in _NO_FLOCK:
-                raise
-            # A marker file, which filelock removes if its owner on this host has died.
-            self._lock = filelock.SoftFileLock(self.path / ".lock.marker", timeout=_LOCK_SECONDS)
-            self._lock.acquire()
+            return
+        with atomic.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+        with exclusive(self.path):
+            self._is_locked = True
+            try:
+                yield
+            finally:
+                self._is_locked = False
 
     def checkpoints(self) -> dict[int, Path]:
         return catalog.own_checkpoints(self.path)
@@ -90,7 +73,6 @@ class RunFolder:
     def save(self, step: int, arrays: Mapping[str, Any], state: Mapping[str, Any]) -> Path:
         prefix = catalog.own_prefix(self.path, step)
         write_checkpoint(prefix, arrays, state)
-        name_newest(prefix)
         return prefix
 
     def prune(self, keep: int, spared: Collection[int]) -> None:

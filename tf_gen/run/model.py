@@ -64,6 +64,7 @@ class Model(Generic[ConfigT]):
         self.arrays = arrays
         self.show_progress = False
         self._devices = devices or Devices.find()
+        self._style = Style(config.precision == "bfloat16", products=not self._devices.gpus)
         self.graph = tf.Graph()
         self.session = tf.Session(graph=self.graph, config=self._devices.session_config())
         self._functions: dict[Any, tuple[dict[str, Tensor], dict[str, Tensor]]] = {}
@@ -173,7 +174,7 @@ class Model(Generic[ConfigT]):
             with (
                 self.graph.as_default(),
                 tf.device(device),
-                styled(Style(self.config.precision == "bfloat16")),
+                styled(self._style),
             ):
                 placeholders = {
                     key: tf.placeholder(x.dtype, [None, *x.shape[1:]]) for key, x in arrays.items()

@@ -56,8 +56,8 @@ def build_training(
         return kind(config, data, towers, devices)
 
 
-def _hooks(run: Run, start: Start, concludes: bool) -> list[Hook]:
-    on_every_rank = [Schedule(run, concludes), Divergence(run), Scores(run)]
+def _hooks(run: Run, start: Start) -> list[Hook]:
+    on_every_rank = [Schedule(run), Divergence(run), Scores(run)]
     if not run.cluster.is_chief:
         return on_every_rank
     tracing = [Trace(run.session, run.folder.path)] if run.config.trace else []
@@ -98,7 +98,7 @@ def train(
         training = build_training(training_kind, config, data, cluster, devices)
         stack.callback(training.close)
         log.info("%s: %s.", config.FAMILY, training.towers.describe())
-        run = Run(training, stack.enter_context(TrainingSession(devices)), folder)
+        run = Run(training, stack.enter_context(TrainingSession(devices)), folder, concludes)
         step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
         run.follow_chief()
 
@@ -106,7 +106,7 @@ def train(
         cluster.from_chief(lambda: folder.clear_after(step))
         stop = min(training.last_step, step + TRACE_STEPS) if config.trace else training.last_step
         loop = run.session.loop(
-            lambda taken: training.step(run.session, taken), _hooks(run, start, concludes), step, stop
+            lambda taken: training.step(run.session, taken), _hooks(run, start), step, stop
         )
         cluster.collect(None)  # no rank may leave while rank 0 is still saving
         return loop

@@ -7,8 +7,7 @@ A pixel is [N,C]. A row is [W,N,C], so that any run of its pixels is a matrix wi
 from __future__ import annotations
 
 import enum
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import attention_weights, last_pixels
 from tf_gen.nn.causal import Reach
 from tf_gen.nn.products import project
+from tf_gen.nn.raster.rows import correlation, slide
 
 
 class Kind(enum.Enum):
@@ -57,17 +57,6 @@ class Node:
     @property
     def grows(self) -> bool:
         return self.source.kind in (Kind.ALL_ROWS, Kind.THIS_ROW)
-
-
-def _slide(row: Tensor, taps: Sequence[Tensor], bias: Tensor, reach: Reach, stride: int = 1) -> Tensor:
-    """Correlate a row with one [in, out] matrix per tap."""
-    width, _, channels = row.shape
-    padded = tf.pad(row, [reach.padding(len(taps)), (0, 0), (0, 0)])
-    windows = (
-        tf.reshape(padded[start : start + width : stride], [-1, channels]) for start in range(len(taps))
-    )
-    total = functools.reduce(tf.add, map(tf.matmul, windows, taps))
-    return tf.reshape(tf.nn.bias_add(total, bias), [width // stride, -1, bias.shape[0]])
 
 
 class Recorder:
@@ -122,9 +111,10 @@ class Recorder:
         while len(rows) < kernel.shape[0]:
             rows.insert(0, self.down(rows[0]))
         taps = [tf.reshape(column, [-1, kernel.shape[-1]]) for column in tf.unstack(kernel, axis=1)]
+        correlate = correlation(taps, bias, reach, stride, x.shape[2])
 
         def function(_: Position, *values: Tensor) -> Tensor:
-            return _slide(tf.concat(values, axis=-1) if values[1:] else values[0], taps, bias, reach, stride)
+            return correlate(tf.concat(values, axis=-1) if values[1:] else values[0])
 
         return self._add(Kind.ROW, tuple(rows), function, kernel.shape[-1], x.scale * stride)
 
@@ -150,7 +140,7 @@ class Recorder:
             def row(at: Position, coarse: Tensor) -> Tensor:
                 spaced = tf.stack([coarse, tf.zeros_like(coarse)], axis=1)
                 taps = tf.unstack(matrices[at.row // scale % 2])[::-1]
-                return _slide(tf.reshape(spaced, [2 * x.shape[2], -1, x.shape[3]]), taps, bias, reach)
+                return slide(tf.reshape(spaced, [2 * x.shape[2], -1, x.shape[3]]), taps, bias, reach)
 
             return self._add(Kind.ROW, (x,), row, channels, scale)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 
+from tf_gen.run.checkpoint import name_newest
 from tf_gen.run.context import Run
 from tf_gen.run.loop import Hook, Loop
 
@@ -16,8 +18,12 @@ class Saving(Hook):
         self._taken_names: set[str] = set()
 
     def begin(self, loop: Loop) -> None:
-        needs_a_start = self._run.config.on_nan == "rollback" or loop.is_last
-        if needs_a_start and not self._run.folder.checkpoints():
+        run = self._run
+        saved = run.folder.checkpoints()
+        if loop.step and loop.step in saved:  # a kill may have come between this save and its names
+            run.improved = [name for name, best in run.best.items() if best["step"] == loop.step]
+            self._name(saved[loop.step], loop.step)
+        elif not saved and (run.config.on_nan == "rollback" or loop.is_last):
             self._save(loop.step)
 
     def after_step(self, loop: Loop) -> None:
@@ -26,7 +32,13 @@ class Saving(Hook):
 
     def _save(self, step: int) -> None:
         run = self._run
-        prefix = run.folder.save(step, run.training.checkpoint_arrays(run.session), run.saved_state(step))
+        self._name(
+            run.folder.save(step, run.training.checkpoint_arrays(run.session), run.saved_state(step)), step
+        )
+
+    def _name(self, prefix: Path, step: int) -> None:
+        run = self._run
+        name_newest(prefix)
         for name in run.training.legacy_names(run, step):
             if name not in self._taken_names and not run.folder.link(prefix, name):
                 self._taken_names.add(name)

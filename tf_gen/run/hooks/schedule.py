@@ -18,9 +18,8 @@ SAVE_SECONDS = 15 * 60
 
 
 class Schedule(Hook):
-    def __init__(self, run: Run, concludes: bool = True) -> None:
-        """If it `concludes`, the last step is followed by an evaluation and by samples."""
-        self._run, self._concludes = run, concludes
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._signalled = False
         self._handlers: dict[int, Any] = {}
         self._saved_at = time.monotonic()
@@ -44,7 +43,7 @@ class Schedule(Hook):
         if loop.halted:
             log.info("Stopping on a signal at step %d. The same command resumes the run.", loop.step)
         save = own.save or last or signalled or overdue or bool(every and loop.step % every == 0)
-        closing = last and self._concludes
+        closing = last and run.concludes
         run.due = Due(own.report, own.evaluate or closing, save, (own.draw or closing) and not signalled)
         if save:
             self._saved_at = time.monotonic()
