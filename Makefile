@@ -2,9 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # A file's tests share their fixtures, so each file stays in one process.
-PYTEST := TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
+	tests/pixelsnail/test_pixelsnail.py::test_reference tests/dual/test_dual.py::test_reference
 
-.PHONY: install demo test test-slow lint horovod
+.PHONY: install demo test test-slow test-oldest test-install lint horovod
 
 install: $(INSTALLED)
 
@@ -22,6 +24,19 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
+
+# The reference cases on the oldest supported TensorFlow, which needs Python 3.10 or 3.11.
+.venv-oldest/.installed: setup.cfg pyproject.toml
+	test -x .venv-oldest/bin/pip || $(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet tensorflow==2.15.1 pytest pytest-xdist --editable .
+	touch $@
+
+test-oldest: BIN := .venv-oldest/bin
+test-oldest: .venv-oldest/.installed
+	$(PYTEST) -m 'not slow' $(REFERENCE_TESTS)
+
+test-install:
+	PYTHON=$(PYTHON) .ci/check_install
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+import json
 import resource
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +19,7 @@ from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.models import FAMILIES
 
 FAMILY = {family.name: family for family in FAMILIES}
+_RESULT = "result: "
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -42,25 +48,53 @@ def yardstick_gflops() -> float:
         return 2 * 4096 * 1920 * 320 / seconds(lambda: session.run(product), 8) / 1e9
 
 
+def apart(
+    function: Callable[..., Any], *arguments: Any, launcher: Sequence[str] = (), python: str = ""
+) -> Any:
+    """`function(*arguments)` in a process of its own, which alone shows a start-up or a peak. Values are JSON."""
+    module = Path(inspect.getfile(function)).stem
+    call = f"{module}.{function.__name__}(*json.loads(sys.argv[1]))"
+    script = f"import json, sys, {module}; print('\\n{_RESULT}' + json.dumps({call}))"
+    line = [*launcher, python or sys.executable, "-c", script, json.dumps(arguments)]
+    done = subprocess.run(line, cwd=Path(__file__).parent, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{module}.{function.__name__} failed:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout.partition(_RESULT)[2].partition("\n")[0])
+
+
 @contextlib.contextmanager
-def initialised(family: str, **settings: Any) -> Iterator[tuple[Any, Any]]:
-    """A family's training on the built-in images at CIFAR-10's size, ready for its first step; and its session."""
+def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
+    """A family's training, ready for its first step, and its session.
+
+    Without `data` it has the built-in images at CIFAR-10's size.
+    """
     start_tensorflow()
     from tf_gen.compat import tf
     from tf_gen.data.formats.common import ReadOptions
     from tf_gen.data.reading import open_dataset
     from tf_gen.data.splits import TrainingData
-    from tf_gen.parallel.cluster import Cluster
+    from tf_gen.parallel.cluster import join_cluster
     from tf_gen.parallel.devices import Devices
+    from tf_gen.run.start import open_training_data
     from tf_gen.run.trainer import TrainingSession, build_training
 
-    images = (
-        open_dataset("sample", ReadOptions((32, 32), 3)).split("train").subset(np.arange(512)).held_if_small()
+    kind, cluster = FAMILY[family].config, join_cluster()
+    config, devices = (
+        kind.of(kind.explicit({"nr_gpu": 1, **typed})),
+        Devices.find(cluster.local_rank, cluster.local_size),
     )
-    data, devices = TrainingData(images, images), Devices.find()
-    config = FAMILY[family].config.of({"nr_gpu": 1, **settings}).for_data(data)
+    if config.data:
+        data = open_training_data(config)
+    else:
+        images = (
+            open_dataset("sample", ReadOptions((32, 32), 3))
+            .split("train")
+            .subset(np.arange(512))
+            .held_if_small()
+        )
+        data = TrainingData(images, images)
     with tf.Graph().as_default():
-        training = build_training(FAMILY[family].training, config, data, Cluster(), devices)
+        training = build_training(FAMILY[family].training, config.for_data(data), data, cluster, devices)
         with TrainingSession(devices) as session, contextlib.closing(training):
             training.initialise(session)
             training.start_averages(session)

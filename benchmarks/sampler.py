@@ -1,20 +1,17 @@
-"""Cached sampling of 16 images at the paper's size, against the 1,024 forward passes that it replaces.
-
-python benchmarks/sampler.py [pixelcnn|pixelsnail]
-"""
+"""Cached sampling of 16 images at the paper's size, against the 1,024 forward passes that it replaces."""
 
 from __future__ import annotations
 
-import sys
-
 import numpy as np
-from measure import FAMILY, seconds, yardstick_gflops
+from measure import FAMILY, apart, seconds
+
+from tf_gen.cli.quiet import start_tensorflow
 
 BATCH, SIZE = 16, (32, 32)
 
 
-def main(name: str = "pixelcnn") -> None:
-    yardstick = yardstick_gflops()
+def measure_here(name: str) -> dict[str, float]:
+    start_tensorflow()
     from tf_gen.compat import tf
     from tf_gen.models.pixelcnn.layers import Pass
 
@@ -30,13 +27,28 @@ def main(name: str = "pixelcnn") -> None:
     }
     with family.model(config, arrays) as model:
         first = seconds(lambda: model.sample(BATCH))
-        cached = seconds(lambda: model.sample(BATCH))
         images = np.zeros((BATCH, *SIZE, 3), np.uint8)
-        forward = seconds(lambda: model.log_prob(images), 2)
-    print(f"{name}, {sum(x.size for x in arrays.values()):,} parameters; yardstick {yardstick:.0f} GFLOP/s")
-    print(f"one forward pass {forward:.2f} s; cached sampling {cached:.2f} s ({first:.1f} s with its graph)")
-    print(f"cached sampling costs {cached / forward:.2f} passes: {1024 * forward / cached:.0f} times faster")
+        model.log_prob(images[:1])
+        # In turn, since a shared machine's speed drifts.
+        pairs = [
+            (seconds(lambda: model.log_prob(images)), seconds(lambda: model.sample(BATCH))) for _ in range(2)
+        ]
+    forward, cached = map(min, zip(*pairs))
+    return {"first": first, "cached": cached, "forward": forward}
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _report(name: str) -> None:
+    found = apart(measure_here, name)
+    passes = found["cached"] / found["forward"]
+    print(
+        f"{name}, 16 samples: {found['cached']:.1f} s ({found['first']:.0f} s with their graph) = {passes:.2f} passes "
+        f"of {found['forward']:.1f} s: {1024 / passes:.0f} times faster"
+    )
+
+
+def sampler() -> None:
+    _report("pixelcnn")
+
+
+def pixelsnail_sampler() -> None:
+    _report("pixelsnail")

@@ -1,69 +1,91 @@
-"""Training at the papers' sizes: speed against the machine's yardstick, start-up, and peak memory.
-
-python benchmarks/training.py [memory|glow|pixelcnn|depth ...]
-
-Each setting runs in a process of its own, since only the process's peak shows what was really kept.
-"""
+"""Training at the papers' sizes: speed against the machine's yardstick, start-up, and peak memory."""
 
 from __future__ import annotations
 
-import json
-import subprocess
-import sys
+import statistics
 import time
 from typing import Any
 
-from measure import initialised, peak_gigabytes, seconds, yardstick_gflops
+from measure import apart, initialised, peak_gigabytes, seconds, yardstick_gflops
 
 # Per image. A training step counts as three.
 FORWARD_GFLOP = {"pixelcnn": 49, "glow": 8.1}
 GLOW = {"flow_coupling": 1, "learntop": True, "n_batch_train": 16}
 
 
-def measure_here(family: str, steps: int, settings: dict[str, Any]) -> None:
+def measure_here(family: str, steps: int, settings: dict[str, Any]) -> dict[str, float]:
+    """`start` runs from before TensorFlow's import to the end of the first step, less an ordinary step."""
     began = time.perf_counter()
     with initialised(family, **settings) as (training, session):
         ready = time.perf_counter() - began
-        first = seconds(lambda: training.step(session, 0)) if steps else 0
-        step = seconds(lambda: training.step(session, 1), steps) if steps else 0
-    print(json.dumps({"start": ready + first - step, "step": step, "memory": peak_gigabytes()}))
+        times = [seconds(lambda: training.step(session, 1)) for _ in range(steps + 1 if steps else 0)] or [
+            0,
+            0,
+        ]
+        step, memory = statistics.median(times[1:]), peak_gigabytes()
+    return {"start": ready + times[0] - step, "step": step, "memory": memory, "yardstick": yardstick_gflops()}
 
 
-def measured(family: str, steps: int = 1, **settings: Any) -> dict[str, float]:
-    line = [sys.executable, __file__, "--here", json.dumps([family, steps, settings])]
-    return json.loads(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
-
-
-def report(title: str, found: dict[str, float], gflop: float, yardstick: float) -> None:
+def measured(title: str, family: str, images: int, steps: int, **settings: Any) -> dict[str, float]:
+    found = apart(measure_here, family, steps, settings)
+    share = 3 * images * FORWARD_GFLOP[family] / found["step"] / found["yardstick"]
     print(
-        f"{title}: step {found['step']:.1f} s = {3 * gflop / found['step'] / yardstick:.0%} of the yardstick; "
-        f"start {found['start']:.0f} s = {found['start'] / found['step']:.1f} steps; peak {found['memory']:.2f} GB",
-        flush=True,
+        f"{title}: step {found['step']:.1f} s = {share:.0%} of the yardstick ({found['yardstick']:.0f} GFLOP/s); "
+        f"start {found['start']:.0f} s = {found['start'] / found['step']:.1f} steps; peak {found['memory']:.2f} GB"
     )
+    return found
 
 
-def memory(yardstick: float) -> None:
-    plain, saving = (measured("pixelcnn", batch_size=16, save_memory=flag) for flag in (False, True))
-    for title, found in (("plain", plain), ("--save_memory", saving)):
-        report(f"PixelCNN++, batch 16, {title}", found, 16 * FORWARD_GFLOP["pixelcnn"], yardstick)
+def pixelcnn() -> None:
+    one = measured("PixelCNN++, batch 4", "pixelcnn", 4, 3, batch_size=4)
+    eight = measured("PixelCNN++, 8 towers of 4", "pixelcnn", 32, 1, batch_size=4, nr_gpu=8)
+    print(f"8 towers: {eight['memory'] / one['memory']:.2f} of one tower's memory")
+
+
+def glow() -> None:
+    peaks = [
+        measured(
+            f"Glow, mode {mode}, batch {batch}",
+            "glow",
+            batch,
+            3 if batch == 16 else 1,
+            **{**GLOW, "gradient_checkpointing": mode, "n_batch_train": batch},
+        )["memory"]
+        for mode, batch in ((0, 16), (1, 16), (2, 16), (2, 64))
+    ]
+    print(f"Glow, mode 2: batch 64 takes {peaks[3] / peaks[2]:.2f} of batch 16's memory")
+
+
+def save_memory() -> None:
+    plain, saving = (
+        measured(
+            f"PixelCNN++, batch 16{', --save_memory' * flag}",
+            "pixelcnn",
+            16,
+            1,
+            batch_size=16,
+            save_memory=flag,
+        )
+        for flag in (False, True)
+    )
     kept, slowed = (saving[name] / plain[name] for name in ("memory", "step"))
     print(f"--save_memory: {kept:.2f} of the memory, {slowed:.2f} of the time")
 
 
-def pixelcnn(yardstick: float) -> None:
-    for towers in (1, 8):
-        found = measured("pixelcnn", 2 if towers == 1 else 1, batch_size=4, nr_gpu=towers)
-        report(f"PixelCNN++, {towers} x batch 4", found, 4 * towers * FORWARD_GFLOP["pixelcnn"], yardstick)
+def ranks() -> None:
+    """mpirun pins each rank to one core."""
+    settings, steps = {"batch_size": 4, "init_batch_size": 1}, {}
+    for count in (1, 2):
+        mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "core", "-np", str(count)]
+        steps[count] = apart(measure_here, "pixelcnn", 2, settings, launcher=mpirun)["step"]
+    print(
+        f"PixelCNN++, batch 4 a rank: a step takes {steps[1]:.1f} s on 1 rank of 1 core, {steps[2]:.1f} s on 2: "
+        f"{2 * steps[1] / steps[2]:.2f} times the images per second"
+    )
 
 
-def glow(yardstick: float) -> None:
-    for mode, batch in ((0, 16), (1, 16), (2, 16), (2, 64)):
-        found = measured("glow", 2, **{**GLOW, "gradient_checkpointing": mode, "n_batch_train": batch})
-        report(f"Glow, mode {mode}, batch {batch}", found, batch * FORWARD_GFLOP["glow"], yardstick)
-
-
-def depth(yardstick: float) -> None:
-    times = {blocks: measured("pixelsnail", 0, nr_blocks=blocks)["start"] for blocks in (3, 6, 12)}
+def depth() -> None:
+    times = {n: apart(measure_here, "pixelsnail", 0, {"nr_blocks": n})["start"] for n in (3, 6, 12)}
     print(
         "PixelSNAIL, built and initialised: " + ", ".join(f"{n} blocks {t:.1f} s" for n, t in times.items())
     )
@@ -72,12 +94,14 @@ def depth(yardstick: float) -> None:
     )
 
 
-def main(*names: str) -> None:
-    yardstick, known = yardstick_gflops(), {work.__name__: work for work in (pixelcnn, memory, glow, depth)}
-    print(f"yardstick {yardstick:.0f} GFLOP/s", flush=True)
-    for name in names or known:
-        known[name](yardstick)
-
-
-if __name__ == "__main__":
-    measure_here(*json.loads(sys.argv[2])) if sys.argv[1:2] == ["--here"] else main(*sys.argv[1:])
+def options() -> None:
+    """At the demo's size: on a CPU both are too slow for the paper's."""
+    for family in ("pixelcnn", "glow"):
+        choices = {"plain": {}, "--jit": {"jit": True}, "--precision bfloat16": {"precision": "bfloat16"}}
+        steps = {
+            k: apart(measure_here, family, 5, {"preset": "demo", **v})["step"] for k, v in choices.items()
+        }
+        plain = steps.pop("plain")
+        print(
+            f"{family} demo: " + "; ".join(f"{k} takes {t / plain:.1f} of the time" for k, t in steps.items())
+        )

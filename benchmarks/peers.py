@@ -1,0 +1,41 @@
+"""Our speed against other libraries'. They are no dependencies: each needs an environment of its own.
+
+python -m venv .venv-normflows && .venv-normflows/bin/pip install normflows
+python -m venv .venv-probability && .venv-probability/bin/pip install 'tensorflow-probability[tf]'
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import peer_models
+import sampler
+import training
+from measure import apart
+
+
+def _python(name: str) -> str:
+    python = Path(__file__).parent.parent.absolute() / f".venv-{name}" / "bin" / "python"
+    if not python.exists():
+        raise SystemExit(f"{python} is missing.\n{__doc__}")
+    return str(python)
+
+
+def _compare(title: str, theirs: float, ours: float) -> None:
+    print(f"{title}: {theirs:.1f} s, against our {ours:.1f} s: {theirs / ours:.2f} times as long")
+
+
+def peers() -> None:
+    normflows, probability = _python("normflows"), _python("probability")
+    glow = apart(peer_models.normflows_glow, python=normflows)
+    ours = apart(
+        training.measure_here, "glow", 3, {**training.GLOW, "gradient_checkpointing": 0, "n_batch_init": 16}
+    )
+    _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["step"])
+
+    pixelcnn = apart(peer_models.probability_pixelcnn, python=probability)
+    title = f"TensorFlow Probability's PixelCNN ({pixelcnn['parameters']:,} parameters)"
+    ours = apart(training.measure_here, "pixelcnn", 3, {"batch_size": 4, "init_batch_size": 1})
+    _compare(f"{title}, a step", pixelcnn["step"], ours["step"])
+    cached = apart(sampler.measure_here, "pixelcnn")["cached"]
+    _compare(f"{title}, 16 samples as 1,024 times one pass", 1024 * pixelcnn["forward"], cached)
