@@ -1,0 +1,65 @@
+"""The manual's links, flags and quick commands."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support import FAMILY, ROOT
+from tf_gen.cli import train
+from tf_gen.cli.verbs import VERBS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED = re.compile(r"<!-- tested -->\n```(sh|python)\n(.*?)```", re.DOTALL)
+TRAINERS = {family.trainer: family for family in FAMILY.values()}
+
+
+def commands_in(block):
+    """Each line's program and arguments, without any launcher before them."""
+    for line in block.replace("\\\n", " ").splitlines():
+        words = [word.removeprefix("bin/") for word in shlex.split(line, comments=True)]
+        starts = [
+            i
+            for i, word in enumerate(words)
+            if word in TRAINERS or (word == "tf_gen" and words[0] != "docker")
+        ]
+        if starts:
+            yield words[starts[0] :]
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_flags_exist(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists() and (not anchor or anchor in anchors_of(linked)), (target, anchor)
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for program, *arguments in commands_in(block):
+            if program == "tf_gen":
+                assert arguments[0] in VERBS
+            else:
+                train.parse(
+                    TRAINERS[program], [x for x in arguments if not x.endswith(".json") or x != arguments[0]]
+                )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if TESTED.search(x.read_text())], ids=lambda page: page.name
+)
+def test_the_marked_blocks_run(page, command):
+    """As they stand, except that a demo becomes two steps of the tiny preset."""
+    names = {}
+    for language, block in TESTED.findall(page.read_text()):
+        if language == "python":
+            exec(block, names)
+        else:
+            for words in commands_in(block.replace("--preset demo", "--preset tiny --max_steps 2")):
+                command(*words)
+    assert any(Path.cwd().iterdir()) or "reproduce" in block
