@@ -5,11 +5,12 @@ import pytest
 
 from tests.support import FAMILY, arrays_of, log_of, relative_distance
 from tf_gen.compat import tf
-from tf_gen.nn import products
+from tf_gen.nn import blocks, products
 from tf_gen.nn.blocks import block
 from tf_gen.nn.causal import Reach
 from tf_gen.nn.raster.rows import correlation
 from tf_gen.nn.style import Style, styled
+from tf_gen.parallel.devices import Devices
 from tf_gen.run.trainer import TrainingSession, train
 
 
@@ -90,8 +91,24 @@ def test_a_traced_block_equals_the_plain_one_and_is_traced_once():
 def run(name, folder, **settings):
     family = FAMILY[name]
     given = {"preset": "tiny", "run_dir": folder, "max_steps": 2, "nr_gpu": 2, **settings}
-    train(family.config, family.training, family.config.explicit(given))
+    train(family.config, family.training, family.config.explicit(given), concludes=False)
     return [value for line in log_of(folder) for key, value in line.items() if key.startswith("train_")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "lean"), [("pixelcnn", {"save_memory": True}), ("glow", {"gradient_checkpointing": 2})]
+)
+def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatch):
+    """With plain convolutions, and with the optimiser's passes, which inline the traced blocks."""
+    expected, configured = run(name, tmp_path / "cpu"), Devices.session_config
+    monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))
+    monkeypatch.setattr(products, "_as_products", lambda x: False)
+    blocks._trace.cache_clear()
+    try:
+        assert relative_distance(run(name, tmp_path / "gpu", **lean), expected) < 1e-5
+    finally:
+        blocks._trace.cache_clear()
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from tf_gen.nn.style import current_style
 
 # Winograd's F(2, taps): two outputs from taps + 1 products. The maps of the inputs, the taps and the products.
 # Neither output reads an input outside its own window, so a causal network stays exactly causal.
-WINOGRAD = {
+WINOGRAD: dict[int, tuple[Sequence[Sequence[float]], ...]] = {
     2: ([[1, -1, 0], [0, 1, 0], [0, -1, 1]], [[1, 0], [1, 1], [0, 1]], [[1, 1, 0], [0, 1, 1]]),
     3: (
         [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],

@@ -1,0 +1,188 @@
+"""One use of `tf_gen reproduce`: its settings, its run, and how its result differs from the published one."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tf_gen.cli import train
+from tf_gen.errors import CheckpointError, SettingError, did_you_mean
+from tf_gen.metrics.protocols import DOWNLOAD
+from tf_gen.models import Published, published_runs
+from tf_gen.run import catalog
+from tf_gen.run.options import Role
+
+if TYPE_CHECKING:
+    from tf_gen.report.comparison import Comparison, Projection
+
+TRIAL_IMAGES = 32
+# Settings that a resumed run may change, but that make another experiment.
+_NAMING_DATA = ("data_set", "dataset", "problem", "category", "image_size")
+_SHAPING_A_RUN = (
+    "epochs",
+    "max_epochs",
+    "n_iterations",
+    "save_per_step",
+    "max_iter",
+    "init_from",
+    "hold_out",
+)
+
+
+def _named(text: str | None) -> tuple[str, Published]:
+    runs, name = published_runs(), re.sub(r"[-/:]", "_", text or "")
+    if name not in runs:
+        raise SettingError(f"NAME must be a setting of `tf_gen reproduce --list`.{did_you_mean(name, runs)}")
+    return name, runs[name]
+
+
+def _changes(config: Any, published: Any, names: list[str]) -> list[str]:
+    pairs = {name: (getattr(config, name), getattr(published, name)) for name in names}
+    flags = (name for name in names if config.options()[name].is_flag)
+    return [
+        f"{config.spelling(x)} is {pairs[x][0]}, not {pairs[x][1]}."
+        for x in flags
+        if pairs[x][0] != pairs[x][1]
+    ]
+
+
+def _projection(folder: Path) -> Projection | None:
+    from tf_gen.report.comparison import Projection
+    from tf_gen.run.folder import RunFolder
+    from tf_gen.run.hooks.logs import read_log
+
+    run = RunFolder(folder)
+    times = [line["time"] for line, _ in read_log(run.log_file)]
+    if not times:
+        return None
+    per_step = (times[-1] - times[0]) / (len(times) - 1) if times[1:] else times[0]
+    return Projection(len(times), per_step, run.read_record()["full_steps"])
+
+
+class Reproduction:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.name, published = _named(arguments.name)
+        self.family, self.figure, self.preset = published.family, published.figure, published.preset
+        if any(flag.partition("=")[0] == "--preset" for flag in arguments.family_flags):
+            raise SettingError(f"{self.name} is a preset already, so --preset cannot be given.")
+        kind, flags = self.family.config, ["--preset", self.preset]
+        self.published = kind.of({**self.figure.until, **train.parse(self.family, flags)[0]})
+        typed, self.dry_run = train.parse(self.family, [*flags, *arguments.family_flags])
+        # A preset that names a folder is one that another preset goes on from.
+        named = typed.keys() & {"run_dir", kind.FOLDER_SETTING}
+        self.settings = {**self.figure.until, **({} if named else {"run_dir": f"runs/{self.name}"}), **typed}
+        self.config = kind.of(self.settings)
+        self.kind = (
+            "checkpoint" if arguments.checkpoint else "run" if self.config.max_steps is None else "trial"
+        )
+        self.protocol = self._protocol()
+        if arguments.checkpoint:
+            catalog.candidates(arguments.checkpoint.expanduser())
+        elif not self.config.trains:
+            raise SettingError(f"These flags ask for another mode than training: use {self.family.trainer}.")
+
+    def _protocol(self) -> dict[str, Any]:
+        inception, images = self.arguments.inception, self.image_limit
+        if self.figure.score != "fid":
+            if inception:
+                raise SettingError(f"--inception: {self.name} is not scored by FID.")
+            return {}
+        if self.kind == "trial" and not inception:
+            return {}
+        return {
+            **self.figure.protocol,
+            "inception": inception or DOWNLOAD,
+            **({"samples": images} if images else {}),
+        }
+
+    @property
+    def image_limit(self) -> int | None:
+        return self.arguments.images or (TRIAL_IMAGES if self.kind == "trial" else None)
+
+    def trains_to_the_end(self, cluster: Any) -> bool:
+        from tf_gen.metrics.inception import Inception
+        from tf_gen.run.trainer import train
+
+        if self.protocol:  # a missing network must not come to light after days of training
+            cluster.from_chief(lambda: Inception.find(self.protocol["inception"]).close())
+        kinds = self.family.config, self.family.training
+        with contextlib.redirect_stdout(sys.stderr if self.arguments.json else sys.stdout):
+            return not train(*kinds, self.settings, cluster, concludes=self.kind == "run").halted
+
+    def _model(self, cluster: Any) -> Any:
+        from tf_gen.loading import family_of, load_checkpoint
+        from tf_gen.parallel.devices import Devices
+        from tf_gen.run.checkpoint import open_checkpoint
+
+        path = self.arguments.checkpoint or self.config.folder
+        checkpoint = open_checkpoint(path)
+        # The originals report their best test score. An export or a lone checkpoint is what it is.
+        if self.kind != "trial" and checkpoint.state.get("best") and path.expanduser().is_dir():
+            checkpoint = open_checkpoint(path, "best")
+        if (family := family_of(checkpoint)) != self.family:
+            raise CheckpointError(
+                f"{path} is a model of {family.name}, and {self.name} one of {self.family.name}."
+            )
+        devices = Devices.find(cluster.local_rank, cluster.local_size)
+        architecture = {
+            k: v for k, v in self.settings.items() if self.config.options()[k].role is Role.WEIGHTS
+        }
+        try:  # the setting tells what an original's variables do not show
+            return load_checkpoint(checkpoint, devices, **architecture)
+        except CheckpointError:
+            return load_checkpoint(checkpoint, devices)
+
+    def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
+        options = self.config.options()
+        weights = [name for name in options if options[name].role is Role.WEIGHTS]
+        found = _changes(
+            model.config, self.published, [x for x in weights if getattr(self.published, x) is not None]
+        )
+        found += _changes(self.config, self.published, [x for x in _NAMING_DATA if x in options])
+        if self.kind != "checkpoint":
+            training = [
+                x for x in options if options[x].role in (Role.NOTED, Role.RUN) or x in _SHAPING_A_RUN
+            ]
+            neutral = {"jit", "seed", *([] if self.published.nr_gpu else ["nr_gpu"])}
+            found += _changes(self.config, self.published, [x for x in training if x not in neutral])
+        if self.figure.count not in (None, available):
+            found.append(
+                f"the data has {available:,} images to score, and the paper's has {self.figure.count:,}."
+            )
+        elif self.figure.count is None and self.config.data is not None:
+            found.append("--data names images that we cannot tell from the paper's.")
+        if scored < available:
+            found.append(f"only the first {scored:,} of {available:,} images were scored.")
+        if self.figure.score not in (None, *scores):
+            found.append(f"{self.figure.score} needs the real Inception network (see --inception).")
+        return ["--max_steps ended the run."] * (self.kind == "trial") + list(dict.fromkeys(found))
+
+    def compare(self, cluster: Any) -> Comparison:
+        import numpy as np
+
+        from tf_gen.report.comparison import Comparison
+
+        dataset = cluster.chief_first(lambda: self.config.open_data(self.config.data))
+        images = dataset.split(self.figure.split if self.figure.split in dataset.splits else None)
+        chosen = images.subset(np.arange(len(images))[: self.image_limit])
+        with self._model(cluster) as model:
+            model.show_progress = cluster.is_chief
+            scores = model.evaluate(chosen, 0, cluster, **(self.protocol if cluster.is_chief else {})).summary
+        return Comparison(
+            name=self.name,
+            kind=self.kind,
+            model=str(self.arguments.checkpoint or self.config.folder),
+            step=model.step,
+            scores=scores,
+            score=self.figure.score,
+            published=self.figure.value,
+            source=self.figure.source,
+            differences=self._differences(model, len(images), len(chosen), scores),
+            remark=None if self.kind == "checkpoint" else self.figure.remark,
+            projection=_projection(self.config.folder) if self.kind == "trial" else None,
+        )
