@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import json
 import resource
@@ -52,13 +53,19 @@ def apart(
     function: Callable[..., Any], *arguments: Any, launcher: Sequence[str] = (), python: str = ""
 ) -> Any:
     """`function(*arguments)` in a process of its own, which alone shows a start-up or a peak. Values are JSON."""
-    module = Path(inspect.getfile(function)).stem
-    call = f"{module}.{function.__name__}(*json.loads(sys.argv[1]))"
-    script = f"import json, sys, {module}; print('\\n{_RESULT}' + json.dumps({call}))"
-    line = [*launcher, python or sys.executable, "-c", script, json.dumps(arguments)]
-    done = subprocess.run(line, cwd=Path(__file__).parent, capture_output=True, text=True)
+    name = f"{Path(inspect.getfile(function)).stem}.{function.__name__}"
+    return _result_of((*launcher, python or sys.executable), name, json.dumps(arguments, sort_keys=True))
+
+
+@functools.cache  # two benchmarks may need the same figure
+def _result_of(interpreter: tuple[str, ...], name: str, arguments: str) -> Any:
+    call = f"{name}(*json.loads({arguments!r}))"
+    script = f"import json, {name.partition('.')[0]}; print({_RESULT!r} + json.dumps({call}))"
+    done = subprocess.run(
+        [*interpreter, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
     if done.returncode:
-        raise RuntimeError(f"{module}.{function.__name__} failed:\n{done.stderr[-3000:]}")
+        raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.partition(_RESULT)[2].partition("\n")[0])
 
 

@@ -28,14 +28,12 @@ def _compare(title: str, theirs: float, ours: float) -> None:
 def peers() -> None:
     normflows, probability = _python("normflows"), _python("probability")
     glow = apart(peer_models.normflows_glow, python=normflows)
-    ours = apart(
-        training.measure_here, "glow", 3, {**training.GLOW, "gradient_checkpointing": 0, "n_batch_init": 16}
-    )
+    ours = apart(training.measure_here, "glow", 3, {**training.GLOW, "gradient_checkpointing": 0})
     _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["step"])
 
     pixelcnn = apart(peer_models.probability_pixelcnn, python=probability)
     title = f"TensorFlow Probability's PixelCNN ({pixelcnn['parameters']:,} parameters)"
-    ours = apart(training.measure_here, "pixelcnn", 3, {"batch_size": 4, "init_batch_size": 1})
+    ours = apart(training.measure_here, "pixelcnn", 3, {"batch_size": 4})
     _compare(f"{title}, a step", pixelcnn["step"], ours["step"])
     cached = apart(sampler.measure_here, "pixelcnn")["cached"]
     _compare(f"{title}, 16 samples as 1,024 times one pass", 1024 * pixelcnn["forward"], cached)

@@ -138,6 +138,8 @@ class Reproduction:
             return load_checkpoint(checkpoint, devices)
 
     def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
+        from tf_gen.run.folder import RunFolder
+
         options = self.config.options()
         weights = [name for name in options if options[name].role is Role.WEIGHTS]
         found = _changes(
@@ -150,6 +152,9 @@ class Reproduction:
             ]
             neutral = {"jit", "seed", *([] if self.published.nr_gpu else ["nr_gpu"])}
             found += _changes(self.config, self.published, [x for x in training if x not in neutral])
+            for change in RunFolder(self.config.folder).read_record()["changes"]:
+                if change["setting"] not in neutral:
+                    found.append(f"{change['setting']} was {change['from']} until step {change['step']}.")
         if self.figure.count not in (None, available):
             found.append(
                 f"the data has {available:,} images to score, and the paper's has {self.figure.count:,}."
