@@ -2,7 +2,7 @@
 
     python benchmarks/soak.py [--kills 100] [--seed 0] [--jobs 2]
 
-Every step is saved, so that most kills land in or near a save. It takes about 25 minutes on 2 cores.
+Every step is saved, so that most kills land in or near a save. It takes about 15 minutes on 2 cores.
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -173,7 +174,8 @@ def built_training(family, settings, x, y=None, devices=None):
     images = x if isinstance(x, ImageSet) else ImageSet.of(x, y)
     data, devices = TrainingData(images, images), devices or Devices.find()
     config = FAMILY[family].config.of(settings).for_data(data)
-    with tf.Graph().as_default():
+    # Small networks too take the traced blocks of the papers' sizes.
+    with tf.Graph().as_default(), mock.patch("tf_gen.run.training.TRACED_FROM", 1):
         training = trainer.build_training(FAMILY[family].training, config, data, Cluster(), devices)
         with trainer.TrainingSession(devices) as session, contextlib.closing(training):
             yield training, session

@@ -86,6 +86,7 @@ def test_two_ranks_equal_two_towers(launcher, data, two_towers, tmp_path, record
     assert json.loads((tmp_path / "glow" / "run.json").read_text())["changes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 @pytest.mark.parametrize("fault", ["failing_draw", "kill_at", "signal_at"])
 def test_a_fault_in_one_rank_ends_the_job_and_it_resumes(launcher, fault, data, two_towers, tmp_path):

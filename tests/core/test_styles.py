@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import FAMILY, arrays_of, log_of, relative_distance
+from tests.support import FAMILY, arrays_of, assert_same_arrays, log_of, relative_distance
 from tf_gen.compat import tf
 from tf_gen.nn import blocks, products
 from tf_gen.nn.blocks import block
@@ -102,6 +102,7 @@ def run(name, folder, **settings):
 def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatch):
     """With plain convolutions, and with the optimiser's passes, which inline the traced blocks."""
     expected, configured = run(name, tmp_path / "cpu"), Devices.session_config
+    monkeypatch.setattr("tf_gen.run.training.TRACED_FROM", 1)
     monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))
     monkeypatch.setattr(products, "_as_products", lambda x: False)
     blocks._trace.cache_clear()
@@ -112,9 +113,19 @@ def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatc
 
 
 @pytest.mark.slow
+def test_traced_blocks_resume_bit_for_bit(tmp_path):
+    deep = {"depth": 3, "gradient_checkpointing": 0}
+    run("glow", tmp_path / "unbroken", **deep, max_steps=4)
+    for steps in (2, 4):
+        run("glow", tmp_path / "resumed", **deep, max_steps=steps)
+    assert_same_arrays(arrays_of(tmp_path / "resumed"), arrays_of(tmp_path / "unbroken"))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pixelcnn", "glow"])
 def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, record_property):
     plain = run(name, tmp_path / "plain")
+    monkeypatch.setattr("tf_gen.run.training.TRACED_FROM", 1)
     rounded = run(name, tmp_path / "rounded", precision="bfloat16")
     record_property("bfloat16", distance := relative_distance(rounded, plain))
     assert 0 < distance < 0.02

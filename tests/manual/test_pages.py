@@ -44,9 +44,10 @@ def test_links_lead_somewhere_and_flags_exist(page):
             if program == "tf_gen":
                 assert arguments[0] in VERBS
             else:
-                train.parse(
-                    TRAINERS[program], [x for x in arguments if not x.endswith(".json") or x != arguments[0]]
-                )
+                flags = (
+                    arguments[not arguments[0].startswith("-") :] if arguments else []
+                )  # after a JSON file
+                train.build_parser(TRAINERS[program]).parse_all(flags)
 
 
 @pytest.mark.slow

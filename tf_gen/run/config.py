@@ -142,6 +142,11 @@ class RunConfig(Options):
         return True
 
     @property
+    def block_repeats(self) -> int:
+        """How often the network repeats a block at one size."""
+        return 1
+
+    @property
     def visible_gpus(self) -> str | None:
         """What CUDA_VISIBLE_DEVICES becomes, for an original with such a flag, if it was typed."""
         return None

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from tf_gen.run.context import Run
 
 T = TypeVar("T")
+# Tracing a block costs about as much as building it this many times.
+TRACED_FROM = 3
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,12 @@ class Due:
 
 
 def training_style(config: RunConfig, devices: Devices) -> Style:
-    """cuDNN and XLA have their own ways with a convolution."""
-    return Style(config.precision == "bfloat16", products=not (devices.gpus or config.jit), traced=True)
+    return Style(
+        bfloat16=config.precision == "bfloat16",
+        # cuDNN and XLA have their own ways with a convolution.
+        products=not (devices.gpus or config.jit),
+        traced=config.block_repeats >= TRACED_FROM,
+    )
 
 
 class Training(ABC, Generic[ConfigT]):

@@ -216,6 +216,10 @@ class FlowConfig(RunConfig):
             )
         return size
 
+    @property
+    def block_repeats(self) -> int:
+        return self.depth
+
     def steps_per_epoch(self, towers: int) -> int:
         return math.ceil(self.n_train / (self.n_batch_train * towers))
 

@@ -112,6 +112,10 @@ class AutoregressiveConfig(RunConfig):
                 f"multiples of {self.size_multiple}. `tf_gen prepare --resize` converts them."
             )
 
+    @property
+    def block_repeats(self) -> int:
+        return self.nr_resnet
+
     def open_default_data(self) -> Dataset:
         from tf_gen.data.downloads import open_published
 
