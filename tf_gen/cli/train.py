@@ -17,7 +17,7 @@ from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, UserError
 from tf_gen.models import FAMILIES, Family
-from tf_gen.parallel.launcher import find_launch
+from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
 
 # EX_TEMPFAIL: the run was saved, and a scheduler may queue it again.
 STOPPED_BY_SIGNAL = 75
@@ -60,6 +60,8 @@ def joined(program: str, config: Any) -> Iterator[Any]:
     """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
+    if (launch := find_launch()) and launch.by_horovodrun:
+        end_with_horovodrun()
     start_tensorflow()
     from tf_gen.parallel.cluster import join_cluster
 

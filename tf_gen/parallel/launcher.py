@@ -1,11 +1,17 @@
-"""What the launcher (horovodrun, mpirun or srun) says about this process, through its environment."""
+"""What the launcher (horovodrun, mpirun or srun) says about this process, and whether it still runs."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
+import signal
+import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+
+_WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,3 +44,31 @@ def find_launch(environment: Mapping[str, str] = os.environ) -> Launch | None:
                 launcher = "horovodrun"
             return Launch(launcher, int(environment[rank]), int(environment[size]))
     return None
+
+
+def _parent_of(pid: int) -> int | None:
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    except OSError:
+        return None
+
+
+def end_with_horovodrun() -> None:
+    """horovodrun becomes a shell that runs mpirun. A SIGTERM ends that shell alone, and the job would train on.
+
+    So the ranks on its host watch it, and take its end for their own SIGTERM.
+    """
+    mpirun = os.getppid()
+    shell = _parent_of(mpirun)
+    try:
+        if not Path(f"/proc/{shell}/cmdline").read_bytes().startswith(b"/bin/sh\0-c\0mpirun "):
+            return
+    except OSError:
+        return
+
+    def watch() -> None:
+        while _parent_of(mpirun) == shell:
+            time.sleep(_WATCH_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
