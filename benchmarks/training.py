@@ -18,12 +18,11 @@ def measure_here(family: str, steps: int, settings: dict[str, Any]) -> dict[str,
     began = time.perf_counter()
     with initialised(family, **settings) as (training, session):
         ready = time.perf_counter() - began
-        times = [seconds(lambda: training.step(session, 1)) for _ in range(steps + 1 if steps else 0)] or [
-            0,
-            0,
-        ]
-        step, memory = statistics.median(times[1:]), peak_gigabytes()
-    return {"start": ready + times[0] - step, "step": step, "memory": memory, "yardstick": yardstick_gflops()}
+        first = seconds(lambda: training.step(session, 0)) if steps else 0
+        # In turn, since a shared machine's speed drifts.
+        pairs = [(seconds(lambda: training.step(session, 1)), yardstick_gflops()) for _ in range(steps)]
+    step, yardstick = map(statistics.median, zip(*pairs or [(0, 0)]))
+    return {"start": ready + first - step, "step": step, "memory": peak_gigabytes(), "yardstick": yardstick}
 
 
 def measured(title: str, family: str, images: int, steps: int, **settings: Any) -> dict[str, float]:
