@@ -62,8 +62,10 @@ def test_training_sampling_and_scoring(flags):
 @pytest.mark.slow
 def test_ms_ssim():
     train(quiet())
-    real, generated = quiet().mdl_score("toy", "run", 4, num_batch=2, model="ms_ssim")
-    assert 0 < real < generated <= 1
+    tf_gen.my_np2tfrecord("toy", X[:1].transpose(0, 3, 1, 2).reshape(1, -1).repeat(24, axis=0))
+    among_copies, among_samples = quiet().mdl_score("toy", "run", 4, num_batch=2, model="ms_ssim")
+    assert among_copies == pytest.approx(1, abs=1e-5)
+    assert 0 <= among_samples < 0.99
 
 
 @pytest.mark.parametrize(
