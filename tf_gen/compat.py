@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -12,6 +13,9 @@ from tensorflow.python.client import timeline
 from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
 
 tf: Any = tensorflow.compat.v1
+
+# Otherwise the first session of a process decides how many threads an operation gets in every later one.
+os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
 
 # TensorFlow ships no type information: these names only tell the reader what is meant.
 Tensor: TypeAlias = Any

@@ -30,11 +30,19 @@ class Devices:
         """One CPU as several devices, to try multi-device placement without GPUs."""
         return cls(tuple(f"/cpu:{index}" for index in range(count)))
 
-    def session_config(self, for_training: bool = False) -> Any:
+    @property
+    def prefers_whole_operations(self) -> bool:
+        """Whether small operations should run side by side, each on one thread.
+
+        Two cores are then both kept busy, and faster than by halving each operation. More would lie idle.
+        """
+        return not self.gpus and (self.threads or _allowed_cores()) == 2
+
+    def session_config(self, for_training: bool = False, whole_operations: bool = False) -> Any:
         config = tf.ConfigProto(
             allow_soft_placement=True,
             device_count={"CPU": max(1, sum(name.startswith("/cpu") for name in self.names))},
-            intra_op_parallelism_threads=self.threads,
+            intra_op_parallelism_threads=1 if whole_operations else self.threads,
             inter_op_parallelism_threads=self.threads,
         )
         config.gpu_options.visible_device_list = ",".join(map(str, self.gpus))
@@ -60,10 +68,12 @@ def gpus_of_rank(visible: int, local_rank: int, local_size: int) -> tuple[int, .
     return tuple(range(local_rank * share, (local_rank + 1) * share)) or (local_rank % visible,)
 
 
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _threads_of_rank(local_size: int) -> int:
     if local_size == 1 or "TF_NUM_INTRAOP_THREADS" in os.environ:
         return 0
-    cores = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
     # A launcher that pins ranks has already shared the cores out.
-    return max(1, min(allowed, cores // local_size))
+    return max(1, min(_allowed_cores(), (os.cpu_count() or 1) // local_size))

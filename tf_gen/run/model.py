@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from tf_gen.compat import Tensor, tf
+from tf_gen.compat import Session, Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.nn.style import Style, styled
@@ -67,8 +67,10 @@ class Model(Generic[ConfigT]):
         self._style = Style(config.precision == "bfloat16", products=not self._devices.gpus)
         self.graph = tf.Graph()
         self.session = tf.Session(graph=self.graph, config=self._devices.session_config())
+        self._sampling_session: Session | None = None
         self._functions: dict[Any, tuple[dict[str, Tensor], dict[str, Tensor]]] = {}
-        self._loaded: set[str] = set()
+        # The variables that each session has been given.
+        self._loaded: dict[Session, set[str]] = {}
         self._stored_keys: Mapping[str, str] = {}
 
     @classmethod
@@ -125,10 +127,12 @@ class Model(Generic[ConfigT]):
         name_newest(prefix)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays, self._loaded = arrays, set()
+        self.arrays, self._loaded = arrays, {}
 
     def close(self) -> None:
         self.session.close()
+        if self._sampling_session is not None:
+            self._sampling_session.close()
 
     def __enter__(self: ModelT) -> ModelT:
         return self
@@ -142,11 +146,13 @@ class Model(Generic[ConfigT]):
         build: Callable[..., Mapping[str, Tensor]],
         inputs: Mapping[str, np.ndarray | None],
         batch_size: int | None = None,
+        pixel_by_pixel: bool = False,
     ) -> Arrays:
         """Run `build(**placeholders)` over the inputs in batches, spread over the devices.
 
         Inputs and results have one row per image; an input that is None is left out. The graph is kept
         under `name` and the inputs' shapes, so `name` must hold whatever else `build` depends on.
+        Work that goes `pixel_by_pixel` has small operations, and may get other threads.
         """
         arrays = {key: value for key, value in inputs.items() if value is not None}
         count, size = len(next(iter(arrays.values()))), batch_size or self.batch_size
@@ -154,12 +160,13 @@ class Model(Generic[ConfigT]):
             raise DataError("There are no images to work on.")
         starts = range(0, count, size)
         functions = [self._function(name, build, arrays, x) for x in self._devices.names[: len(starts)]]
-        self._load_new_variables()
+        session = self._session_for_sampling() if pixel_by_pixel else self.session
+        self._load_new_variables(session)
 
         def run(number: int) -> Arrays:
             placeholders, outputs = functions[number % len(functions)]
             rows = slice(starts[number], starts[number] + size)
-            return self.session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
+            return session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
 
         if len(functions) == 1:
             return join_rows([run(number) for number in range(len(starts))])
@@ -182,12 +189,19 @@ class Model(Generic[ConfigT]):
                 self._functions[key] = placeholders, dict(build(**placeholders))
         return self._functions[key]
 
-    def _load_new_variables(self) -> None:
+    def _session_for_sampling(self) -> Session:
+        if self._sampling_session is None and self._devices.prefers_whole_operations:
+            config = self._devices.session_config(whole_operations=True)
+            self._sampling_session = tf.Session(graph=self.graph, config=config)
+        return self._sampling_session or self.session
+
+    def _load_new_variables(self, session: Session) -> None:
         variables = self.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        if len(variables) > len(self._loaded):
-            state = by_name(variable for variable in variables if variable.op.name not in self._loaded)
-            write_state(self.session, state, self.arrays)
-            self._loaded.update(state)
+        loaded = self._loaded.setdefault(session, set())
+        if len(variables) > len(loaded):
+            state = by_name(variable for variable in variables if variable.op.name not in loaded)
+            write_state(session, state, self.arrays)
+            loaded.update(state)
 
     def in_chunks(
         self,

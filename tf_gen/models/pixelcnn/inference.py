@@ -147,7 +147,7 @@ class Model(model.Model[Any]):
             y = None if labels is None else labels[rows]
             if method == "cached":
                 inputs = {"known": start, "observed": mask, "noise": noise, "labels": y}
-                result = self.compute(f"cached {parameters}", build, inputs, batch_size)
+                result = self.compute(f"cached {parameters}", build, inputs, batch_size, pixel_by_pixel=True)
             else:
                 drawn = pass_for_each_pixel(
                     lambda x: self.whole_pass(x, noise, y)["images"], start, mask[..., 0], len(head.parts)
