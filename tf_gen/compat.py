@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import tensorflow
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client import timeline
+from tensorflow.python.lib.io.tf_record import tf_record_random_reader
 from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
 
 tf: Any = tensorflow.compat.v1
@@ -55,6 +56,7 @@ __all__ = [
     "dataflow_loops",
     "no_deprecation_warnings",
     "tf",
+    "tf_record_random_reader",
     "timeline",
     "use_precision",
 ]

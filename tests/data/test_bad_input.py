@@ -77,6 +77,16 @@ def test_named(tmp_path, name, content, words):
         open_dataset(tmp_path / name)
 
 
+def test_a_changed_pixel_fails_its_records_checksum(tmp_path):
+    path = tmp_path / "a.tfrecords"
+    write_examples(path, ({"shape": x.shape, "data": x.tobytes()} for x in X[:3]))
+    content = bytearray(path.read_bytes())
+    content[content.index(X[1].tobytes()) + 5] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(DataError, match=f"a.tfrecords.*byte {len(content) // 3} fails its checksum"):
+        open_dataset(path)
+
+
 def test_ambiguous_arrays_and_wrong_labels(tmp_path):
     np.savez(tmp_path / "two.npz", left=X, right=X)
     with pytest.raises(DataError, match="both left and right"):

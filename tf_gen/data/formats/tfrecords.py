@@ -8,9 +8,11 @@ from __future__ import annotations
 import array
 import dataclasses
 import math
+import os
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,17 +99,29 @@ def _parse(where: str, data: bytes, options: ReadOptions) -> _Record:
 
 
 def _records(where: str, extent: Extent) -> Iterator[tuple[int, bytes]]:
-    """The offset and the content of each record."""
+    """The offset and the content of each record, whose checksums TensorFlow's reader verifies."""
+    from tf_gen.compat import tf, tf_record_random_reader
+
     refuse_non_data(where, extent.read(0, 512))
     position = 0
-    with open(extent.path, "rb") as file:
+    with (
+        open(extent.path, "rb") as file,
+        closing(tf_record_random_reader(os.fsencode(extent.path.absolute()))) as reader,
+    ):
         while position < extent.size:
+            # The length is checked first, since the reader would allocate whatever it claims.
             file.seek(extent.offset + position)
             (length,) = struct.unpack("<Q", file.read(_HEADER_BYTES).ljust(8, b"\xff")[:8])
             start, position = position + _HEADER_BYTES, position + _HEADER_BYTES + length + _FOOTER_BYTES
             if position > extent.size:
                 raise DataError(f"{where} is truncated, compressed, or not a TFRecord file.")
-            yield start, file.read(length)
+            try:
+                data, _ = reader.read(extent.offset + start - _HEADER_BYTES)
+            except tf.errors.DataLossError as error:
+                raise DataError(
+                    f"{where} is damaged: the record at byte {start - _HEADER_BYTES} fails its checksum."
+                ) from error
+            yield start, data
 
 
 def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
