@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import imageio.v3 as imageio
 import numpy as np
@@ -18,6 +19,8 @@ from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
 from tf_gen.models.glow import problems
 from tf_gen.models.glow.config import Config
+from tf_gen.models.glow.outputs import HEADER
+from tf_gen.models.glow.training import Training
 from tf_gen.run.checkpoint import write_checkpoint
 
 ORIGINAL, FIVE_BITS = Case("glow/invconv_affine_learntop"), Case("glow/shuffle_additive_ycond_5bit")
@@ -84,6 +87,22 @@ def test_the_originals_files(run):
     assert tests[-1]["bits_x"] == f"{log_of(run)[-1]['test_bits_per_dim']:.4f}"
     assert_same_arrays(arrays_of(run / "model_best_loss.ckpt"), arrays_of(run, "best"))
     assert [imageio.imread(run / f"epoch_1_sample_{i}.png").shape for i in range(8)] == [(80, 80, 3)] * 8
+
+
+def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch):
+    def slowed(work):
+        return lambda *arguments: time.sleep(0.2) or work(*arguments)
+
+    for name in ("evaluate", "draw"):
+        monkeypatch.setattr(Training, name, slowed(getattr(Training, name)))
+    printed = command("train_glow", *FLAGS, "--data", data, "--max_steps", 6).out.splitlines()
+    rows = [text.partition(" [")[0].split() for text in printed[printed.index(HEADER) + 1 :][:3]]
+    epochs = [dict(zip(HEADER.split(), map(float, row))) for row in rows]
+    assert [x["epoch"] for x in epochs] == [1, 2, 3]
+    # Samples follow the first epoch and the last.
+    assert epochs[0]["dsample"] > 0 and epochs[1]["dsample"] == 0 and epochs[0]["dtest"] > 0
+    for x in epochs:
+        assert x["dtrain"] + x["dtest"] + x["dsample"] == pytest.approx(x["dtot"], abs=0.21)
 
 
 def test_stopped_and_resumed_equals_never_stopped(run, data, command, tmp_path):

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import copy
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,12 +32,22 @@ class Run:
     due: Due = field(default_factory=Due)
     line: dict[str, Any] = field(default_factory=dict)
     improved: list[str] = field(default_factory=list)
+    # The time that this process has spent on each kind of `timed` work.
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     # Rank 0: every line of the log so far that ends an epoch or holds an evaluation.
     reports: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.config = self.training.config
         self.cluster = self.training.towers.cluster
+
+    @contextmanager
+    def timed(self, work: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[work] += time.monotonic() - began
 
     def epoch_mean(self, name: str) -> float:
         """Of a training value, over the epoch that has just ended or else over the epoch so far."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,11 @@ class Logs(Hook):
         self._run, self._suffix, self._statistics, self._criteria = run, suffix, statistics, criteria
         self._training: Any = run.training
         self._batch = run.config.local_batch("n_batch_train")
+        # The clocks at the end of the last epoch, and the steps since.
+        self._since, self._steps = self._clocks(), 0
+
+    def _clocks(self) -> np.ndarray:
+        return np.array([self._run.seconds["evaluate"], self._run.seconds["draw"], time.monotonic()])
 
     def _flags(self) -> dict[str, Any]:
         config, training = self._run.config, self._training
@@ -104,9 +110,9 @@ class Logs(Hook):
         return {"epoch": training.epoch_of(step), "n_processed": training.processed(step), "n_images": images}
 
     def _entry(self, line: Mapping[str, Any], prefix: str) -> str:
-        time = {"train_time": int(line["time"])} if prefix == "mean_" else {}
+        timing = {"train_time": int(line["time"])} if prefix == "mean_" else {}
         figures = {name: f"{x:.4f}" for name, x in self._statistics(_with_prefix(line, prefix)).items()}
-        return json.dumps({**self._counts(line["step"]), **time, **figures})
+        return json.dumps({**self._counts(line["step"]), **timing, **figures})
 
     def _write(self, loop: Loop) -> None:
         run, training = self._run, self._training
@@ -127,27 +133,38 @@ class Logs(Hook):
         self._write(loop)
         if self._suffix in ("", "_A"):
             say(HEADER)
+        self._since = self._clocks()
+
+    def before_step(self, loop: Loop) -> None:
+        self._close_epoch()
+
+    def end(self, loop: Loop) -> None:
+        self._close_epoch()
 
     def after_step(self, loop: Loop) -> None:
         run, line = self._run, self._run.line
+        self._steps += 1
         if run.config.verbose:
             say(f"{self._training.processed(loop.step)} {self._figures(line, 'train_')}")
         if run.due.report or run.due.evaluate:
             self._write(loop)
-        if run.due.report and self._training.prints_at(self._training.epoch_of(loop.step)):
-            self._print(loop.step)
 
     def _figures(self, line: Mapping[str, Any], prefix: str) -> str:
         values = _with_prefix(line, prefix)
         return f"[{' '.join(f'{x:.4f}' for x in self._statistics(values).values()) if values else ''}]"
 
-    def _print(self, step: int) -> None:
-        run, line = self._run, self._run.line
-        epochs = [x for x in run.reports if _with_prefix(x, "mean_")]
-        total = max(line["time"] - (epochs[-2]["time"] if epochs[1:] else 0), 1e-3)
-        rate = self._training.steps_per_epoch * self._training.towers.total * self._batch / total
-        # The log keeps one clock, so the epoch's time is all counted as training.
-        times = f"{rate:.1f} {total:.1f} 0.0 0.0 {total:.1f}"
+    def _close_epoch(self) -> None:
+        """Not in `after_step`: the line holds the time of the samples, which a later hook draws."""
+        line, training, now = self._run.line, self._training, self._clocks()
+        if self._steps and _with_prefix(line, "mean_"):
+            if training.prints_at(training.epoch_of(line["step"])):
+                self._print(line["step"], *(now - self._since))
+            self._since, self._steps = now, 0
+
+    def _print(self, step: int, testing: float, sampling: float, total: float) -> None:
+        run, line, training = self._run, self._run.line, total - testing - sampling
+        rate = self._steps * self._training.towers.total * self._batch / training
+        times = " ".join(f"{x:.1f}" for x in (rate, training, testing, sampling, total))
         star = " *" if self._criteria & set(run.improved) else ""
         counts = " ".join(map(str, self._counts(step).values()))
         say(f"{counts} {times} {self._figures(line, 'mean_')} {self._figures(line, 'test_')}{star}")

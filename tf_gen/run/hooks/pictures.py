@@ -41,7 +41,8 @@ class Samples(Hook):
     def _draw(self, loop: Loop) -> None:
         run = self._run
         try:
-            sheet = run.training.draw(run, loop.step)
+            with run.timed("draw"):
+                sheet = run.training.draw(run, loop.step)
         except DivergenceError as error:  # a picture is not worth a run
             log.warning("No samples at step %d. %s", loop.step, error)
             return

@@ -26,7 +26,8 @@ class Scores(Hook):
             run.line.update({f"mean_{name}": total / count for name, (total, count) in run.sums.items()})
             run.sums = {}
         if run.due.evaluate:
-            self._evaluate(loop.step)
+            with run.timed("evaluate"):
+                self._evaluate(loop.step)
 
     def _evaluate(self, step: int) -> None:
         run, data = self._run, self._run.training.data
