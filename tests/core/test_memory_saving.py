@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import tf_gen
-from tests.support import built_training, relative_distance, small_images
+from tests.support import built_training, relative_distance, small_images, subprocess_environment
 from tf_gen.compat import tf
 from tf_gen.run.state import read_state
 
@@ -45,6 +48,38 @@ def test_equal_to_plain_gradients(session, choice, use_resource):
     assert ("MatMul" in copied) == (choice != "speed")
     session.run(tf.global_variables_initializer())
     assert relative_distance(*session.run([saving, plain])) < 1e-6
+
+
+def convolutions_distance(layout, optimised):
+    x, variables = tf.random_normal([4, 8, 8, 8]), []
+    for layer in range(4):
+        variables += [tf.Variable(0.1 * tf.random_normal(shape)) for shape in ([3, 3, 8, 8], [8])]
+        x = tf.tanh(
+            tf.nn.bias_add(
+                tf.nn.conv2d(x, variables[-2], 1, "SAME", data_format=layout), variables[-1], layout
+            )
+        )
+        if layer == 1:
+            kept = x
+    loss, config = tf.reduce_sum(tf.square(x)), tf.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = not optimised
+    both = [tf_gen.gradients(loss, variables, checkpoints=[kept]), tf.gradients(loss, variables)]
+    with tf.Session(config=config) as session:
+        session.run(tf.global_variables_initializer())
+        return relative_distance(*session.run(both))
+
+
+def test_convolutions_under_onednn():
+    """TensorFlow chooses oneDNN by the processor, as it is imported."""
+    script = f"""from {__name__} import *
+for layout in ("NHWC", "NCHW"):
+    for optimised in (False, True):
+        with tf.Graph().as_default():
+            print(convolutions_distance(layout, optimised))"""
+    environment = {**subprocess_environment(), "TF_ENABLE_ONEDNN_OPTS": "1"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [float(x) < 1e-5 for x in done.stdout.split()] == [True] * 4
 
 
 def test_errors(session):

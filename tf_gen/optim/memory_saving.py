@@ -33,6 +33,11 @@ def _can_copy(operation: Operation) -> bool:
     )
 
 
+def _plain_sum(convolved: Tensor, bias: Tensor, channels_first: bool) -> Operation:
+    """In place of BiasAdd: oneDNN merges that with its convolution, and aborts the process if either waits."""
+    return tf.add(convolved, bias[:, None, None] if channels_first else bias, name="recomputed").op
+
+
 class _Copies:
     def __init__(self, kept: set[Tensor]) -> None:
         self._kept = kept
@@ -60,11 +65,14 @@ class _Copies:
         return self._current(tensor)
 
     def _copy(self, operation: Operation, after: Sequence[Operation]) -> Operation:
+        inputs = [self._current(x) for x in operation.inputs]
         # The wait also keeps the graph optimiser from merging the copy with its original.
         with tf.device(operation.device), tf.control_dependencies([*after, *operation.control_inputs]):
+            if operation.type == "BiasAdd" and inputs[0].op.type == "Conv2D":
+                return _plain_sum(*inputs, operation.get_attr("data_format") == b"NCHW")
             copy = operation.graph.create_op(
                 operation.type,
-                [self._current(x) for x in operation.inputs],
+                inputs,
                 [output.dtype for output in operation.outputs],
                 name="recomputed",
                 attrs=dict(operation.node_def.attr),
