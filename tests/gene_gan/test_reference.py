@@ -79,13 +79,12 @@ def case(request):
 
 
 def settle_ties(case, monkeypatch):
-    """Fix the side of the kink for the few rectifier inputs that are zero to within rounding.
+    """Fix the side of the kink for the rectifier inputs that are zero to within rounding (1e-5).
 
     Which side such an input takes depends on the order of sums, so on the processor and the thread count, and
     one of them can move a stored slot by several tolerances. ties.json has them by rectifier and flat index.
-    The original's sides are not recorded: these are as TensorFlow 2.22 computed them on an AVX2 processor, but
+    The original's sides are not recorded: these are as TensorFlow 2.22 computed them without oneDNN, but
     for one in each case (at -2e-7 and -6e-7), whose other side accounts for the whole distance from the case.
-    Only inputs within 1e-5 of zero can be affected.
     """
     calls = itertools.count()
 
