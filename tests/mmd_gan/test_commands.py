@@ -19,6 +19,7 @@ from tests.support import (
     log_of,
     small_images,
     spawn,
+    subprocess_environment,
     write_small_data,
 )
 from tf_gen.run.checkpoint import write_checkpoint
@@ -146,10 +147,15 @@ def test_mistakes_are_named_and_nothing_is_written(command, small, flags, words,
 @pytest.mark.slow
 def test_two_ranks_equal_two_towers(command, small):
     flags = [*small, "-mog", "map_lhs", "-n-comp", 2, "--max_steps", 5]
-    command(*flags, "--run_dir", "towers", "--nr_gpu", 2)
-    job = spawn(*flags, "--run_dir", "ranks", launcher=["mpirun", "-np", "2", "--bind-to", "none"])
-    status, output = finish(job)
-    assert status == 0, output
+    # Rounding depends on the threads, of which a rank would get fewer.
+    environment = {**subprocess_environment(), "TF_NUM_INTRAOP_THREADS": "1"}
+    for folder, towers, launcher in [
+        ("towers", 2, []),
+        ("ranks", 1, ["mpirun", "-np", "2", "--bind-to", "none"]),
+    ]:
+        job = spawn(*flags, "--run_dir", folder, "--nr_gpu", towers, launcher=launcher, env=environment)
+        status, output = finish(job)
+        assert status == 0, output
     assert_same_arrays(arrays_of("ranks"), arrays_of("towers"))
 
 
