@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import json
 import resource
@@ -54,12 +53,8 @@ def apart(
 ) -> Any:
     """`function(*arguments)` in a process of its own, which alone shows a start-up or a peak. Values are JSON."""
     name = f"{Path(inspect.getfile(function)).stem}.{function.__name__}"
-    return _result_of((*launcher, python or sys.executable), name, json.dumps(arguments, sort_keys=True))
-
-
-@functools.cache  # two benchmarks may need the same figure
-def _result_of(interpreter: tuple[str, ...], name: str, arguments: str) -> Any:
-    call = f"{name}(*json.loads({arguments!r}))"
+    interpreter = (*launcher, python or sys.executable)
+    call = f"{name}(*json.loads({json.dumps(arguments)!r}))"
     script = f"import json, {name.partition('.')[0]}; print({_RESULT!r} + json.dumps({call}))"
     done = subprocess.run(
         [*interpreter, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
@@ -67,6 +62,12 @@ def _result_of(interpreter: tuple[str, ...], name: str, arguments: str) -> Any:
     if done.returncode:
         raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.partition(_RESULT)[2].partition("\n")[0])
+
+
+def in_turn(*measurements: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
+    """Each one's lowest figures over two rounds. A shared machine can be slow for the whole of one process."""
+    rounds = [[measure() for measure in measurements] for _ in range(2)]
+    return [{name: min(first[name], second[name]) for name in first} for first, second in zip(*rounds)]
 
 
 @contextlib.contextmanager

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable
 
 
-def _median_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+def _best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     times = []
     for _ in range(repeats + 1):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return statistics.median(times[1:])
+    return min(times[1:])
 
 
 def normflows_glow() -> dict[str, float]:
@@ -35,7 +34,7 @@ def normflows_glow() -> dict[str, float]:
         model.forward_kld(images).backward()
         optimiser.step()
 
-    return {"step": _median_seconds(step), "parameters": sum(x.numel() for x in model.parameters())}
+    return {"step": _best_seconds(step), "parameters": sum(x.numel() for x in model.parameters())}
 
 
 def probability_pixelcnn() -> dict[str, float]:
@@ -59,7 +58,7 @@ def probability_pixelcnn() -> dict[str, float]:
     forward = tf.function(lambda: model.network(images / 127.5 - 1, training=False))
     parameters = sum(x.shape.num_elements() for x in weights)
     return {
-        "step": _median_seconds(step, 2),
-        "forward": _median_seconds(forward, 1),
+        "step": _best_seconds(step),
+        "forward": _best_seconds(forward, 1),
         "parameters": parameters,
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 import peer_models
 import sampler
 import training
-from measure import apart
+from measure import apart, in_turn
 
 
 def _python(name: str) -> str:
@@ -27,13 +27,17 @@ def _compare(title: str, theirs: float, ours: float) -> None:
 
 def peers() -> None:
     normflows, probability = _python("normflows"), _python("probability")
-    glow = apart(peer_models.normflows_glow, python=normflows)
-    ours = apart(training.measure_here, "glow", 3, {**training.GLOW, "gradient_checkpointing": 0})
-    _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["step"])
+    glow, ours = in_turn(
+        lambda: apart(peer_models.normflows_glow, python=normflows),
+        training.stepping("glow", **training.GLOW, gradient_checkpointing=0, n_batch_init=16),
+    )
+    _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["best"])
 
-    pixelcnn = apart(peer_models.probability_pixelcnn, python=probability)
+    pixelcnn, ours = in_turn(
+        lambda: apart(peer_models.probability_pixelcnn, python=probability),
+        training.stepping("pixelcnn", batch_size=4, init_batch_size=1),
+    )
     title = f"TensorFlow Probability's PixelCNN ({pixelcnn['parameters']:,} parameters)"
-    ours = apart(training.measure_here, "pixelcnn", 3, {"batch_size": 4})
-    _compare(f"{title}, a step", pixelcnn["step"], ours["step"])
+    _compare(f"{title}, a step", pixelcnn["step"], ours["best"])
     cached = apart(sampler.measure_here, "pixelcnn")["cached"]
     _compare(f"{title}, 16 samples as 1,024 times one pass", 1024 * pixelcnn["forward"], cached)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import statistics
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from measure import apart, initialised, peak_gigabytes, seconds, yardstick_gflops
+from measure import apart, in_turn, initialised, peak_gigabytes, seconds, yardstick_gflops
 
 # Per image. A training step counts as three.
 FORWARD_GFLOP = {"pixelcnn": 49, "glow": 8.1}
@@ -21,8 +22,21 @@ def measure_here(family: str, steps: int, settings: dict[str, Any]) -> dict[str,
         first = seconds(lambda: training.step(session, 0)) if steps else 0
         # In turn, since a shared machine's speed drifts.
         pairs = [(seconds(lambda: training.step(session, 1)), yardstick_gflops()) for _ in range(steps)]
-    step, yardstick = map(statistics.median, zip(*pairs or [(0, 0)]))
-    return {"start": ready + first - step, "step": step, "memory": peak_gigabytes(), "yardstick": yardstick}
+    times, rates = zip(*pairs or [(0, 0)])
+    step = statistics.median(times)
+    return {
+        "start": ready + first - step,
+        "step": step,
+        "best": min(times),
+        "memory": peak_gigabytes(),
+        "yardstick": statistics.median(rates),
+    }
+
+
+def stepping(
+    family: str, steps: int = 3, launcher: Sequence[str] = (), **settings: Any
+) -> Callable[[], dict[str, float]]:
+    return lambda: apart(measure_here, family, steps, settings, launcher=launcher)
 
 
 def measured(title: str, family: str, images: int, steps: int, **settings: Any) -> dict[str, float]:
@@ -56,30 +70,25 @@ def glow() -> None:
 
 
 def save_memory() -> None:
-    plain, saving = (
-        measured(
-            f"PixelCNN++, batch 16{', --save_memory' * flag}",
-            "pixelcnn",
-            16,
-            1,
-            batch_size=16,
-            save_memory=flag,
-        )
-        for flag in (False, True)
+    plain, saving = in_turn(
+        *(stepping("pixelcnn", 2, batch_size=16, init_batch_size=1, save_memory=x) for x in (False, True))
     )
-    kept, slowed = (saving[name] / plain[name] for name in ("memory", "step"))
+    for title, found in (("plain", plain), ("--save_memory", saving)):
+        print(f"PixelCNN++, batch 16, {title}: step {found['best']:.1f} s; peak {found['memory']:.2f} GB")
+    kept, slowed = (saving[name] / plain[name] for name in ("memory", "best"))
     print(f"--save_memory: {kept:.2f} of the memory, {slowed:.2f} of the time")
 
 
 def ranks() -> None:
     """mpirun pins each rank to one core."""
-    settings, steps = {"batch_size": 4, "init_batch_size": 1}, {}
-    for count in (1, 2):
-        mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "core", "-np", str(count)]
-        steps[count] = apart(measure_here, "pixelcnn", 2, settings, launcher=mpirun)["step"]
+    mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "core", "-np"]
+    jobs = (
+        stepping("pixelcnn", launcher=[*mpirun, count], batch_size=4, init_batch_size=1) for count in "12"
+    )
+    one, two = (found["best"] for found in in_turn(*jobs))
     print(
-        f"PixelCNN++, batch 4 a rank: a step takes {steps[1]:.1f} s on 1 rank of 1 core, {steps[2]:.1f} s on 2: "
-        f"{2 * steps[1] / steps[2]:.2f} times the images per second"
+        f"PixelCNN++, batch 4 a rank: a step takes {one:.1f} s on 1 rank of 1 core, {two:.1f} s on 2: "
+        f"{2 * one / two:.2f} times the images per second"
     )
 
 
@@ -97,9 +106,8 @@ def options() -> None:
     """At the demo's size: on a CPU both are too slow for the paper's."""
     for family in ("pixelcnn", "glow"):
         choices = {"plain": {}, "--jit": {"jit": True}, "--precision bfloat16": {"precision": "bfloat16"}}
-        steps = {
-            k: apart(measure_here, family, 5, {"preset": "demo", **v})["step"] for k, v in choices.items()
-        }
+        found = in_turn(*(stepping(family, 5, preset="demo", **choice) for choice in choices.values()))
+        steps = {name: figures["best"] for name, figures in zip(choices, found)}
         plain = steps.pop("plain")
         print(
             f"{family} demo: " + "; ".join(f"{k} takes {t / plain:.1f} of the time" for k, t in steps.items())
