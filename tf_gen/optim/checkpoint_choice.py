@@ -106,6 +106,14 @@ def choose_checkpoints(
     return [*chosen, *(x for x in xs if not isinstance(x, tf.Variable))]
 
 
+def last_layers(y: Tensor, xs: Sequence[Any]) -> list[Tensor]:
+    """Every tensor of the last sixteenth of the collection's stretches, which the backward pass frees first."""
+    forward, marked = _forward_operations([y], xs), {x.op for x in y.graph.get_collection(CHECKPOINTS)}
+    ends = [index for index, operation in enumerate(forward) if operation in marked]
+    count = len(ends) // 16
+    return [x for operation in forward[ends[-1 - count] :] for x in operation.outputs] if count else []
+
+
 def keep(*tensors: Any) -> None:
     """Add tensors to the collection. A cached sampler's nodes, which have no gradient, are passed over."""
     for tensor in tensors:

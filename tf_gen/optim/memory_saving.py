@@ -12,7 +12,7 @@ from typing import Any
 
 from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
 from tf_gen.nn.blocks import is_block
-from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, reachable
+from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, last_layers, reachable
 from tf_gen.optim.gradients import densified, plain_gradients
 
 __all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
@@ -148,6 +148,10 @@ def gradients_memory(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> li
     return gradients(ys, xs, grad_ys, "memory", **kwargs)
 
 
-def dense_gradients(ys: Any, xs: Sequence[Tensor], save_memory: bool) -> list[Tensor]:
-    """As `plain_gradients`; with `save_memory`, keeping only the collection."""
-    return densified(xs, gradients(ys, xs)) if save_memory else plain_gradients(ys, xs)
+def dense_gradients(y: Tensor, xs: Sequence[Tensor], save_memory: bool) -> list[Tensor]:
+    """As `plain_gradients`; with `save_memory`, keeping only the collection and the last layers."""
+    if not save_memory:
+        return plain_gradients(y, xs)
+    last = last_layers(y, xs)
+    kept = [*y.graph.get_collection(CHECKPOINTS), *last] if last else "collection"
+    return densified(xs, gradients(y, xs, checkpoints=kept))
