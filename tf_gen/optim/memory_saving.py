@@ -69,7 +69,7 @@ class _Copies:
         # The wait also keeps the graph optimiser from merging the copy with its original.
         with tf.device(operation.device), tf.control_dependencies([*after, *operation.control_inputs]):
             if operation.type == "BiasAdd" and inputs[0].op.type == "Conv2D":
-                return _plain_sum(*inputs, operation.get_attr("data_format") == b"NCHW")
+                return _plain_sum(inputs[0], inputs[1], operation.get_attr("data_format") == b"NCHW")
             copy = operation.graph.create_op(
                 operation.type,
                 inputs,
