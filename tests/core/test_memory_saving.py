@@ -7,6 +7,8 @@ import pytest
 import tf_gen
 from tests.support import built_training, relative_distance, small_images, subprocess_environment
 from tf_gen.compat import tf
+from tf_gen.optim.checkpoint_choice import keep
+from tf_gen.optim.memory_saving import dense_gradients
 from tf_gen.run.state import read_state
 
 DEPTH = 9
@@ -46,6 +48,20 @@ def test_equal_to_plain_gradients(session, choice, use_resource):
     copied = [op.type for op in session.graph.get_operations() if "recomputed" in op.name]
     assert nothing is None and "Tanh" in copied and "RandomUniform" not in copied
     assert ("MatMul" in copied) == (choice != "speed")
+    session.run(tf.global_variables_initializer())
+    assert relative_distance(*session.run([saving, plain])) < 1e-6
+
+
+def test_trainers_spare_the_last_sixteenth(session):
+    x, weights = tf.random_normal([64, 32]), []
+    for _ in range(32):
+        weights.append(tf.Variable(tf.random_normal([32, 32], stddev=0.03)))
+        x = x + tf.tanh(tf.matmul(x, weights[-1]))
+        keep(x)
+    loss = tf.reduce_mean(tf.square(x))
+    saving, plain = (dense_gradients(loss, weights, save_memory) for save_memory in (True, False))
+    copied = [op.type for op in session.graph.get_operations() if "recomputed" in op.name]
+    assert copied.count("Tanh") == 30
     session.run(tf.global_variables_initializer())
     assert relative_distance(*session.run([saving, plain])) < 1e-6
 
