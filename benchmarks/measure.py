@@ -83,8 +83,8 @@ def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
     from tf_gen.data.splits import TrainingData
     from tf_gen.parallel.cluster import join_cluster
     from tf_gen.parallel.devices import Devices
-    from tf_gen.run.start import open_training_data
-    from tf_gen.run.trainer import TrainingSession, build_training
+    from tf_gen.training.start import open_training_data
+    from tf_gen.training.trainer import TrainingSession, build_training
 
     kind, cluster = FAMILY[family].config, join_cluster()
     config, devices = (

@@ -72,7 +72,7 @@ def lines_of(folder: Path) -> list[dict[str, float]]:
 
 def contents(folder: Path) -> dict[str, object]:
     """The log without its times, and every checkpoint, legacy name and sheet of samples."""
-    from tf_gen.run.checkpoint import Checkpoint
+    from tf_gen.checkpoints.checkpoint import Checkpoint
 
     found: dict[str, object] = {"log": [{**line, "time": 0} for line in lines_of(folder)]}
     for index in folder.rglob("*.index"):

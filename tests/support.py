@@ -13,6 +13,7 @@ from unittest import mock
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.cli import train, verbs
 from tf_gen.compat import tf
 from tf_gen.data.image_set import ImageSet
@@ -21,8 +22,7 @@ from tf_gen.data.splits import TrainingData
 from tf_gen.models import FAMILIES
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.run import trainer
-from tf_gen.run.checkpoint import open_checkpoint
+from tf_gen.training import trainer
 
 ROOT = Path(__file__).parent.parent
 BIN = ROOT / "bin"
@@ -175,7 +175,7 @@ def built_training(family, settings, x, y=None, devices=None):
     data, devices = TrainingData(images, images), devices or Devices.find()
     config = FAMILY[family].config.of(settings).for_data(data)
     # Small networks too take the traced blocks of the papers' sizes.
-    with tf.Graph().as_default(), mock.patch("tf_gen.run.training.TRACED_FROM", 1):
+    with tf.Graph().as_default(), mock.patch("tf_gen.training.base.TRACED_FROM", 1):
         training = trainer.build_training(FAMILY[family].training, config, data, Cluster(), devices)
         with trainer.TrainingSession(devices) as session, contextlib.closing(training):
             yield training, session

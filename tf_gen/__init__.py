@@ -54,9 +54,9 @@ _EXPORTS = {
     "optim.adam": ["adam_updates"],
     "optim.memory_saving": ["gradients", "gradients_collection", "gradients_memory", "gradients_speed"],
     "legacy.pixelsnail": ["discretized_mix_logistic_loss_per_chn"],
-    "run.restoring": ["get_ckpt"],
-    "run.rollback": ["global_step_config", "rollback"],
-    "run.session": ["MySession"],
+    "session.restoring": ["get_ckpt"],
+    "session.rollback": ["global_step_config", "rollback"],
+    "session.my_session": ["MySession"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

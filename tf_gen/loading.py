@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from tf_gen.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.compat import use_precision
 from tf_gen.errors import CheckpointError, SettingError
+from tf_gen.inference.recognition import belongs_to, settings_for
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.devices import Devices
-from tf_gen.run.checkpoint import Checkpoint, open_checkpoint
-from tf_gen.run.folder import RunFolder
-from tf_gen.run.options import Role
-from tf_gen.run.recognition import belongs_to, settings_for
+from tf_gen.settings.options import Role
 
 
 def family_of(checkpoint: Checkpoint) -> Family:

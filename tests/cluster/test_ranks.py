@@ -19,10 +19,10 @@ from tests.support import (
     spawn,
     subprocess_environment,
 )
+from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.parallel.devices import gpus_of_rank
 from tf_gen.parallel.launcher import Launch, find_launch
-from tf_gen.run.checkpoint import open_checkpoint
-from tf_gen.run.trainer import train
+from tf_gen.training.trainer import train
 
 FAMILIES = {"glow": {"n_batch_train": 1, "dal": 2, "n_levels": 1}, "pixelcnn": {"nr_filters": 2}}
 

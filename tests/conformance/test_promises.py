@@ -3,6 +3,7 @@
 `python -m tests.conformance.test_promises` adds today's names to the snapshot. Nothing is ever taken out of it.
 """
 
+import configparser
 import importlib
 import inspect
 import json
@@ -14,13 +15,22 @@ import pytest
 
 import tf_gen
 import tf_gen.legacy
-from tests.support import FAMILY, log_of
-from tf_gen.cli.flags import Parser
+from tests.support import FAMILY, ROOT, log_of
+from tf_gen.cli.flags import Parser, add_options
 from tf_gen.cli.train import build_parser
 from tf_gen.cli.verbs import VERBS
 
 HERE = Path(__file__).parent
 SNAPSHOT = HERE / "surface.json"
+# Methods that our own modules call, and that neither the manual nor an original names.
+INTERNAL = {
+    "model of ": "__init__ clipped_samples complete compute count_attributes decode_floats domain in_chunks noise "
+    "pieces posterior prepared random_codes sample_floats sample_scores score score_classifier set_weights "
+    "statistics swap_pictures whole_pass",
+    "Learner": "complete feed given pictures posterior scaled write_grids",
+    "Generator": "draw hide",
+    "MySession": "execute loop start_queues write_summaries",
+}
 
 
 def parameters(function):
@@ -41,9 +51,15 @@ def callables(title, item):
         yield title, parameters(item)
     elif inspect.isclass(item):
         yield title, []
+        internal = " ".join(names for part, names in INTERNAL.items() if part in title).split()
         for name, member in inspect.getmembers(item, inspect.isfunction):
-            if (name == "__init__" or not name.startswith("_")) and member.__module__.startswith("tf_gen"):
+            public = name == "__init__" or not name.startswith("_")
+            if public and name not in internal and member.__module__.startswith("tf_gen"):
                 yield f"{title}.{name}", parameters(member)
+
+
+def flags(parser):
+    return [f"*{flag}" for flag in parser._option_string_actions]
 
 
 def surface():
@@ -51,17 +67,29 @@ def surface():
     public = {f"tf_gen.{name}": getattr(tf_gen, name) for name in tf_gen.__all__}
     for module in pkgutil.iter_modules(tf_gen.legacy.__path__, "tf_gen.legacy."):
         imported = importlib.import_module(module.name)
-        names = [name for name in getattr(imported, "__all__", ()) if name not in tf_gen.__all__]
-        public.update({f"{module.name}.{name}": getattr(imported, name) for name in names})
+        for name in getattr(imported, "__all__", ()):
+            found[f"{module.name}.{name}"] = []
+            if getattr(imported, name) is not getattr(tf_gen, name, None):
+                public[f"{module.name}.{name}"] = getattr(imported, name)
     public.update({f"model of {name}": family.model for name, family in FAMILY.items()})
     for title, item in public.items():
         found.update(callables(title, item))
     for family in FAMILY.values():
-        found[family.trainer] = [f"*{flag}" for flag in build_parser(family)._option_string_actions]
+        found[family.trainer] = flags(build_parser(family))
+        for verb, options in family.config.VERB_OPTIONS.items():
+            parser = Parser(add_help=False)
+            add_options(parser, options)
+            found[f"tf_gen {verb} for {family.name}"] = flags(parser)
     for verb in VERBS:
         parser = Parser()
-        importlib.import_module(f"tf_gen.cli.{verb}").add_arguments(parser)
-        found[f"tf_gen {verb}"] = [f"*{flag}" for flag in parser._option_string_actions]
+        importlib.import_module(f"tf_gen.cli.verbs.{verb}").add_arguments(parser)
+        found[f"tf_gen {verb}"] = flags(parser)
+    scripts = configparser.ConfigParser()
+    scripts.read(ROOT / "setup.cfg")
+    for line in scripts["options.entry_points"]["console_scripts"].strip().splitlines():
+        name, _, target = line.partition(" = ")
+        assert callable(pkgutil.resolve_name(target))
+        found[f"entry point {name}"] = [target]
     return found
 
 

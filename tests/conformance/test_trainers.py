@@ -10,9 +10,9 @@ import pytest
 
 from tests.cluster.launch import LAUNCHERS, assert_ranks_agree, on_two_ranks
 from tests.support import BIN, FAMILY, arrays_of, assert_same_arrays, log_of
-from tf_gen.run.checkpoint import open_checkpoint
-from tf_gen.run.state import read_state, write_state
-from tf_gen.run.trainer import train
+from tf_gen.checkpoints.checkpoint import open_checkpoint
+from tf_gen.checkpoints.state import read_state, write_state
+from tf_gen.training.trainer import train
 
 pytestmark = pytest.mark.slow
 STEPS = 4
@@ -56,7 +56,7 @@ def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path, monkeypatc
         assert second.status == 2 and "Another job" in second.err
         os.kill(os.getpid(), signal.SIGTERM)
 
-    monkeypatch.setattr("tf_gen.run.lock.WAIT_SECONDS", 0)
+    monkeypatch.setattr("tf_gen.checkpoints.lock.WAIT_SECONDS", 0)
     stopped = run(name, "broken", with_fault(name, 3, interrupt), nr_gpu=2)
     assert (stopped.halted, stopped.step) == (True, 3)
     newest = tmp_path / "broken" / "checkpoints" / "step-00000003.data-00000-of-00001"

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from tests.core import toy
+from tf_gen.checkpoints import lock
+from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.errors import UserError
-from tf_gen.run import lock
-from tf_gen.run.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,10 @@ import pytest
 
 import tf_gen
 from tests.support import built_training, relative_distance, small_images, subprocess_environment
+from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.optim.checkpoint_choice import keep
 from tf_gen.optim.memory_saving import dense_gradients
-from tf_gen.run.state import read_state
 
 DEPTH = 9
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import tf_gen
+from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.nn.moving import move_in_order
 from tf_gen.optim import classic
 from tf_gen.optim.packing import Packing, by_name
 from tf_gen.optim.polyak import Polyak
-from tf_gen.run.state import read_state
 
 SHAPES = [(2, 3), (), (4,), (5, 1)]
 

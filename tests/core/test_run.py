@@ -14,10 +14,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.core import toy
 from tests.support import arrays_of, assert_same_arrays, log_of, snapshot, write_small_data
+from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
+from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.errors import CheckpointError, DataError, DivergenceError, NotFoundError, UserError
 from tf_gen.parallel.devices import Devices
-from tf_gen.run.checkpoint import open_checkpoint, write_checkpoint
-from tf_gen.run.folder import RunFolder
 
 
 @pytest.fixture(scope="module")

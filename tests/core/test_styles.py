@@ -5,13 +5,13 @@ import pytest
 
 from tests.support import FAMILY, arrays_of, assert_same_arrays, log_of, relative_distance
 from tf_gen.compat import tf
-from tf_gen.nn import blocks, products
-from tf_gen.nn.blocks import block
 from tf_gen.nn.causal import Reach
+from tf_gen.nn.fast import blocks, products
+from tf_gen.nn.fast.blocks import block
 from tf_gen.nn.raster.rows import correlation
 from tf_gen.nn.style import Style, styled
 from tf_gen.parallel.devices import Devices
-from tf_gen.run.trainer import TrainingSession, train
+from tf_gen.training.trainer import TrainingSession, train
 
 
 def with_gradients(function, arrays, style):
@@ -102,7 +102,7 @@ def run(name, folder, **settings):
 def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatch):
     """With plain convolutions, and with the optimiser's passes, which inline the traced blocks."""
     expected, configured = run(name, tmp_path / "cpu"), Devices.session_config
-    monkeypatch.setattr("tf_gen.run.training.TRACED_FROM", 1)
+    monkeypatch.setattr("tf_gen.training.base.TRACED_FROM", 1)
     monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))
     monkeypatch.setattr(products, "_as_products", lambda x: False)
     blocks._trace.cache_clear()
@@ -125,7 +125,7 @@ def test_traced_blocks_resume_bit_for_bit(tmp_path):
 @pytest.mark.parametrize("name", ["pixelcnn", "glow"])
 def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, record_property):
     plain = run(name, tmp_path / "plain")
-    monkeypatch.setattr("tf_gen.run.training.TRACED_FROM", 1)
+    monkeypatch.setattr("tf_gen.training.base.TRACED_FROM", 1)
     rounded = run(name, tmp_path / "rounded", precision="bfloat16")
     record_property("bfloat16", distance := relative_distance(rounded, plain))
     assert 0 < distance < 0.02

@@ -8,16 +8,17 @@ import numpy as np
 
 from tf_gen.compat import tf
 from tf_gen.data.order import BatchOrder
+from tf_gen.inference import model
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, weight
 from tf_gen.optim.adam import Adam
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.towers import Terms, Update
-from tf_gen.run import model, training
-from tf_gen.run.config import RunConfig
-from tf_gen.run.options import Role, option
-from tf_gen.run.trainer import train
+from tf_gen.settings.config import RunConfig
+from tf_gen.settings.options import Role, option
+from tf_gen.training import base
+from tf_gen.training.trainer import train
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Model(model.Model):
         )
 
 
-class Training(training.Training):
+class Training(base.Training):
     MODEL = Model
     CRITERIA = ("loss",)
 
@@ -92,7 +93,7 @@ class Training(training.Training):
         return self.update.run(session)
 
     def due(self, step):
-        return training.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
+        return base.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
 
     def draw(self, run, step):
         return np.zeros((2, 2, 1), np.uint8)

@@ -9,13 +9,13 @@ from PIL import Image
 from tests.core import toy
 from tests.data import writers
 from tests.data.writers import SPLITS, X, Y
+from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.formats import numpy_files
 from tf_gen.data.formats.common import ReadOptions, StoredArray
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
 from tf_gen.data.writing import write_examples
-from tf_gen.run.checkpoint import open_checkpoint
 
 WRITERS = {
     "cifar python": writers.cifar_python,

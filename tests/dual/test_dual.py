@@ -8,9 +8,9 @@ import pytest
 
 import tf_gen
 from tests.support import Case, arrays_of, as_taken, built_training, small_images, write_small_data
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.models.dual.network import standardise
-from tf_gen.run.state import read_state, write_state
 
 CASE = Case("pixelcnn/dual_learning")
 UNCONDITIONAL = Case("pixelcnn/pixelcnnpp_unconditional").folder / "ckpt"

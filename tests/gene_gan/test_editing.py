@@ -8,8 +8,8 @@ from PIL import Image
 
 import tf_gen
 from tests.support import arrays_of, log_of, small_images
+from tf_gen.checkpoints.checkpoint import write_checkpoint
 from tf_gen.errors import CheckpointError, DataError, SettingError
-from tf_gen.run.checkpoint import write_checkpoint
 
 PICTURES = ["grey.png", "alpha.png", "wide.jpg", "palette.gif"]
 

@@ -10,14 +10,14 @@ import pytest
 
 import tf_gen
 from tests.support import Case, as_taken, built_training
+from tf_gen.checkpoints.checkpoint import write_checkpoint
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.data.alignment import alignment_matrix
 from tf_gen.data.image_set import ImageSet
 from tf_gen.legacy import dnagan, genegan
-from tf_gen.models.gene_gan import losses
+from tf_gen.models.gene_gan import objective
 from tf_gen.optim.packing import by_name
-from tf_gen.run.checkpoint import write_checkpoint
-from tf_gen.run.state import read_state, write_state
 
 IMAGES, NUMBERS, MOVING = (
     {"rtol": 0, "atol": 0.02},
@@ -155,7 +155,7 @@ def test_the_library_model(case, is_train, monkeypatch):
 
 def test_the_trainers_updates(case, monkeypatch):
     # The case's critic step comes before the clip, which would hide most of it.
-    monkeypatch.setattr(losses, "CLIP", np.inf)
+    monkeypatch.setattr(objective, "CLIP", np.inf)
     settle_ties(case, monkeypatch)
     named = {"attributes": case.flags["attributes"]} if case.is_dna else {"attribute": "Bangs"}
     family = "dnagan" if case.is_dna else "genegan"

@@ -13,15 +13,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import tf_gen
 from tests.gene_gan.conftest import QUICK
 from tests.support import arrays_of, assert_same_arrays, built_training, log_of, small_images
+from tf_gen.checkpoints.checkpoint import write_checkpoint
 from tf_gen.compat import tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.legacy import dnagan, genegan
-from tf_gen.models.gene_gan import dna_config
+from tf_gen.models.dna_gan import config as dna_config
 from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import Config
-from tf_gen.models.gene_gan.examples import open_pairs, resized_for_training
+from tf_gen.models.gene_gan.data import open_pairs, resized_for_training
 from tf_gen.models.gene_gan.network import trainable_in
-from tf_gen.run.checkpoint import write_checkpoint
 
 FAMILIES = ["genegan", "dnagan"]
 PHOTOS = [*QUICK, "--data", "photos", "-a", "Glasses"]

@@ -10,6 +10,7 @@ import pytest
 
 import tf_gen
 from tests.support import Case, arrays_of, assert_same_arrays, log_of, small_images
+from tf_gen.checkpoints.checkpoint import write_checkpoint
 from tf_gen.cli import train
 from tf_gen.data.augmentation import random_affine
 from tf_gen.data.order import generator
@@ -17,11 +18,10 @@ from tf_gen.data.pairs import open_paired
 from tf_gen.data.splits import for_training
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
-from tf_gen.models.glow import problems
+from tf_gen.models.glow import data as problems
 from tf_gen.models.glow.config import Config
-from tf_gen.models.glow.outputs import HEADER
+from tf_gen.models.glow.original_files import HEADER
 from tf_gen.models.glow.training import Training
-from tf_gen.run.checkpoint import write_checkpoint
 
 ORIGINAL, FIVE_BITS = Case("glow/invconv_affine_learntop"), Case("glow/shuffle_additive_ycond_5bit")
 # Two steps an epoch, of 16 images of 8x8, with every random part on.

@@ -8,6 +8,7 @@ import pytest
 
 import tf_gen
 from tests.support import Case, arrays_of, relative_distance, small_images
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.errors import DivergenceError
 from tf_gen.legacy import glow, glow_joint
@@ -19,7 +20,6 @@ from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.objective import statistics
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
-from tf_gen.run.state import read_state, write_state
 
 
 @pytest.fixture

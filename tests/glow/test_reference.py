@@ -5,14 +5,14 @@ import pytest
 
 import tf_gen
 from tests.support import Case, as_taken, built_training
+from tf_gen.checkpoints.checkpoint import open_checkpoint
+from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.models.glow import objective
 from tf_gen.models.glow.layers import squeeze
 from tf_gen.models.glow.steps import chain
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.gradients import plain_gradients
-from tf_gen.run.checkpoint import open_checkpoint
-from tf_gen.run.state import read_state
 
 CASES = {
     name: Case(f"glow/{name}")

@@ -22,7 +22,7 @@ from tests.support import (
     subprocess_environment,
     write_small_data,
 )
-from tf_gen.run.checkpoint import write_checkpoint
+from tf_gen.checkpoints.checkpoint import write_checkpoint
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 import tf_gen
 from tests.mmd_gan.small import ARCHITECTURE, CONDITIONAL, changed
 from tests.support import built_training, small_images
+from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.errors import SettingError
 from tf_gen.models.mmd_gan import mixture_fits, recognition
@@ -18,7 +19,6 @@ from tf_gen.models.mmd_gan.mixture import Mixture
 from tf_gen.models.mmd_gan.network import Network
 from tf_gen.models.mmd_gan.schedules import Schedule
 from tf_gen.nn.randomness import Randomness
-from tf_gen.run.state import read_state
 
 X, Y = small_images(24)
 

@@ -10,10 +10,10 @@ import pytest
 
 import tf_gen
 from tests.support import Case, arrays_of, as_taken, built_training
+from tf_gen.checkpoints.checkpoint import Checkpoint, write_checkpoint
 from tf_gen.compat import tf
 from tf_gen.models.mmd_gan.network import from_layout, to_layout
 from tf_gen.nn.randomness import Randomness
-from tf_gen.run.checkpoint import Checkpoint, write_checkpoint
 
 
 class NetworkCase(Case):

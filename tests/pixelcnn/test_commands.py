@@ -21,15 +21,15 @@ from tests.support import (
     snapshot,
     write_small_data,
 )
+from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
+from tf_gen.checkpoints.state import read_state
 from tf_gen.cli import train
 from tf_gen.compat import tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.splits import TrainingData
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.run.checkpoint import open_checkpoint, write_checkpoint
-from tf_gen.run.state import read_state
-from tf_gen.run.trainer import build_training
+from tf_gen.training.trainer import build_training
 
 UNCONDITIONAL, CONDITIONAL, V1 = (
     Case(f"pixelcnn/pixelcnnpp_{name}") for name in ("unconditional", "conditional", "v1_format")

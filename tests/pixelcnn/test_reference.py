@@ -7,14 +7,14 @@ import pytest
 
 import tf_gen
 from tests.support import Case, arrays_of, as_taken, built_training
+from tf_gen.checkpoints.checkpoint import open_checkpoint
+from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.models.pixelcnn.layers import Layers, Pass
 from tf_gen.nn import mixture
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.streams import u_shaped
 from tf_gen.optim.gradients import plain_gradients
-from tf_gen.run.checkpoint import open_checkpoint
-from tf_gen.run.state import read_state
 
 
 def case_of(name):

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from tests.support import arrays_of, assert_same_arrays, log_of, small_images, write_small_data
+from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli import train
 from tf_gen.models.vae.config import Config
-from tf_gen.run.checkpoint import open_checkpoint, write_checkpoint
 
 
 @pytest.fixture(scope="module")

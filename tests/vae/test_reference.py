@@ -9,14 +9,14 @@ import pytest
 import tf_gen
 from tests.support import Case, arrays_of, as_taken, built_training
 from tests.vae.helpers import named_weight
+from tf_gen.checkpoints.checkpoint import write_checkpoint
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.data.mask_generators import get_generator
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.objective import given_pixels, objective
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.gradients import plain_gradients
-from tf_gen.run.checkpoint import write_checkpoint
-from tf_gen.run.state import read_state, write_state
 
 RELEASE = ["conv_vae_28", "pixel_vae_32_pvae", "bidirectional_32"]
 NOISE = ("eps", "fill", "mmd_prior")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tf_gen.errors import NotFoundError, SettingError, did_you_mean
-from tf_gen.run.options import Options, without_none
+from tf_gen.settings.options import Options, without_none
 
 
 class Parser(argparse.ArgumentParser):

@@ -6,12 +6,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from tf_gen.checkpoints import catalog
 from tf_gen.cli.flags import Parser, add_options
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.models import FAMILIES, Family
-from tf_gen.run import catalog
-from tf_gen.run.config import PRECISIONS
+from tf_gen.settings.config import PRECISIONS
 
 
 def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
@@ -64,8 +64,8 @@ def open_model(
     """The model, which must have `method`; and the values of the family's own flags for this verb."""
     _check_before_tensorflow(arguments)
     start_tensorflow()
+    from tf_gen.checkpoints.checkpoint import open_checkpoint
     from tf_gen.loading import family_of, load_checkpoint
-    from tf_gen.run.checkpoint import open_checkpoint
 
     checkpoint = open_checkpoint(arguments.model, arguments.step if step is None else step)
     family = family_of(checkpoint)

@@ -9,12 +9,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tf_gen.checkpoints import catalog
 from tf_gen.cli import train
 from tf_gen.errors import CheckpointError, SettingError, did_you_mean
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import Published, published_runs
-from tf_gen.run import catalog
-from tf_gen.run.options import Role
+from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
     from tf_gen.report.comparison import Comparison, Projection
@@ -51,9 +51,9 @@ def _changes(config: Any, published: Any, names: list[str]) -> list[str]:
 
 
 def _projection(folder: Path) -> Projection | None:
+    from tf_gen.checkpoints.folder import RunFolder
     from tf_gen.report.comparison import Projection
-    from tf_gen.run.folder import RunFolder
-    from tf_gen.run.hooks.logs import read_log
+    from tf_gen.training.hooks.logs import read_log
 
     run = RunFolder(folder)
     times = [line["time"] for line, _ in read_log(run.log_file)]
@@ -106,7 +106,7 @@ class Reproduction:
 
     def trains_to_the_end(self, cluster: Any) -> bool:
         from tf_gen.metrics.inception import Inception
-        from tf_gen.run.trainer import train
+        from tf_gen.training.trainer import train
 
         if self.protocol:  # a missing network must not come to light after days of training
             cluster.from_chief(lambda: Inception.find(self.protocol["inception"]).close())
@@ -115,9 +115,9 @@ class Reproduction:
             return not train(*kinds, self.settings, cluster, concludes=self.kind == "run").halted
 
     def _model(self, cluster: Any) -> Any:
+        from tf_gen.checkpoints.checkpoint import open_checkpoint
         from tf_gen.loading import family_of, load_checkpoint
         from tf_gen.parallel.devices import Devices
-        from tf_gen.run.checkpoint import open_checkpoint
 
         path = self.arguments.checkpoint or self.config.folder
         checkpoint = open_checkpoint(path)
@@ -138,7 +138,7 @@ class Reproduction:
             return load_checkpoint(checkpoint, devices)
 
     def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
-        from tf_gen.run.folder import RunFolder
+        from tf_gen.checkpoints.folder import RunFolder
 
         options = self.config.options()
         weights = [name for name in options if options[name].role is Role.WEIGHTS]

@@ -85,7 +85,7 @@ def joined(program: str, config: Any) -> Iterator[Any]:
 
 def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
     with joined(family.trainer, config) as cluster:
-        from tf_gen.run.trainer import train
+        from tf_gen.training.trainer import train
 
         if not config.trains:
             family.modes(config, settings, cluster)

@@ -9,10 +9,12 @@ from tf_gen.compat import Tensor, no_deprecation_warnings, tf
 from tf_gen.data.queues import PREFETCH
 from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
-from tf_gen.models.gene_gan import dna_config as commands
+from tf_gen.models.dna_gan import config as commands
+from tf_gen.models.dna_gan.training import Training
 from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.dna_training import Training
-from tf_gen.models.gene_gan.losses import dna_game
+from tf_gen.models.gene_gan.objective import dna_game
+
+__all__ = ["Config", "Dataset", "Model", "config", "run"]
 
 
 class Config(BaseConfig):

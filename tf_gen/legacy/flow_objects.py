@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import name_newest, open_checkpoint, write_checkpoint
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.models.glow.config import FlowConfig
 from tf_gen.models.glow.descent import Descent
@@ -18,8 +20,6 @@ from tf_gen.models.glow.objective import dequantise, quantise
 from tf_gen.optim.packing import Packing, Part
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster, join_cluster
-from tf_gen.run.checkpoint import name_newest, open_checkpoint, write_checkpoint
-from tf_gen.run.state import read_state, write_state
 
 _OPTIMIZER_DEFAULTS = {"optimizer": "adamax", "beta1": 0.9, "polyak_epochs": 1.0, "weight_decay": 1.0}
 

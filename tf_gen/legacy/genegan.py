@@ -11,8 +11,10 @@ from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.gene_gan import config as commands
 from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.examples import open_pairs
-from tf_gen.models.gene_gan.losses import gene_game
+from tf_gen.models.gene_gan.data import open_pairs
+from tf_gen.models.gene_gan.objective import gene_game
+
+__all__ = ["Config", "Dataset", "Model", "config", "run"]
 
 
 class Config(BaseConfig):

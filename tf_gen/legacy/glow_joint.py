@@ -12,12 +12,14 @@ import numpy as np
 from tf_gen.compat import Operation, Session, Tensor, tf
 from tf_gen.legacy import flow_objects
 from tf_gen.legacy.flow_objects import Checkpoints, FlowFunctions, host_mean, mean_over_ranks
-from tf_gen.models.glow.joint_config import DOMAINS, Config
-from tf_gen.models.glow.joint_objective import GUARD, joint_statistics
-from tf_gen.models.glow.joint_training import statistics_of
 from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow_joint.config import DOMAINS, Config
+from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
+from tf_gen.models.glow_joint.training import statistics_of
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
+
+__all__ = ["model"]
 
 
 def model(

@@ -10,9 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
+from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.checkpoints.state import first_not_finite, read_state
 from tf_gen.compat import Operation, Tensor, Variable, no_deprecation_warnings, tf
 from tf_gen.errors import DivergenceError, SettingError
-from tf_gen.models.gene_gan import losses, outputs
+from tf_gen.models.gene_gan import objective, original_files
 from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig, newest_in
 from tf_gen.models.gene_gan.inference import SwapModel
@@ -21,13 +25,9 @@ from tf_gen.models.gene_gan.restoring import check_attributes, restore_available
 from tf_gen.nn.moving import move_in_order, recording
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
-from tf_gen.run import catalog
-from tf_gen.run.checkpoint import Checkpoint, name_newest, write_checkpoint
-from tf_gen.run.folder import RunFolder
-from tf_gen.run.loop import Hook, Loop
-from tf_gen.run.options import Role
-from tf_gen.run.session import MySession
-from tf_gen.run.state import first_not_finite, read_state
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.my_session import MySession
+from tf_gen.settings.options import Role
 
 Feed = dict[Tensor, Any]
 
@@ -81,7 +81,7 @@ class BaseModel:
         self,
         settings: SwapConfig,
         is_train: bool,
-        play: losses.Play,
+        play: objective.Play,
         inputs: Mapping[str, Tensor],
         repeats: int,
     ) -> None:
@@ -110,16 +110,16 @@ class BaseModel:
 
         def update(loss: Tensor, variables: list[Variable], rate: Tensor, times: int) -> Operation:
             # TensorFlow's own optimiser names its slots as the originals' checkpoints do, under any Saver.
-            optimizer = tf.train.RMSPropOptimizer(rate, losses.RMSPROP_DECAY)
+            optimizer = tf.train.RMSPropOptimizer(rate, objective.RMSPROP_DECAY)
             gradients = plain_gradients(loss, variables)
             with tf.control_dependencies([tf.group(moved, loss, *gradients)]), no_deprecation_warnings():
-                return losses.in_sequence(
+                return objective.in_sequence(
                     [lambda: optimizer.apply_gradients(zip(gradients, variables))] * times
                 )
 
         self.g_opt = update(self.loss_G, self.g_var_list, self.g_lr, 1)
         self.d_opt = update(self.loss_D, self.d_var_list, self.d_lr, repeats)
-        self.clip_d = losses.clip(self.d_var_list)
+        self.clip_d = objective.clip(self.d_var_list)
 
     @staticmethod
     def _images(settings: SwapConfig, name: str) -> Tensor:
@@ -159,14 +159,14 @@ class Runner(Hook):
         feed = {**self._feed(), model.g_lr: self._config.g_lr(epoch=iteration)}
         return {"loss_G": execute([model.loss_G, model.g_opt], feed)[0], "loss_D": critic}
 
-    def _look(self, iteration: int) -> outputs.Seen:
+    def _look(self, iteration: int) -> original_files.Seen:
         game, config = self._model.game, self._config
         scalars, pictures = self._session.execute([game.scalars, game.pictures], self._feed())
         rates = {
             "g_learning_rate": config.g_lr(epoch=iteration),
             "d_learning_rate": config.d_lr(epoch=iteration),
         }
-        return outputs.Seen(
+        return original_files.Seen(
             {**scalars, **rates}, pictures, self._settings.attribute_names if self._one_draw else ()
         )
 
@@ -182,16 +182,16 @@ class Runner(Hook):
             folder / name, arrays, {"family": self._settings.FAMILY, "step": step, "settings": settings}
         )
         name_newest(folder / name)
-        outputs.prune_numbered(folder, self._settings.keep_checkpoints)
+        original_files.prune_numbered(folder, self._settings.keep_checkpoints)
 
     def after_step(self, loop: Loop) -> None:
         if (iteration := loop.step - 1) % self._settings.save_every == 0:
-            self._save(outputs.numbered_checkpoint(iteration), loop.step)
+            self._save(original_files.numbered_checkpoint(iteration), loop.step)
             self._look(iteration).write_rows(Path(self._config.sample_img_dir), iteration)
 
     def end(self, loop: Loop) -> None:
         if loop.step > loop.start:
-            self._save(outputs.FINAL_CHECKPOINT, loop.step)
+            self._save(original_files.FINAL_CHECKPOINT, loop.step)
 
     def _restore(self, fallback: Callable[[Path], Path | None]) -> int:
         folder = Path(self._config.model_dir)
@@ -210,5 +210,7 @@ class Runner(Hook):
             os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu)
         with MySession() as self._session:
             start = self._restore(fallback)
-            journal = outputs.Journal(Path(self._config.log_dir), self._settings.summary_every, self._look)
+            journal = original_files.Journal(
+                Path(self._config.log_dir), self._settings.summary_every, self._look
+            )
             self._session.loop(self._step, [journal, self], start, self._config.max_iter)

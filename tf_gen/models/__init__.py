@@ -6,7 +6,7 @@ import importlib
 from dataclasses import dataclass
 from typing import Any
 
-from tf_gen.run.config import Figure
+from tf_gen.settings.config import Figure
 
 
 @dataclass(frozen=True)
@@ -15,15 +15,13 @@ class Family:
 
     name: str
     package: str
-    # Starts the names of the modules, for a second family in one folder.
-    prefix: str = ""
 
     @property
     def trainer(self) -> str:
         return f"train_{self.name}"
 
     def _room(self, module: str) -> Any:
-        return importlib.import_module(f"{__name__}.{self.package}.{self.prefix}{module}")
+        return importlib.import_module(f"{__name__}.{self.package}.{module}")
 
     @property
     def config(self) -> Any:
@@ -40,7 +38,7 @@ class Family:
     @property
     def modes(self) -> Any:
         """`run(config, explicit settings, cluster)`: what the original's trainer does other than train."""
-        return self._room("modes").run
+        return self._room("verbs").run
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.
@@ -49,10 +47,10 @@ FAMILIES = (
     Family("pixelcnn", "pixelcnn"),
     Family("pixelsnail", "pixelsnail"),
     Family("glow", "glow"),
-    Family("glow_joint", "glow", prefix="joint_"),
+    Family("glow_joint", "glow_joint"),
     Family("mmd_gan", "mmd_gan"),
     Family("genegan", "gene_gan"),
-    Family("dnagan", "gene_gan", prefix="dna_"),
+    Family("dnagan", "dna_gan"),
     Family("vae", "vae"),
 )
 

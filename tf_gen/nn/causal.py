@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import causal_attention
-from tf_gen.nn.products import conv2d, conv2d_transpose
+from tf_gen.nn.fast.products import conv2d, conv2d_transpose
 
 # [N,H,W,C]: a tensor, or a recorded node.
 FeatureMap: TypeAlias = Any

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
-from tf_gen.nn.blocks import is_block
+from tf_gen.nn.fast.blocks import is_block
 from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, last_layers, reachable
 from tf_gen.optim.gradients import densified, plain_gradients
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
 from tf_gen.compat import Session, Tensor, tf
 from tf_gen.errors import SettingError
 from tf_gen.legacy.session.conventions import Names
 from tf_gen.models.mmd_gan import mixture_fits
 from tf_gen.models.mmd_gan.mixture import Mixture
-from tf_gen.run import atomic
 
 
 class EncodingMoG:

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.errors import NotFoundError, SettingError, did_you_mean
 from tf_gen.flags import FLAGS
+from tf_gen.inference.arguments import checked_labels
 from tf_gen.legacy.mmd_gan import summaries
 from tf_gen.legacy.mmd_gan.pair import NetworkPair
 from tf_gen.legacy.session.agent import Agent, prepare_folder
@@ -30,12 +33,9 @@ from tf_gen.models.mmd_gan.objective import PENALTY_WEIGHT, Contest, Objective, 
 from tf_gen.models.mmd_gan.schedules import BOTH, counting_networks
 from tf_gen.nn.moving import Observation, observe, recording
 from tf_gen.nn.randomness import Randomness
-from tf_gen.run import atomic
-from tf_gen.run.arguments import checked_labels
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.restoring import get_ckpt
-from tf_gen.run.rollback import global_step_config, rollback
-from tf_gen.run.turns import NetPicker
+from tf_gen.session.restoring import get_ckpt
+from tf_gen.session.rollback import global_step_config, rollback
+from tf_gen.session.turns import NetPicker
 
 _KEYWORDS = ("rep_weights", "mmd_g_scale", "stop_snorm_grads")
 

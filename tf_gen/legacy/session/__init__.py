@@ -13,11 +13,11 @@ from tf_gen.legacy.session.record_writers import (
     raw_image_labels_to_tfrecords,
     raw_image_to_tfrecords,
 )
-from tf_gen.run.restoring import get_ckpt
-from tf_gen.run.rollback import global_step_config, rollback
-from tf_gen.run.session import MySession
-from tf_gen.run.trace import TimeLiner
-from tf_gen.run.turns import NetPicker, select_ops_to_update
+from tf_gen.session.my_session import MySession
+from tf_gen.session.restoring import get_ckpt
+from tf_gen.session.rollback import global_step_config, rollback
+from tf_gen.session.trace import TimeLiner
+from tf_gen.session.turns import NetPicker, select_ops_to_update
 
 __all__ = [
     "FLAGS",

@@ -8,8 +8,8 @@ from typing import Any
 from tf_gen.compat import Tensor, tf
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name
-from tf_gen.run.session import MySession, event_writer
-from tf_gen.run.turns import NetPicker
+from tf_gen.session.my_session import MySession, event_writer
+from tf_gen.session.turns import NetPicker
 
 
 def prepare_folder(filename: Names, sub_folder: str = "", set_folder: bool = True) -> tuple[str, str, str]:

@@ -14,7 +14,7 @@ from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import is_channels_first
 from tf_gen.metrics.formulas import ClassifierScore, Moments, frechet_distance
 from tf_gen.metrics.inception import Inception
-from tf_gen.run.session import MySession
+from tf_gen.session.my_session import MySession
 
 _LARGEST_BATCH = 2500
 _SMALL = 1e-10

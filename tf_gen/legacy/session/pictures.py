@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
 from tf_gen.errors import DataError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name, is_channels_first
 from tf_gen.report.sheets import png_bytes
 from tf_gen.report.sprites import sprite
-from tf_gen.run import atomic, catalog
-from tf_gen.run.checkpoint import name_newest, write_checkpoint
 
 Folder = str | os.PathLike[str] | None
 

@@ -11,7 +11,7 @@ from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.splits import TrainingData, for_training
 from tf_gen.errors import DataError
-from tf_gen.models.vae.data_sets import adapted_sample, as_binary, open_named
+from tf_gen.models.vae.data import adapted_sample, as_binary, open_named
 
 _NAMED = ("celeba", "church_outdoor", "binarized-mnist")
 

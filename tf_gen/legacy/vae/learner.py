@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.mask_generators import MaskGenerator, get_generator
@@ -20,14 +23,12 @@ from tf_gen.legacy.vae import running
 from tf_gen.legacy.vae.batches import Batches, open_splits
 from tf_gen.legacy.vae.feeding import FedTowers, Pictures
 from tf_gen.legacy.vae.monitor import Monitor
-from tf_gen.models.vae import outputs
+from tf_gen.models.vae import original_files
 from tf_gen.models.vae.training import DEBUG_BATCHES, LOGGED_BATCHES, get_trainable_variables
 from tf_gen.nn.moving import move_in_order, recording
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.parallel.devices import Devices
-from tf_gen.run import atomic, catalog
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.restoring import restore_by_name
+from tf_gen.session.restoring import restore_by_name
 
 Folder = str | os.PathLike[str]
 REPEATED_EXAMPLE = 3
@@ -75,8 +76,10 @@ class Learner(FedTowers):
         `trainable_params` are parts of names, as for `get_trainable_variables`; by default all is trained.
         """
         running.require_graph("construct_models")
-        if unknown := [key for key in eval_keys if key not in outputs.EVAL_KEYS]:
-            raise SettingError(f"eval_keys may hold {', '.join(outputs.EVAL_KEYS)}; not {unknown[0]!r}.")
+        if unknown := [key for key in eval_keys if key not in original_files.EVAL_KEYS]:
+            raise SettingError(
+                f"eval_keys may hold {', '.join(original_files.EVAL_KEYS)}; not {unknown[0]!r}."
+            )
         self.models, self.graph = [model_cls(counters={}) for _ in range(self.nr_gpu)], tf.get_default_graph()
         build, devices = tf.make_template("model", model_cls.build_graph), Devices.find().names
         places = [devices[index % len(devices)] for index in range(self.nr_gpu)]
@@ -84,7 +87,7 @@ class Learner(FedTowers):
             for model, place in zip(self.models, places):
                 with tf.device(place):
                     build(model, **model_opt)
-        attributes = {key: name for key, (_, name) in outputs.EVAL_KEYS.items() if key in eval_keys}
+        attributes = {key: name for key, (_, name) in original_files.EVAL_KEYS.items() if key in eval_keys}
         for name in ("x", "loss", *attributes.values()):
             if not hasattr(self.models[0], name):
                 raise SettingError(f"{model_cls.__name__}.build_graph sets no `{name}`, which is needed.")
@@ -257,7 +260,7 @@ class Learner(FedTowers):
         self, name_of: Callable[[str], str], pictures: Sequence[np.ndarray], layout: tuple[int, int]
     ) -> None:
         kinds = (self.pixels.as_uint8(images[: layout[0] * layout[1]]) for images in pictures)
-        outputs.write_grids(lambda kind: self.results / name_of(kind), layout[1], *kinds)
+        original_files.write_grids(lambda kind: self.results / name_of(kind), layout[1], *kinds)
 
     def _can_sample(self) -> bool:
         return hasattr(self.models[0], "x_hat") or type(self).sample is not Learner.sample

@@ -11,7 +11,7 @@ import numpy as np
 
 from tf_gen.compat import Session, Tensor
 from tf_gen.errors import UserError
-from tf_gen.models.vae.outputs import epoch_line
+from tf_gen.models.vae.original_files import epoch_line
 from tf_gen.report.progress import say
 
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
+from tf_gen.checkpoints.state import first_not_finite, read_state
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.errors import DivergenceError, UserError
 from tf_gen.optim.adam import adam_updates
 from tf_gen.optim.packing import by_name
-from tf_gen.run.checkpoint import name_newest, write_checkpoint
-from tf_gen.run.loop import Hook, Loop
-from tf_gen.run.session import MySession
-from tf_gen.run.state import first_not_finite, read_state
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.my_session import MySession
 
 
 def require_graph(caller: str) -> None:

@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.legacy.vae import running
-from tf_gen.models.vae.outputs import epoch_line
+from tf_gen.models.vae.original_files import epoch_line
 from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.report.progress import say
-from tf_gen.run import catalog
-from tf_gen.run.restoring import restore_by_name
-from tf_gen.run.session import MySession
+from tf_gen.session.my_session import MySession
+from tf_gen.session.restoring import restore_by_name
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.models.pixelcnn.config import FREE, SMALL, WEIGHTS, AutoregressiveConfig, shown_by_pixelcnn
-from tf_gen.run.config import Figure, Shapes
-from tf_gen.run.options import Role, option
+from tf_gen.settings.config import Figure, Shapes
+from tf_gen.settings.options import Role, option
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions

@@ -10,9 +10,9 @@ import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
+from tf_gen.inference.arguments import checked_images, checked_labels
 from tf_gen.models.dual.network import SCOPE, Classifier
 from tf_gen.models.pixelcnn import inference
-from tf_gen.run.arguments import checked_images, checked_labels
 
 
 class Model(inference.Model):

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.nn.fast.products import conv2d
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import normalise_by_batch
-from tf_gen.nn.products import conv2d
 from tf_gen.nn.weights import normal, uniform, weight
 from tf_gen.optim.checkpoint_choice import keep
 

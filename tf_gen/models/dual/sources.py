@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.safe_pickle import load_dictionary
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, NotFoundError
+from tf_gen.inference.recognition import settings_for
 from tf_gen.models.dual.config import FILE_ROW
 from tf_gen.models.pixelcnn import config as pixelcnn_config
 from tf_gen.models.pixelcnn.inference import Model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.run import catalog
-from tf_gen.run.checkpoint import open_checkpoint
-from tf_gen.run.recognition import settings_for
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,17 @@ from typing import ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.augmentation import random_crop
 from tf_gen.data.order import generator
-from tf_gen.models.dual import outputs, sources
+from tf_gen.models.dual import original_files, sources
 from tf_gen.models.dual.config import SIDES
 from tf_gen.models.dual.inference import Model
 from tf_gen.models.dual.network import SCOPE, Classifier, duality_gap
 from tf_gen.models.pixelcnn.layers import Pass
-from tf_gen.models.pixelcnn.outputs import write_figure
+from tf_gen.models.pixelcnn.original_files import write_figure
 from tf_gen.models.pixelcnn.training import MOM1, MOM2, AutoregressiveTraining
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.moving import recording
@@ -31,12 +33,10 @@ from tf_gen.optim.optimizer import Optimizer
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.towers import Terms, Tower, Update
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook
-from tf_gen.run.session import MySession
-from tf_gen.run.state import read_state, write_state
-from tf_gen.run.training import Due
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
 
 log = logging.getLogger(__name__)
 
@@ -191,7 +191,7 @@ class Training(AutoregressiveTraining):
         return [f"params_{self.epoch_of(step)}uidx{step}.ckpt"] if named else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [outputs.Opening(run), outputs.ProgressLines(run)]
+        return [original_files.Opening(run), original_files.ProgressLines(run)]
 
     def draw(self, run: Run, step: int) -> np.ndarray:
         samples, name = self.draw_samples(run), self.config.data_set

@@ -1,1 +1,1 @@
-"""GeneGAN and DNA-GAN: auto-encoders that move an attribute from one picture to another."""
+"""GeneGAN: an auto-encoder that moves an attribute from one picture to another."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from tf_gen.checkpoints import catalog
 from tf_gen.errors import NotFoundError, SettingError
 from tf_gen.models.gene_gan.edit_options import EditOptions
-from tf_gen.run import catalog
-from tf_gen.run.config import Assumed, RunConfig, Shapes
-from tf_gen.run.options import Options, Role, derived, option
+from tf_gen.settings.config import Assumed, RunConfig, Shapes
+from tf_gen.settings.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions
@@ -222,7 +222,7 @@ class SwapConfig(RunConfig):
         return self.open_data(str(root))
 
     def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.gene_gan.examples import open_examples
+        from tf_gen.models.gene_gan.data import open_examples
 
         return self.open_default_data() if source is None else open_examples(self, source, options)
 

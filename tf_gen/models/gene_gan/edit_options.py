@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tf_gen.errors import SettingError
-from tf_gen.run.options import Options, option
+from tf_gen.settings.options import Options, option
 
 # How many pictures each mode takes beside --input.
 _TARGET_COUNTS = {"swap": 1, "interpolation": 1, "interpolation2": 2, "matrix": 4, "gradients": 0}

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from tf_gen import atomic
 from tf_gen.data.formats.pictures import decode
 from tf_gen.data.transforms import from_picture, to_picture
 from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.models.gene_gan.data import open_sample
 from tf_gen.models.gene_gan.edit_options import EditOptions
-from tf_gen.models.gene_gan.examples import open_sample
-from tf_gen.models.gene_gan.outputs import to_pixels
+from tf_gen.models.gene_gan.original_files import to_pixels
+from tf_gen.report.image_files import checked_target, is_sheet, save_picture
 from tf_gen.report.sheets import tile
-from tf_gen.run import atomic
-from tf_gen.run.image_files import checked_target, is_sheet, save_picture
 
 if TYPE_CHECKING:
     from tf_gen.models.gene_gan.inference import SwapModel

@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.inference import model
 from tf_gen.models.gene_gan import editing
 from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, critic_cells
 from tf_gen.models.gene_gan.edit_options import EditOptions
@@ -18,8 +21,6 @@ from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.restoring import check_attributes
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.parallel.devices import Devices
-from tf_gen.run import catalog, model
-from tf_gen.run.checkpoint import Checkpoint
 
 
 class SwapModel(model.Model[Any]):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.models.gene_gan.config import SwapConfig
+from tf_gen.nn.fast.products import conv2d, conv2d_transpose
 from tf_gen.nn.norms import batch_norm
-from tf_gen.nn.products import conv2d, conv2d_transpose
 from tf_gen.nn.weights import normal, weight
 
 INITIAL = normal(0.02)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.state import State, read_state, write_state
 from tf_gen.compat import Session, tf
 from tf_gen.errors import CheckpointError
 from tf_gen.models.gene_gan.config import SwapConfig
 from tf_gen.models.gene_gan.network import trainable_in
 from tf_gen.optim.packing import by_name
 from tf_gen.report.progress import say
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.state import State, read_state, write_state
 
 log = logging.getLogger(__name__)
 

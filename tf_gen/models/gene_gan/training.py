@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import DataError
-from tf_gen.models.gene_gan import losses, outputs
+from tf_gen.models.gene_gan import objective, original_files
 from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER
-from tf_gen.models.gene_gan.examples import open_pairs
+from tf_gen.models.gene_gan.data import open_pairs
 from tf_gen.models.gene_gan.inference import Model, SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
 from tf_gen.models.gene_gan.restoring import check_attributes, restore_available, restore_trainable
@@ -23,17 +24,16 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Towers, Update
-from tf_gen.run import training
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook, Loop
-from tf_gen.run.session import MySession
-from tf_gen.run.training import Due
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.my_session import MySession
+from tf_gen.training import base
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
 
 log = logging.getLogger(__name__)
 
 
-class SwapTraining(training.Training[Any]):
+class SwapTraining(base.Training[Any]):
     """What GeneGAN and DNA-GAN share. Gradients are averaged over towers."""
 
     MODEL: ClassVar[type[SwapModel]]
@@ -47,23 +47,23 @@ class SwapTraining(training.Training[Any]):
         networks = Networks(config, training=True)
         self.built = self.build_towers(self.batches, lambda tower: self.play(networks, tower.inputs))
         self.weights = by_name(tf.global_variables())
-        generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), losses.RMSPROP_DECAY)
-        critic = RMSProp(trainable_in(config.CRITICS), losses.RMSPROP_DECAY)
+        generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), objective.RMSPROP_DECAY)
+        critic = RMSProp(trainable_in(config.CRITICS), objective.RMSPROP_DECAY)
         self.rate = tf.placeholder(tf.float32, [])
 
-        def generator_terms(game: losses.Game) -> Terms:
+        def generator_terms(game: objective.Game) -> Terms:
             loss, cycle = game.totals["loss_G"], [x for name, x in game.G_loss.items() if "cycle" in name]
-            values = {"loss_G": loss, "cycle_error": losses.total(cycle) / len(cycle) / len(game.tensors)}
+            values = {"loss_G": loss, "cycle_error": objective.total(cycle) / len(cycle) / len(game.tensors)}
             return Terms(plain_gradients(loss, generator.parameters), values)
 
-        def critic_terms(game: losses.Game) -> Terms:
+        def critic_terms(game: objective.Game) -> Terms:
             loss = game.totals["loss_D"]
             return Terms(plain_gradients(loss, critic.parameters), {"loss_D": loss})
 
         def update_then_clip(gradients: list[Tensor]) -> Operation:
             buckets = critic.packing.pack(gradients)
             updates = [lambda: critic.apply_packed(buckets, self.rate)] * self.CRITIC_REPEATS
-            return losses.in_sequence([*updates, lambda: losses.clip(critic.parameters)])
+            return objective.in_sequence([*updates, lambda: objective.clip(critic.parameters)])
 
         # Each of the two moves the batch statistics of every network, as in the originals.
         self.generator_update = Update(
@@ -76,7 +76,7 @@ class SwapTraining(training.Training[Any]):
     def make_batches(self) -> Batches:
         raise NotImplementedError
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> losses.Game:
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
         raise NotImplementedError
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
@@ -93,15 +93,17 @@ class SwapTraining(training.Training[Any]):
         saves = (step - 1) % self.config.save_every == 0
         return Due(report=saves, evaluate=saves, save=saves, draw=saves)
 
-    def _see(self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]) -> outputs.Seen:
+    def _see(
+        self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]
+    ) -> original_files.Seen:
         """It feeds the first tower, so looking takes nothing from the queues and changes no variable."""
         tower = self.built[0]
         feed = {tower.inputs[name]: array for name, array in self.batches(draw, 0).items()}
         scalars, pictures = session.execute([tower.result.scalars, tower.result.pictures], feed)
         rates = dict(zip(("g_learning_rate", "d_learning_rate"), self.config.rates(iteration)))
-        return outputs.Seen({**scalars, **rates}, pictures, attributes)
+        return original_files.Seen({**scalars, **rates}, pictures, attributes)
 
-    def look(self, session: MySession, iteration: int) -> outputs.Seen:
+    def look(self, session: MySession, iteration: int) -> original_files.Seen:
         """At the batches that no update has had yet."""
         return self._see(session, iteration, self.towers.draw, ())
 
@@ -113,15 +115,15 @@ class SwapTraining(training.Training[Any]):
         return rows.reshape(-1, *rows.shape[3:])
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
-        names = [outputs.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
+        names = [original_files.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
         if step >= self.last_step:
-            names.append(outputs.FINAL_CHECKPOINT)
+            names.append(original_files.FINAL_CHECKPOINT)
         return [f"{MODEL_FOLDER}/{name}" for name in names]
 
     def hooks(self, run: Run) -> Sequence[Hook]:
         folder, every = run.folder.path / LOG_FOLDER, self.config.summary_every
         return [
-            outputs.Journal(folder, every, lambda iteration: self.look(run.session, iteration)),
+            original_files.Journal(folder, every, lambda iteration: self.look(run.session, iteration)),
             _Pruning(run),
         ]
 
@@ -149,7 +151,9 @@ class _Pruning(Hook):
 
     def after_step(self, loop: Loop) -> None:
         if self._run.due.save:
-            outputs.prune_numbered(self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints)
+            original_files.prune_numbered(
+                self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints
+            )
 
 
 class Training(SwapTraining):
@@ -162,8 +166,8 @@ class Training(SwapTraining):
             self.memory["pairs"] = pairs.fingerprint
         return Batches(config, images, self.towers.total, pairs)
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> losses.Game:
-        return losses.gene_game(networks, inputs)
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
+        return objective.gene_game(networks, inputs)
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         if checkpoint.state["memory"].get("pairs") != self.memory.get("pairs"):

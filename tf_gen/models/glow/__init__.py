@@ -1,1 +1,1 @@
-"""Glow (Kingma and Dhariwal, NeurIPS 2018), and two Glows trained jointly on paired images."""
+"""Glow (Kingma and Dhariwal, NeurIPS 2018)."""

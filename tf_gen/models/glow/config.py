@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tf_gen.errors import DataError, SettingError
-from tf_gen.run.config import Assumed, Figure, RunConfig, Shapes
-from tf_gen.run.options import Options, Role, derived, option
+from tf_gen.settings.config import Assumed, Figure, RunConfig, Shapes
+from tf_gen.settings.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions
@@ -224,7 +224,7 @@ class FlowConfig(RunConfig):
         return math.ceil(self.n_train / (self.n_batch_train * towers))
 
     def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.glow.problems import open_problem
+        from tf_gen.models.glow.data import open_problem
 
         return open_problem(self, source, options)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
 from tf_gen.data.files import Extent
 from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.formats.numpy_files import in_memory, open_arrays
@@ -16,8 +17,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.models.glow.config import EditOptions
-from tf_gen.run import atomic
-from tf_gen.run.image_files import checked_target, save_images
+from tf_gen.report.image_files import checked_target, save_images
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import DataError, DivergenceError
+from tf_gen.inference import model
+from tf_gen.inference.arguments import (
+    checked_images,
+    checked_labels,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
 from tf_gen.models.glow import editing, objective
 from tf_gen.models.glow.config import EditOptions
 from tf_gen.models.glow.network import Flow
@@ -20,15 +29,6 @@ from tf_gen.models.glow.objective import BIN_CENTRE
 from tf_gen.models.glow.steps import KEEP_INPUTS
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.polyak import shadow_key
-from tf_gen.run import model
-from tf_gen.run.arguments import (
-    checked_images,
-    checked_labels,
-    checked_temperature,
-    noise_per_image,
-    sample_labels,
-)
-from tf_gen.run.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
-from tf_gen.nn.products import conv_from_few, conv_to_few, project
+from tf_gen.nn.fast.products import conv_from_few, conv_to_few, project
 from tf_gen.nn.style import styled
 from tf_gen.nn.weights import Initial, glorot_uniform, host_generator, normal, weight
 

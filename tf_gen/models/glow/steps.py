@@ -18,7 +18,7 @@ from tf_gen.models.glow.layers import (
     ZeroConv,
     even_and_odd,
 )
-from tf_gen.nn.blocks import block
+from tf_gen.nn.fast.blocks import block
 from tf_gen.optim.gradients import plain_gradients
 
 KEEP_ALL, KEEP_INPUTS, INVERT = 0, 1, 2

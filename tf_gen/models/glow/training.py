@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
-from tf_gen.models.glow import outputs, problems
+from tf_gen.models.glow import data as problems
+from tf_gen.models.glow import original_files
 from tf_gen.models.glow.descent import Descent
 from tf_gen.models.glow.inference import Model
 from tf_gen.models.glow.network import Flow
@@ -25,15 +27,14 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.run import training
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook
-from tf_gen.run.session import MySession
-from tf_gen.run.training import Due
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.training import base
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
 
 
-class FlowTraining(training.Training[Any]):
+class FlowTraining(base.Training[Any]):
     """What Glow and joint Glow share. Each flow has an optimiser of its own."""
 
     # Each flow's scope, and the scope of its optimiser's keys.
@@ -101,7 +102,7 @@ class FlowTraining(training.Training[Any]):
     def initialise_on(self, session: MySession, examples: Mapping[str, np.ndarray]) -> None:
         inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
         assignments: list[Operation] = []
-        with styled(training.training_style(self.config, self.devices)):
+        with styled(base.training_style(self.config, self.devices)):
             self.objective(inputs, Randomness(self.config.seed, "init/"), KEEP_ALL, assignments)
         session.execute(tf.group(*assignments), {inputs[name]: x for name, x in examples.items()})
 
@@ -175,7 +176,7 @@ class Training(FlowTraining):
         return ["model_best_loss.ckpt"] if self._criterion in run.improved else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [outputs.Logs(run, "", self._statistics, {self._criterion})]
+        return [original_files.Logs(run, "", self._statistics, {self._criterion})]
 
     @staticmethod
     def _statistics(values: Mapping[str, float]) -> dict[str, float]:
@@ -184,4 +185,6 @@ class Training(FlowTraining):
         return {name: values.get(name, value) for name, value in plain.items()}
 
     def draw(self, run: Run, step: int) -> np.ndarray:
-        return outputs.draw_sheets(self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}")
+        return original_files.draw_sheets(
+            self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}"
+        )

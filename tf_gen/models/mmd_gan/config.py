@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tf_gen.checkpoints import catalog
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.metrics.protocols import INCEPTION_HELP, PROTOCOLS
 from tf_gen.models.mmd_gan import published, recognition
@@ -19,9 +20,8 @@ from tf_gen.models.mmd_gan.design import FIRST, INITIALIZERS, LAST, LAYOUTS, NOR
 from tf_gen.models.mmd_gan.dictionary import checked_dictionary, read_dictionary
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
-from tf_gen.run import catalog
-from tf_gen.run.config import Figure, RunConfig, Shapes
-from tf_gen.run.options import Options, Role, option
+from tf_gen.settings.config import Figure, RunConfig, Shapes
+from tf_gen.settings.options import Options, Role, option
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions

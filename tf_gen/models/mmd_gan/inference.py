@@ -8,10 +8,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DataError, DivergenceError
+from tf_gen.inference import model
+from tf_gen.inference.arguments import (
+    checked_images,
+    checked_labels,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
 from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.pixels import pixel_statistics
 from tf_gen.metrics.protocols import protocol_named
@@ -23,15 +32,6 @@ from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.run import model
-from tf_gen.run.arguments import (
-    checked_images,
-    checked_labels,
-    checked_temperature,
-    noise_per_image,
-    sample_labels,
-)
-from tf_gen.run.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

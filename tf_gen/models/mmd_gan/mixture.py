@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import Session, Tensor, tf
 from tf_gen.models.mmd_gan.mixture_fits import Parameters, unit_covariances
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.weights import normal, weight
 from tf_gen.optim.packing import by_name
-from tf_gen.run.state import read_state, write_state
 
 
 class Mixture:

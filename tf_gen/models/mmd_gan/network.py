@@ -10,10 +10,10 @@ from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError
 from tf_gen.models.mmd_gan import spectral
 from tf_gen.models.mmd_gan.design import Design, Layer, Shape
+from tf_gen.nn.fast.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
-from tf_gen.nn.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.weights import Initial, truncated_normal, uniform, weight
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -12,7 +12,7 @@ from typing import Any
 from tf_gen.errors import CheckpointError
 from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.design import FIRST, LAST, Design
-from tf_gen.run.config import Assumed, Shapes
+from tf_gen.settings.config import Assumed, Shapes
 
 # `SNGan.training` leaves the settings that give its checkpoints meaning beside them, under this name.
 NOTE = "networks.json"

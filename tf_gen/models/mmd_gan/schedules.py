@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tf_gen.errors import SettingError
-from tf_gen.run import turns
+from tf_gen.session import turns
 
 BOTH = ("dis", "gen")
 

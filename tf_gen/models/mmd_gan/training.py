@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DivergenceError, SettingError
 from tf_gen.metrics.inception import Inception
-from tf_gen.models.mmd_gan import mixture_fits, outputs
+from tf_gen.models.mmd_gan import mixture_fits, original_files
 from tf_gen.models.mmd_gan.config import Config
 from tf_gen.models.mmd_gan.inference import Model, check_checkpoint
 from tf_gen.models.mmd_gan.mixture import Mixture
@@ -29,14 +30,14 @@ from tf_gen.optim.packing import Part, by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
 from tf_gen.report.sheets import tile
-from tf_gen.run import training, turns
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook
-from tf_gen.run.restoring import stored_slot_key
-from tf_gen.run.rollback import global_step_config
-from tf_gen.run.session import MySession
-from tf_gen.run.training import Due
+from tf_gen.session import turns
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.session.restoring import stored_slot_key
+from tf_gen.session.rollback import global_step_config
+from tf_gen.training import base
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
 
 SHEET_SAMPLES = 100
 # Each rule, and the name that TensorFlow gives its slots.
@@ -48,7 +49,7 @@ _OPTIMIZERS: dict[str, tuple[Any, str]] = {
 }
 
 
-class Training(training.Training[Config]):
+class Training(base.Training[Config]):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("pixel_mmd",)
 
@@ -191,21 +192,21 @@ class Training(training.Training[Config]):
         return [f"{self.config.legacy_folder('ckpt')}/{self.config.name}.ckpt-{step}"] if kept else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        hooks: list[Hook] = [outputs.LossLines(run)]
+        hooks: list[Hook] = [original_files.LossLines(run)]
         if self.mixture and self.config.trains_against_mixture and self.config.store_encodings:
-            hooks.append(outputs.Encodings(run, self.mixture, lambda: self.fitted_batch))
+            hooks.append(original_files.Encodings(run, self.mixture, lambda: self.fitted_batch))
         if self.inception:
-            hooks.append(outputs.SampleScores(run, self.inception))
+            hooks.append(original_files.SampleScores(run, self.inception))
         return hooks
 
     def draw(self, run: Run, step: int) -> np.ndarray:
-        rows, classes = np.arange(outputs.SPRITE_SIDE**2), self.config.classes
+        rows, classes = np.arange(original_files.SPRITE_SIDE**2), self.config.classes
         samples = self.model(run.session).clipped_samples(
             rows, rows % classes if classes else None, self.config.seed
         )
         if np.isnan(samples).any():
             raise DivergenceError("The generator gives values that are not finite.")
-        outputs.write_sprite(run, step, samples)
+        original_files.write_sprite(run, step, samples)
         return tile(from_signed_unit(samples[:SHEET_SAMPLES]), gap=1)
 
     def close(self) -> None:

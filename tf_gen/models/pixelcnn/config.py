@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from tf_gen.checkpoints import catalog
 from tf_gen.errors import DataError, NotFoundError, SettingError
-from tf_gen.run import catalog
-from tf_gen.run.config import Assumed, Figure, RunConfig, SamplingOptions, Shapes
-from tf_gen.run.options import Options, Role, derived, option
+from tf_gen.settings.config import Assumed, Figure, RunConfig, SamplingOptions, Shapes
+from tf_gen.settings.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
     from tf_gen.data.image_set import Dataset

@@ -9,10 +9,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import SettingError
+from tf_gen.inference import model
+from tf_gen.inference.arguments import (
+    checked_images,
+    checked_labels,
+    checked_masks,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
 from tf_gen.models.pixelcnn import sampler
 from tf_gen.models.pixelcnn.heads import EnergyHead
 from tf_gen.models.pixelcnn.layers import Pass
@@ -21,17 +31,7 @@ from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.optimizer import unnamed_key
-from tf_gen.run import model
-from tf_gen.run.arguments import (
-    checked_images,
-    checked_labels,
-    checked_masks,
-    checked_temperature,
-    noise_per_image,
-    sample_labels,
-)
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.config import SamplingOptions
+from tf_gen.settings.config import SamplingOptions
 
 log = logging.getLogger(__name__)
 

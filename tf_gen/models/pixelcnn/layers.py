@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
-from tf_gen.nn.blocks import block
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach, WholeImage, crop_spread, spread
+from tf_gen.nn.fast.blocks import block
+from tf_gen.nn.fast.products import project
 from tf_gen.nn.layers import NONLINEARITIES, Numbering, gate
-from tf_gen.nn.products import project
 from tf_gen.nn.randomness import Randomness, dropout
 from tf_gen.nn.streams import KERNEL_SIZE
 from tf_gen.nn.weights import normal, weight

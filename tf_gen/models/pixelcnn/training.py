@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen import atomic
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
-from tf_gen.models.pixelcnn import outputs
+from tf_gen.models.pixelcnn import original_files
 from tf_gen.models.pixelcnn.inference import Model, adam_counter_index
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
 from tf_gen.nn.layers import to_signed_unit
@@ -27,17 +29,16 @@ from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Terms, Tower, Towers, Update
 from tf_gen.report.sheets import tile
-from tf_gen.run import atomic, training
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook
-from tf_gen.run.session import MySession
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.training import base
+from tf_gen.training.context import Run
 
 MOM1, MOM2 = 0.95, 0.9995
 SHEET_SAMPLES = 100
 
 
-class AutoregressiveTraining(training.EpochTraining):
+class AutoregressiveTraining(base.EpochTraining):
     """What PixelCNN++ shares with the families that build on it."""
 
     MODEL: ClassVar[type[Model]] = Model
@@ -105,7 +106,7 @@ class AutoregressiveTraining(training.EpochTraining):
         """The data-dependent init. Dropout is on, as in the original."""
         inputs = {name: tf.placeholder(x.dtype, x.shape) for name, x in examples.items()}
         init = DataInit(self.INIT_CONV_EPSILON)
-        with styled(training.training_style(self.config, self.devices)):
+        with styled(base.training_style(self.config, self.devices)):
             self.loss(inputs, Randomness(self.config.seed, "init/"), init)
         session.execute(tf.group(*init.assignments), {inputs[name]: x for name, x in examples.items()})
 
@@ -151,7 +152,7 @@ class Training(AutoregressiveTraining):
         return arrays
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        history = outputs.test_history_file(checkpoint.prefix.parent, self.config.data_set)
+        history = original_files.test_history_file(checkpoint.prefix.parent, self.config.data_set)
         if history.exists():
             self.memory["earlier_test_bpd"] = load_array(history, "test_bpd").tolist()
         return super().seed_from(session, checkpoint)
@@ -160,11 +161,13 @@ class Training(AutoregressiveTraining):
         return [f"params_{self.config.data_set}.ckpt"]
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [outputs.EpochReport(run, self.epoch_of)]
+        return [original_files.EpochReport(run, self.epoch_of)]
 
     def draw(self, run: Run, step: int) -> np.ndarray:
         samples = self.draw_samples(run, self.config.num_samples)
         stem = f"{self.config.data_set}_sample{self.epoch_of(step)}"
         atomic.write_arrays(run.folder.path / f"{stem}.npz", samples)
-        outputs.write_figure(run.folder.path / f"{stem}.png", samples[:SHEET_SAMPLES], self.config.data_set)
+        original_files.write_figure(
+            run.folder.path / f"{stem}.png", samples[:SHEET_SAMPLES], self.config.data_set
+        )
         return self.sheet(samples)

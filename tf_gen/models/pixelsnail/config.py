@@ -19,8 +19,8 @@ from tf_gen.models.pixelcnn.config import (
     shown_by_pixelcnn,
     weight_shapes,
 )
-from tf_gen.run.config import Assumed, Figure, Shapes
-from tf_gen.run.options import Role, option
+from tf_gen.settings.config import Assumed, Figure, Shapes
+from tf_gen.settings.options import Role, option
 
 
 @dataclass(frozen=True)

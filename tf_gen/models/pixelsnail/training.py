@@ -11,15 +11,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from tf_gen import atomic
 from tf_gen.compat import tf
-from tf_gen.models.pixelcnn.outputs import epoch_lines, write_figure
+from tf_gen.models.pixelcnn.original_files import epoch_lines, write_figure
 from tf_gen.models.pixelcnn.training import AutoregressiveTraining
 from tf_gen.models.pixelsnail.inference import Model
 from tf_gen.report.progress import say
-from tf_gen.run import atomic
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook, Loop
-from tf_gen.run.training import Due
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
 
 
 def dated_folder(run: Run) -> Path:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tf_gen.run.config import Assumed, Shapes
+from tf_gen.settings.config import Assumed, Shapes
 
 
 class Conv(NamedTuple):

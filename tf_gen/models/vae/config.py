@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tf_gen.checkpoints import catalog
 from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
 from tf_gen.models.vae import architectures, presets
 from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions
-from tf_gen.run import catalog
-from tf_gen.run.config import RunConfig, SamplingOptions, Shapes
-from tf_gen.run.options import Options, Role, derived, option
+from tf_gen.settings.config import RunConfig, SamplingOptions, Shapes
+from tf_gen.settings.options import Options, Role, derived, option
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions
@@ -248,7 +248,7 @@ class Config(RunConfig):
         return folder
 
     def seed_checkpoint(self) -> Path | None:
-        from tf_gen.run.folder import RunFolder
+        from tf_gen.checkpoints.folder import RunFolder
 
         if self.load_params:
             return self.checkpoint_in(self.folder, "--load_params")
@@ -271,7 +271,7 @@ class Config(RunConfig):
         return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide)
 
     def open_default_data(self) -> Dataset:
-        from tf_gen.models.vae.data_sets import open_named
+        from tf_gen.models.vae.data import open_named
 
         name = "celeba" if self.model == "mse_vae" else str(self.data_set)  # there it only names pictures
         return open_named(name, Path(self.data_dir).expanduser(), self.img_size or 32)
@@ -280,14 +280,14 @@ class Config(RunConfig):
         return self.binary if self.network_type else tuple(shape) == (28, 28, 1)
 
     def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.vae.data_sets import as_binary
+        from tf_gen.models.vae.data import as_binary
 
         dataset = super().open_data(source, options)
         shape = dataset.split().shape
         return as_binary(dataset) if self._binarises(shape) and shape[2] == 1 else dataset
 
     def adapt_sample(self, dataset: Dataset) -> Dataset:
-        from tf_gen.models.vae.data_sets import adapted_sample
+        from tf_gen.models.vae.data import adapted_sample
 
         return adapted_sample(dataset, self.img_size or 28, 1 if self.binary else self.channels or 3)
 

@@ -10,7 +10,7 @@ from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.masks import Masks
 from tf_gen.errors import SettingError
 from tf_gen.models.vae.verb_options import EditOptions
-from tf_gen.run.image_files import checked_target, save_images
+from tf_gen.report.image_files import checked_target, save_images
 
 
 def traversal_codes(mean: np.ndarray, how: EditOptions) -> np.ndarray:

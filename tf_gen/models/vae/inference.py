@@ -9,10 +9,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.masks import Masks
 from tf_gen.errors import DataError, DivergenceError, SettingError
+from tf_gen.inference import model
+from tf_gen.inference.arguments import (
+    checked_images,
+    checked_labels,
+    checked_masks,
+    checked_temperature,
+    noise_per_image,
+    sample_labels,
+)
+from tf_gen.inference.model import Arrays, Evaluation
 from tf_gen.models.vae import editing, sampler
 from tf_gen.models.vae.config import NO_MASK
 from tf_gen.models.vae.layers import Pass
@@ -24,18 +35,7 @@ from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.parallel.cluster import Cluster
-from tf_gen.run import model
-from tf_gen.run.arguments import (
-    checked_images,
-    checked_labels,
-    checked_masks,
-    checked_temperature,
-    noise_per_image,
-    sample_labels,
-)
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.config import SamplingOptions
-from tf_gen.run.model import Arrays, Evaluation
+from tf_gen.settings.config import SamplingOptions
 
 # The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
 SAMPLING_BATCHES = 4

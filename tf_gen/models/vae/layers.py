@@ -10,9 +10,9 @@ from typing import Any
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.vae.architectures import Conv
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach, WholeImage
+from tf_gen.nn.fast.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.layers import gate
 from tf_gen.nn.norms import batch_norm, fold_batch_norm
-from tf_gen.nn.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.streams import KERNEL_SIZE
 from tf_gen.nn.weights import glorot_uniform, weight

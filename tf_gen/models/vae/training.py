@@ -9,13 +9,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.state import write_state
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
-from tf_gen.models.vae import outputs
+from tf_gen.models.vae import original_files
 from tf_gen.models.vae.inference import Model
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import NETWORKS
@@ -26,12 +28,10 @@ from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
 from tf_gen.report.sheets import tile
-from tf_gen.run import training
-from tf_gen.run.checkpoint import Checkpoint
-from tf_gen.run.context import Run
-from tf_gen.run.loop import Hook
-from tf_gen.run.session import MySession
-from tf_gen.run.state import write_state
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.training import base
+from tf_gen.training.context import Run
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def _first(images: ImageSet, count: int) -> ImageSet:
     return images.subset(np.arange(min(count, len(images))))
 
 
-class Training(training.EpochTraining):
+class Training(base.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
 
@@ -125,7 +125,7 @@ class Training(training.EpochTraining):
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
-            self.memory.setdefault("epochs", {})[str(step + 1)] = outputs.under_original_keys(
+            self.memory.setdefault("epochs", {})[str(step + 1)] = original_files.under_original_keys(
                 self.config, scores
             )
         return values
@@ -153,9 +153,9 @@ class Training(training.EpochTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         def score_now() -> dict[str, float]:
             scores = self.model(run.session).evaluate(self.logged_images, self.config.seed).summary
-            return outputs.under_original_keys(self.config, scores)
+            return original_files.under_original_keys(self.config, scores)
 
-        return [outputs.EpochLog(run, self.steps_per_epoch, score_now)]
+        return [original_files.EpochLog(run, self.steps_per_epoch, score_now)]
 
     def draw(self, run: Run, step: int) -> np.ndarray:
         config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
@@ -167,14 +167,14 @@ class Training(training.EpochTraining):
         z = model.posterior(scaled, observed, indices, config.seed).get("z")
         whole = config.model == "mse_vae" or bool(observed.all())
         drawn = model.complete(scaled, observed, z, config.seed, redraw_all=whole)["images"]
-        kinds = (x, outputs.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
+        kinds = (x, original_files.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
         if config.model == "mse_vae":
-            outputs.write_grid(
+            original_files.write_grid(
                 run.folder.path / f"{config.data_set}_vae_sample{epoch}.png", kinds[2], GRID_SIDE
             )
         else:
-            folder = outputs.results_folder(config)
-            outputs.write_grids(
+            folder = original_files.results_folder(config)
+            original_files.write_grids(
                 lambda kind: folder / f"train_{config.data_set}_{kind}_{epoch}.png", GRID_SIDE, *kinds
             )
         return tile(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), 3 * GRID_SIDE, gap=1, fill=128)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tf_gen.run.options import Options, option
+from tf_gen.settings.options import Options, option
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import attention_weights, last_pixels
 from tf_gen.nn.causal import Reach
-from tf_gen.nn.products import project
+from tf_gen.nn.fast.products import project
 from tf_gen.nn.raster.rows import correlation, slide
 
 

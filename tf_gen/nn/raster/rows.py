@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.causal import Reach
-from tf_gen.nn.products import WINOGRAD, WINOGRAD_CHANNELS, project
+from tf_gen.nn.fast.products import WINOGRAD, WINOGRAD_CHANNELS, project
 from tf_gen.nn.style import current_style
 
 _WINOGRAD_WIDTH = 16

@@ -1,0 +1,168 @@
+"""Checkpoint files as named arrays: TensorFlow's V2 format, and for reading also the single-file V1."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen import atomic
+from tf_gen.checkpoints import catalog
+from tf_gen.compat import tf
+from tf_gen.errors import CheckpointError, NotFoundError, SettingError, UserError
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+# Our own state, as one JSON string. The originals ignore the key.
+STATE_KEY = "tf_gen/state"
+
+
+class DamagedCheckpointError(CheckpointError):
+    """Its files cannot be read; an older checkpoint may still serve."""
+
+
+def check_format(version: Any, where: Path) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise CheckpointError(
+            f"{where} has format {version}, and this tf_gen reads up to format {FORMAT_VERSION}. Upgrade tf_gen."
+        )
+
+
+class Checkpoint:
+    def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+        try:
+            self._reader = tf.train.NewCheckpointReader(self._plain_path())
+            shapes = self._reader.get_variable_to_shape_map()
+        except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
+            raise self._damaged(error) from error
+        self.shapes: dict[str, tuple[int, ...]] = {key: tuple(shape) for key, shape in shapes.items()}
+        # Empty for an original's checkpoint.
+        self.state: dict[str, Any] = {}
+        if self.shapes.pop(STATE_KEY, None) is not None:
+            self.state = json.loads(self._tensor(STATE_KEY))
+            check_format(self.state.get("format"), prefix)
+
+    def _plain_path(self) -> str:
+        """TensorFlow takes a path for a pattern, so one with brackets is read through links."""
+        if not re.search(r"[][*?\\]", str(self.prefix.absolute())):
+            return str(self.prefix.absolute())
+        self._links = tempfile.TemporaryDirectory(prefix="tf_gen-")
+        for file in catalog.files_of(self.prefix):
+            Path(self._links.name, "model" + file.name[len(self.prefix.name) :]).symlink_to(file.absolute())
+        return os.path.join(self._links.name, "model")
+
+    def _damaged(self, error: Exception) -> DamagedCheckpointError:
+        reason = str(getattr(error, "message", error)).partition("\n")[0][:160]
+        return DamagedCheckpointError(f"{self.prefix} is damaged, incomplete or not a checkpoint ({reason}).")
+
+    def _tensor(self, key: str) -> Any:
+        try:
+            return self._reader.get_tensor(key)
+        except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
+            raise self._damaged(error) from error
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.shapes
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        if key not in self:
+            raise CheckpointError(f"{self.prefix} has no variable {key}.")
+        return np.asarray(self._tensor(key))
+
+    def verify(self) -> None:
+        """Reading checks every array's checksum."""
+        for key in self.shapes:
+            self._tensor(key)
+
+
+def first_whole(prefixes: Iterable[Path]) -> Checkpoint:
+    """The first checkpoint that is not damaged, with a warning for each one passed over."""
+    *newer, oldest = prefixes
+    for prefix in newer:
+        try:
+            checkpoint = Checkpoint(prefix)
+            checkpoint.verify()
+        except DamagedCheckpointError as error:
+            log.warning("%s Falling back to the checkpoint before it.", error)
+        else:
+            return checkpoint
+    return Checkpoint(oldest)
+
+
+def open_checkpoint(path: str | os.PathLike[str], step: int | str = "latest") -> Checkpoint:
+    """`path` is a run folder, a folder of checkpoints, a prefix or one of its files."""
+    path = Path(path).expanduser()
+    if step not in ("latest", "best") and not str(step).isdigit():
+        raise SettingError(f"--step must be a number, `best` or `latest`, not {step!r}.")
+    prefixes = catalog.candidates(path)
+    if step == "latest":
+        return first_whole(prefixes)
+    by_step = {catalog.step_in_name(prefix): prefix for prefix in prefixes}
+    if step == "best" or int(step) not in by_step:
+        newest = first_whole(prefixes)
+        if step == "best":
+            if not newest.state and "best" in newest.prefix.name:
+                return newest
+            if not newest.state.get("best"):
+                raise CheckpointError(
+                    f"--step best: {path} records no best checkpoint. Give a step's number."
+                )
+            step = next(iter(newest.state["best"].values()))["step"]
+        by_step = {**by_step, newest.state.get("step"): newest.prefix}
+    if int(step) not in by_step:
+        known = ", ".join(map(str, sorted(number for number in by_step if number is not None)))
+        raise NotFoundError(f"{path} has no checkpoint of step {step}; it has {known or 'no numbered one'}.")
+    return Checkpoint(by_step[int(step)])
+
+
+def write_checkpoint(prefix: Path, arrays: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> None:
+    """Whole or not at all: the files are made aside, and the index is moved into place last."""
+    values = {key: np.asarray(array) for key, array in arrays.items()}
+    if state is not None:
+        text = atomic.to_json({"format": FORMAT_VERSION, **state})
+        values[STATE_KEY] = np.array(text.encode(), object)
+    with atomic.writing(prefix):
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=atomic.PARTIAL_PREFIX, dir=prefix.parent) as aside:
+            partial = Path(aside, prefix.name).absolute()
+            try:
+                _save(partial, values)
+            except tf.errors.OpError as error:
+                reason = error.message.strip().rpartition("; ")[2].partition("\n")[0]
+                raise UserError(
+                    f"Cannot write {prefix}: {reason}. Earlier checkpoints are intact."
+                ) from error
+            files = catalog.files_of(partial)
+            for file in files:
+                atomic.sync(file)
+            for file in files:
+                file.replace(prefix.parent / file.name)
+        atomic.sync(prefix.parent)
+
+
+def _save(prefix: Path, values: Mapping[str, np.ndarray]) -> None:
+    with tf.Graph().as_default():
+        inputs = [tf.raw_ops.Placeholder(dtype=tf.as_dtype(array.dtype)) for array in values.values()]
+        save = tf.raw_ops.SaveV2(
+            prefix=str(prefix), tensor_names=list(values), shape_and_slices=[""] * len(values), tensors=inputs
+        )
+        config = tf.ConfigProto(device_count={"GPU": 0})
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.Session(config=config) as session:
+            session.run(save, dict(zip(inputs, values.values())))
+
+
+def name_newest(prefix: Path) -> None:
+    """Write TensorFlow's state file, with a relative path so that the folder can move."""
+    name = json.dumps(prefix.name, ensure_ascii=False)
+    text = f"model_checkpoint_path: {name}\nall_model_checkpoint_paths: {name}\n"
+    atomic.write_text(prefix.parent / catalog.STATE_FILE, text)

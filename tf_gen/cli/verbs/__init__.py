@@ -1,0 +1,56 @@
+"""`tf_gen VERB`. Each verb is a module of this package, with `add_arguments(parser)` and `run(arguments)`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from tf_gen import __version__
+from tf_gen.cli.command import run_command
+from tf_gen.cli.flags import Parser
+from tf_gen.cli.model_arguments import describe_family_flags
+from tf_gen.errors import SettingError, did_you_mean
+
+VERBS = {
+    "evaluate": "score a model on every image of a data set",
+    "sample": "draw new images",
+    "inpaint": "complete partly hidden images",
+    "edit": "swap, interpolate, translate, traverse, or change an attribute",
+    "inspect": "say what a model or a data set is",
+    "export": "write a small, weights-only copy of a model",
+    "prepare": "resize, crop or convert a data set",
+    "score": "compare two sets of images by IS, FID and KID",
+    "reproduce": "a paper's run, from its data to its figure",
+    "doctor": "check versions, devices, MPI and Horovod",
+}
+
+
+def _overview() -> str:
+    verbs = "\n".join(f"  {name:10} {summary}" for name, summary in VERBS.items())
+    return f"usage: tf_gen VERB ...\n\n{verbs}\n\n`tf_gen VERB --help` says more."
+
+
+def _command(argv: Sequence[str]) -> int | None:
+    if argv and argv[0] in ("-h", "--help", "--version"):
+        print(f"tf_gen {__version__}" if argv[0] == "--version" else _overview())
+        return 0
+    if not argv or argv[0] not in VERBS:
+        hint = did_you_mean(argv[0], VERBS) if argv else ""
+        raise SettingError(f"The first argument must be one of {', '.join(VERBS)}.{hint}")
+    name, verb = argv[0], importlib.import_module(f"{__name__}.{argv[0]}")
+    parser = Parser(prog=f"tf_gen {name}", description=verb.__doc__)
+    verb.add_arguments(parser)
+    if parser.get_default("takes_family_flags"):
+        describe_family_flags(parser, name)
+    elif not parser.get_default("takes_trainer_flags"):
+        return verb.run(argparse.Namespace(**parser.parse_all(argv[1:])))
+    words = getattr(verb, "with_model_first", list)(argv[1:])
+    arguments, family_flags = parser.parse_known_args(words)
+    arguments.verb, arguments.family_flags = name, family_flags
+    return verb.run(arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command("tf_gen", lambda: _command(sys.argv[1:] if argv is None else argv))

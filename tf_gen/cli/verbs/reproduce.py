@@ -1,0 +1,65 @@
+"""Train a published setting, score it by the paper's protocol, and print our figure beside the published one.
+
+Further flags go to the family's trainer: --data, --data_dir, --run_dir, --max_steps (a trial), --dry_run, ...
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from tf_gen.cli import train
+from tf_gen.cli.data_arguments import count
+from tf_gen.cli.flags import Parser
+from tf_gen.cli.reproduction import TRIAL_IMAGES, Reproduction
+from tf_gen.metrics.protocols import INCEPTION_HELP
+from tf_gen.models import published_runs
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("name", metavar="NAME", nargs="?", help="a setting of --list")
+    parser.add_argument("--list", action="store_true", help="every setting, with its figure, source and cost")
+    parser.add_argument(
+        "--checkpoint", type=Path, metavar="MODEL", help="score these weights, and do not train"
+    )
+    parser.add_argument(
+        "--images",
+        type=count,
+        metavar="N",
+        help=f"score the first N (default: all; in a trial {TRIAL_IMAGES})",
+    )
+    parser.add_argument(
+        "--inception", metavar="F", help=f"for FID, {INCEPTION_HELP} (the default but in a trial)"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(takes_trainer_flags=True)
+
+
+def _list(as_json: bool) -> None:
+    fields = ("score", "value", "source", "cost", "remark")
+    figures = {name: published.figure for name, published in published_runs().items()}
+    if as_json:
+        print(json.dumps({name: {x: getattr(figure, x) for x in fields} for name, figure in figures.items()}))
+        return
+    for name, figure in figures.items():
+        value = "" if figure.value is None else f"{figure.score} {figure.value:.2f}: "
+        print(f"{name:{max(map(len, figures))}}  {value}{figure.source}; cost: {figure.cost or 'unknown'}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.list:
+        _list(arguments.json)
+        return 0
+    reproduction = Reproduction(arguments)
+    if reproduction.dry_run:
+        return train.print_settings(reproduction.config)
+    with train.joined("tf_gen", reproduction.config) as cluster:
+        from tf_gen.atomic import to_json
+
+        if not (arguments.checkpoint or reproduction.trains_to_the_end(cluster)):
+            return train.STOPPED_BY_SIGNAL
+        comparison = reproduction.compare(cluster)
+        if cluster.is_chief:
+            print(to_json(comparison.as_json()) if arguments.json else comparison)
+    return 0

@@ -1,0 +1,43 @@
+"""Draw new images from a model."""
+
+from __future__ import annotations
+
+import argparse
+
+from tf_gen.cli.data_arguments import count
+from tf_gen.cli.flags import Parser
+from tf_gen.cli.model_arguments import add_model_arguments, open_model
+
+
+def add_drawing_arguments(parser: Parser, default_output: str) -> None:
+    where = f"F.png (a sheet), F.npz, F.npy or DIR/; may be repeated (default: {default_output})"
+    parser.add_argument("-o", "--output", action="append", metavar="F", help=where)
+    parser.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    parser.add_argument("--temperature", type=float, default=1.0, help="scales the noise (default: 1)")
+    parser.add_argument("--label", type=int, help="the class, for a conditional model")
+    parser.set_defaults(default_output=default_output)
+
+
+def targets(arguments: argparse.Namespace) -> list[str]:
+    from tf_gen.report.image_files import checked_target
+
+    return [checked_target(target) for target in arguments.output or [arguments.default_output]]
+
+
+def add_arguments(parser: Parser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("-n", "--count", type=count, default=16, help="how many (default: 16)")
+    add_drawing_arguments(parser, "samples.png")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from tf_gen.report.image_files import save_images
+
+    outputs = targets(arguments)
+    model, options = open_model(arguments, "sample")
+    with model:
+        images = model.sample(
+            arguments.count, arguments.label, arguments.seed, arguments.temperature, **options
+        )
+    for target in outputs:
+        save_images(target, images)

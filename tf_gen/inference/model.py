@@ -1,0 +1,238 @@
+"""The base of what `tf_gen.load` returns: weights, with a graph and a session of their own."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
+from tf_gen.checkpoints.state import write_state
+from tf_gen.compat import Session, Tensor, tf
+from tf_gen.data.image_set import ImageSet
+from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.nn.style import Style, styled
+from tf_gen.optim.packing import by_name
+from tf_gen.optim.polyak import shadow_key
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.parallel.devices import Devices
+from tf_gen.report.progress import progress_bar
+from tf_gen.settings.config import ConfigT
+from tf_gen.settings.options import Role
+
+ModelT = TypeVar("ModelT", bound="Model[Any]")
+Arrays = dict[str, np.ndarray]
+_OPTIMIZER_KEY = re.compile(r"(^|/)(Variable(_\d+)?|ExponentialMovingAverage|(Adam|RMSProp|Momentum)\w*)$")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    summary: dict[str, Any]
+    # One value per image, in the order of the data. The first entry is the family's main score.
+    per_image: Arrays
+
+
+class Model(Generic[ConfigT]):
+    """Each part of the graph is built, and given its weights, when it is first needed."""
+
+    # The keys of the weights start with one of these.
+    SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
+    # `ema` or `raw`: whichever is behind the family's published figure.
+    DEFAULT_WEIGHTS: ClassVar[str] = "raw"
+    # Images per evaluation; results do not depend on it.
+    batch_size = 16
+    # The bits per channel that a likelihood is for.
+    bit_depth = 8
+
+    def __init__(
+        self,
+        config: ConfigT,
+        arrays: Mapping[str, np.ndarray],
+        step: int | None = None,
+        weights: str | None = None,
+        devices: Devices | None = None,
+    ) -> None:
+        """`arrays` holds the weights under their variables' names."""
+        self.config, self.step, self.weights = config, step, weights or self.DEFAULT_WEIGHTS
+        self.family: str = config.FAMILY
+        self.arrays = arrays
+        self.show_progress = False
+        self._devices = devices or Devices.find()
+        self._style = Style(config.precision == "bfloat16", products=not self._devices.gpus)
+        self.graph = tf.Graph()
+        self.session = tf.Session(graph=self.graph, config=self._devices.session_config())
+        self._sampling_session: Session | None = None
+        self._functions: dict[Any, tuple[dict[str, Tensor], dict[str, Tensor]]] = {}
+        # The variables that each session has been given.
+        self._loaded: dict[Session, set[str]] = {}
+        self._stored_keys: Mapping[str, str] = {}
+
+    @classmethod
+    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
+        """Variable name to checkpoint key, for `raw` or `ema` weights. Empty if there are no such."""
+        own = [key for key in keys if key.startswith(cls.SCOPES)]
+        raw = {key: key for key in own if not _OPTIMIZER_KEY.search(key)}
+        names = (key.removesuffix(shadow_key("")) for key in own if key.endswith(shadow_key("")))
+        shadows = {name: shadow_key(name) for name in names}
+        if weights == "ema":
+            return {**raw, **shadows} if shadows else {}
+        return raw if raw.keys() >= shadows.keys() else {}
+
+    @classmethod
+    def choose_weights(cls, checkpoint: Checkpoint, weights: str | None) -> tuple[str, dict[str, str]]:
+        """The kind asked for; by default the family's, or the other if the checkpoint has only that."""
+        if weights not in (None, "ema", "raw"):
+            raise SettingError(f"--weights must be ema or raw, not {weights!r}.")
+        for kind in [weights] if weights else [cls.DEFAULT_WEIGHTS, "raw", "ema"]:
+            if keys := cls.weight_keys(checkpoint.shapes, kind):
+                return kind, keys
+        raise CheckpointError(f"{checkpoint.prefix} holds no {weights or 'usable'} weights (see --weights).")
+
+    @classmethod
+    def original_step(cls, checkpoint: Checkpoint) -> int | None:
+        """How many steps an original's checkpoint has taken, if it shows that."""
+        return None
+
+    @classmethod
+    def from_checkpoint(
+        cls: type[ModelT],
+        checkpoint: Checkpoint,
+        config: Any,
+        weights: str | None,
+        devices: Devices | None = None,
+    ) -> ModelT:
+        weights, keys = cls.choose_weights(checkpoint, weights)
+        step = checkpoint.state["step"] if checkpoint.state else cls.original_step(checkpoint)
+        model = cls(config, {name: checkpoint[key] for name, key in keys.items()}, step, weights, devices)
+        model._stored_keys = keys
+        return model
+
+    @property
+    def classes(self) -> int | None:
+        """The number of labels, for a class-conditional model."""
+        return getattr(self.config, "classes", None)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the weights alone, under the keys that they had, with the settings that give them meaning."""
+        arrays = {self._stored_keys.get(name, name): array for name, array in self.arrays.items()}
+        settings = self.config.settings(Role.WEIGHTS, Role.RUN)
+        prefix = Path(folder, "model.ckpt")
+        write_checkpoint(prefix, arrays, {"family": self.family, "step": self.step, "settings": settings})
+        name_newest(prefix)
+
+    def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays, self._loaded = arrays, {}
+
+    def close(self) -> None:
+        self.session.close()
+        if self._sampling_session is not None:
+            self._sampling_session.close()
+
+    def __enter__(self: ModelT) -> ModelT:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def compute(
+        self,
+        name: str,
+        build: Callable[..., Mapping[str, Tensor]],
+        inputs: Mapping[str, np.ndarray | None],
+        batch_size: int | None = None,
+        pixel_by_pixel: bool = False,
+    ) -> Arrays:
+        """Run `build(**placeholders)` over the inputs in batches, spread over the devices.
+
+        Inputs and results have one row per image; an input that is None is left out. The graph is kept
+        under `name` and the inputs' shapes, so `name` must hold whatever else `build` depends on.
+        Work that goes `pixel_by_pixel` has small operations, and may get other threads.
+        """
+        arrays = {key: value for key, value in inputs.items() if value is not None}
+        count, size = len(next(iter(arrays.values()))), batch_size or self.batch_size
+        if not count:
+            raise DataError("There are no images to work on.")
+        starts = range(0, count, size)
+        functions = [self._function(name, build, arrays, x) for x in self._devices.names[: len(starts)]]
+        session = self._session_for_sampling() if pixel_by_pixel else self.session
+        self._load_new_variables(session)
+
+        def run(number: int) -> Arrays:
+            placeholders, outputs = functions[number % len(functions)]
+            rows = slice(starts[number], starts[number] + size)
+            return session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
+
+        if len(functions) == 1:
+            return join_rows([run(number) for number in range(len(starts))])
+        with ThreadPoolExecutor(len(functions)) as threads:
+            return join_rows(list(threads.map(run, range(len(starts)))))
+
+    def _function(
+        self, name: str, build: Callable[..., Mapping[str, Tensor]], arrays: Arrays, device: str
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        key = (name, device, *((key, x.shape[1:], x.dtype) for key, x in arrays.items()))
+        if key not in self._functions:
+            with (
+                self.graph.as_default(),
+                tf.device(device),
+                styled(self._style),
+            ):
+                placeholders = {
+                    key: tf.placeholder(x.dtype, [None, *x.shape[1:]]) for key, x in arrays.items()
+                }
+                self._functions[key] = placeholders, dict(build(**placeholders))
+        return self._functions[key]
+
+    def _session_for_sampling(self) -> Session:
+        if self._sampling_session is None and self._devices.prefers_whole_operations:
+            config = self._devices.session_config(whole_operations=True)
+            self._sampling_session = tf.Session(graph=self.graph, config=config)
+        return self._sampling_session or self.session
+
+    def _load_new_variables(self, session: Session) -> None:
+        variables = self.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+        loaded = self._loaded.setdefault(session, set())
+        if len(variables) > len(loaded):
+            state = by_name(variable for variable in variables if variable.op.name not in loaded)
+            write_state(session, state, self.arrays)
+            loaded.update(state)
+
+    def in_chunks(
+        self,
+        indices: np.ndarray,
+        work: Callable[[np.ndarray], Arrays],
+        what: str,
+        batch_size: int | None = None,
+    ) -> Arrays:
+        """Call `work` on one batch of indices per device at a time, so that memory stays bounded."""
+        size, results = (batch_size or self.batch_size) * len(self._devices.names), []
+        with progress_bar(len(indices), what, "image", shown=self.show_progress) as bar:
+            for start in range(0, len(indices), size):
+                results.append(work(indices[start : start + size]))
+                bar.update(min(size, len(indices) - start))
+        return join_rows(results)
+
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> Arrays:
+        """Scores of `images[indices]`, one value each. Any noise is keyed by (seed, index)."""
+        raise SettingError(f"A {self.family} model gives images no score.")
+
+    def evaluate(self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None) -> Evaluation:
+        """The mean of each score, counting every image once; the ranks of a cluster share the work."""
+
+        def share(indices: np.ndarray) -> Arrays:
+            return self.in_chunks(indices, lambda chunk: self.score(images, chunk, seed), "scoring")
+
+        per_image = (cluster or Cluster()).map_shares(len(images), share)
+        summary: dict[str, Any] = {name: float(np.mean(x, dtype=np.float64)) for name, x in per_image.items()}
+        non_finite = int(np.sum(~np.isfinite(next(iter(per_image.values())))))
+        return Evaluation({**summary, "count": len(images), "non_finite": non_finite}, per_image)
+
+
+def join_rows(results: list[Arrays]) -> Arrays:
+    return {key: np.concatenate([result[key] for result in results]) for key in results[0]}

@@ -1,0 +1,91 @@
+"""The settings of DNA-GAN."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tf_gen.errors import SettingError
+from tf_gen.models.gene_gan.config import DEMO, TINY, SwapConfig, ours
+from tf_gen.models.gene_gan.edit_options import EditOptions
+from tf_gen.settings.config import Shapes
+from tf_gen.settings.options import Options, Role, derived, option
+
+if TYPE_CHECKING:
+    from tf_gen.data.splits import TrainingData
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Config(SwapConfig):
+    """Train DNA-GAN, which gives each of several attributes its own piece of one code."""
+
+    FAMILY: ClassVar[str] = "dnagan"
+    ENCODER: ClassVar[str] = "encoder"
+    DECODER: ClassVar[str] = "decoder"
+    CRITICS: ClassVar[tuple[str, ...]] = ("D",)
+    SIGNED_INPUT: ClassVar[bool] = True
+    ATTRIBUTE_SETTING: ClassVar[str] = "attributes"
+    DATA_FOLDERS: ClassVar[tuple[str, ...]] = ("align_5p_tfrecords", "align_5p")
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "celeba": {"attributes": ("Bangs", "Eyeglasses"), "total_towers": 1},
+        "demo": {
+            **DEMO,
+            "attributes": ("Bar", "Tint"),
+            "batch_size": 8,
+            "max_steps": 1500,
+            "exp_dir": "runs/dnagan",
+        },
+        "tiny": {**TINY, "attributes": ("Trouser", "Bag"), "exp_dir": "runs/dnagan"},
+    }
+
+    attributes: tuple[str, ...] = option(
+        (), "-a", role=Role.RUN, help="columns of the table, or classes by their names or numbers"
+    )
+    max_iter: int = ours(200000, at_least=0, role=Role.FREE, help="where the run ends")
+    mismatched_labels: bool = ours(False, help="as the original, give the critic the labels of other images")
+    attribute_count: int | None = derived(None, help="the number of attributes that the critic scores")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count = len(self.attributes)
+        if len(set(self.attributes)) < count:
+            raise SettingError(f"--attributes names one twice: {' '.join(self.attributes)}.")
+        if count and self.attribute_count not in (None, count):
+            raise SettingError(
+                f"The checkpoint has {self.attribute_count} attributes, but --attributes names {count}."
+            )
+        if self.piece_count * self.piece_size > self.code_size:
+            raise SettingError(
+                f"{self.piece_count} attributes of {self.piece_size} channels do not fit in a code of "
+                f"{self.code_size}. Set --second_ratio below 1/{self.piece_count}."
+            )
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        return self.attributes
+
+    @property
+    def piece_count(self) -> int:
+        """A generator alone does not show how many pieces it was trained with."""
+        return len(self.attributes) or self.attribute_count or self.code_size // self.piece_size
+
+    def piece(self, index: int) -> slice:
+        return slice(index * self.piece_size, (index + 1) * self.piece_size)
+
+    @classmethod
+    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        shown = super().shown_by(shapes, prefix)
+        if shown is not None and "D/fct/b" in shapes:
+            shown["attribute_count"] = shapes["D/fct/b"][0]
+        return shown
+
+    def for_data(self, data: TrainingData) -> Config:
+        if self.piece_count * self.piece_size == self.code_size:
+            log.warning("The attributes take the whole code, and leave no background. Lower --second_ratio.")
+        return super().for_data(data).replace(attribute_count=len(self.attributes))

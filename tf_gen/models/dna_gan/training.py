@@ -1,0 +1,37 @@
+"""Training DNA-GAN: GeneGAN's schedule, with one critic for all attributes and one draw for each iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from tf_gen.compat import Tensor
+from tf_gen.models.dna_gan.inference import Model
+from tf_gen.models.gene_gan import objective, original_files
+from tf_gen.models.gene_gan.batches import Batches
+from tf_gen.models.gene_gan.inference import SwapModel
+from tf_gen.models.gene_gan.network import Networks
+from tf_gen.models.gene_gan.training import SwapTraining
+from tf_gen.parallel.towers import Arrays
+from tf_gen.session.my_session import MySession
+
+
+class Training(SwapTraining):
+    MODEL: ClassVar[type[SwapModel]] = Model
+    # The original lists each critic variable twice, and its training depends on that.
+    CRITIC_REPEATS: ClassVar[int] = 2
+
+    def make_batches(self) -> Batches:
+        mismatched = self.config.mismatched_labels
+        return Batches(self.config, self.data.train, self.towers.total, mismatched_labels=mismatched)
+
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
+        return objective.dna_game(networks, inputs)
+
+    def shared_draw(self, session: MySession) -> list[Arrays] | None:
+        """Even a burst of a hundred critic steps sees one draw, as in the original."""
+        return self.towers.take(session, self.built)
+
+    def look(self, session: MySession, iteration: int) -> original_files.Seen:
+        """At the batches of the iteration just taken."""
+        return self._see(session, iteration, self.towers.draw - 1, self.config.attributes)

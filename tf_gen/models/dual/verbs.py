@@ -1,0 +1,42 @@
+"""`train_dual --mode I2L`, `L2I` and `ImgGen`: test one network, or sample."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tf_gen.inference.recognition import trained_model
+from tf_gen.models.dual.inference import Model
+from tf_gen.models.dual.original_files import classifier_line, generator_line
+from tf_gen.models.pixelcnn import inference
+from tf_gen.models.pixelcnn.original_files import write_figure
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.report.progress import say
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
+    with trained_model(Model, config, settings, cluster) as model:
+        if config.mode == "ImgGen":
+            if cluster.is_chief:
+                path = config.folder / f"{config.data_set}_sample0.png"
+                count = math.isqrt(config.batch_size * config.nr_gpu) ** 2
+                write_figure(path, model.sample_floats(count, seed=config.seed), config.data_set)
+                log.info("Wrote %s.", path)
+            return
+        images = cluster.chief_first(lambda: config.open_data(config.data)).split()
+
+        def score(rows: np.ndarray) -> dict[str, np.ndarray]:
+            if config.mode == "I2L":
+                return model.score_classifier(images, rows)
+            return inference.Model.score(model, images, rows, config.seed)
+
+        found = cluster.map_shares(len(images), lambda rows: model.in_chunks(rows, score, "scoring"))
+    if cluster.is_chief:
+        means = {name: float(values.mean()) for name, values in found.items()}
+        say(classifier_line(means) if config.mode == "I2L" else generator_line(means))

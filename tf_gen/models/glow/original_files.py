@@ -1,0 +1,170 @@
+"""The logs and the sheets that the original writes."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen import atomic
+from tf_gen.errors import DivergenceError
+from tf_gen.models.glow.config import PROBLEMS
+from tf_gen.report.image_files import save_picture
+from tf_gen.report.progress import say
+from tf_gen.report.sheets import tile
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.training.context import Run
+
+log = logging.getLogger(__name__)
+
+TEMPERATURES = (0.0, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+SHOWN_TEMPERATURE = 0.7
+HEADER = "epoch n_processed n_images ips dtrain dtest dsample dtot train_results test_results msg"
+_TEST_BATCH = {64: 50, 32: 25, 16: 10, 8: 5, 4: 2}
+Statistics = Callable[[Mapping[str, float]], Mapping[str, float]]
+
+
+def draw_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
+    """`<stem>_sample_<i>.png` for each temperature. Returns the sheet at 0.7, or the nearest below it."""
+    side = 4 if max(model.sample_size) > 64 else 10
+    labels = np.arange(side * side) % side % model.classes if model.classes else None
+    shown = None
+    for number, temperature in enumerate(TEMPERATURES):
+        try:
+            images = model.sample(side * side, labels, model.config.seed, temperature)
+        except DivergenceError as error:
+            if shown is None:
+                raise
+            log.warning("No sheet at temperature %s. %s", temperature, error)
+            continue
+        save_picture(folder / f"{stem}_sample_{number}.png", tile(images, side))
+        shown = tile(images, side, gap=1) if temperature <= SHOWN_TEMPERATURE else shown
+    assert shown is not None
+    return shown
+
+
+def _with_prefix(line: Mapping[str, Any], prefix: str) -> dict[str, float]:
+    return {
+        name.removeprefix(prefix): np.nan if x is None else x
+        for name, x in line.items()
+        if name.startswith(prefix)
+    }
+
+
+def _earlier_lines(path: Path, before_epoch: int) -> list[str]:
+    """What the original wrote before this run took over."""
+    kept = []
+    for text in path.read_text(errors="replace").splitlines()[1:] if path.is_file() else ():
+        try:
+            if int(json.loads(text)["epoch"]) < before_epoch:
+                kept.append(text)
+        except (ValueError, KeyError, TypeError):
+            continue
+    return kept
+
+
+class Logs(Hook):
+    """train.txt and test.txt, written afresh from the run's own log so that a resume repeats nothing."""
+
+    def __init__(self, run: Run, suffix: str, statistics: Statistics, criteria: set[str]) -> None:
+        """`statistics` turns logged values into the original's; `criteria` earn a line its star."""
+        self._run, self._suffix, self._statistics, self._criteria = run, suffix, statistics, criteria
+        self._training: Any = run.training
+        self._batch = run.config.local_batch("n_batch_train")
+        # The clocks at the end of the last epoch, and the steps since.
+        self._since, self._steps = self._clocks(), 0
+
+    def _clocks(self) -> np.ndarray:
+        return np.array([self._run.seconds["evaluate"], self._run.seconds["draw"], time.monotonic()])
+
+    def _flags(self) -> dict[str, Any]:
+        config, training = self._run.config, self._training
+        towers, test_batch = training.towers.total, _TEST_BATCH.get(self._batch, self._batch)
+        height, width, _ = config.image_shape
+        n_test = min(len(training.data.test), config.n_test if config.n_test > 0 else len(training.data.test))
+        return {
+            **config.settings(),
+            "image_size": height if height == width else -1,
+            "n_test": n_test,
+            "n_y": config.classes or PROBLEMS[config.problem].classes,
+            "rnd_crop": config.problem == "lsun_realnvp",
+            "local_batch_train": self._batch,
+            "local_batch_test": test_batch,
+            "local_batch_init": config.local_batch("n_batch_init"),
+            "direct_iterator": PROBLEMS[config.problem].records is not None,
+            "train_its": training.steps_per_epoch,
+            "test_its": -(-n_test // (config.n_batch_train * towers)),
+            "full_test_its": -(-n_test // (test_batch * towers)),
+            "n_bins": config.n_bins,
+            "top_shape": training.flows[0].code_shapes((height, width))[-1],
+        }
+
+    def _counts(self, step: int) -> dict[str, int]:
+        training = self._training
+        images = step * training.towers.total * self._batch
+        return {"epoch": training.epoch_of(step), "n_processed": training.processed(step), "n_images": images}
+
+    def _entry(self, line: Mapping[str, Any], prefix: str) -> str:
+        timing = {"train_time": int(line["time"])} if prefix == "mean_" else {}
+        figures = {name: f"{x:.4f}" for name, x in self._statistics(_with_prefix(line, prefix)).items()}
+        return json.dumps({**self._counts(line["step"]), **timing, **figures})
+
+    def _write(self, loop: Loop) -> None:
+        run, training = self._run, self._training
+        first_epoch = training.epoch_of(min([loop.start + 1, *(line["step"] for line in run.reports[:1])]))
+        for name, prefix in (("train", "mean_"), ("test", "test_")):
+            # An evaluation that only closed an earlier start of the run is left out.
+            lines = [x for x in run.reports if _with_prefix(x, prefix)]
+            lines = [
+                x
+                for x in lines
+                if name == "train" or x["step"] == loop.step or training.due(x["step"]).evaluate
+            ]
+            path = run.folder.path / f"{name}{self._suffix}.txt"
+            entries = [*_earlier_lines(path, first_epoch), *(self._entry(line, prefix) for line in lines)]
+            atomic.write_text(path, "\n".join([atomic.to_json(self._flags()), *entries]) + "\n")
+
+    def begin(self, loop: Loop) -> None:
+        self._write(loop)
+        if self._suffix in ("", "_A"):
+            say(HEADER)
+        self._since = self._clocks()
+
+    def before_step(self, loop: Loop) -> None:
+        self._close_epoch()
+
+    def end(self, loop: Loop) -> None:
+        self._close_epoch()
+
+    def after_step(self, loop: Loop) -> None:
+        run, line = self._run, self._run.line
+        self._steps += 1
+        if run.config.verbose:
+            say(f"{self._training.processed(loop.step)} {self._figures(line, 'train_')}")
+        if run.due.report or run.due.evaluate:
+            self._write(loop)
+
+    def _figures(self, line: Mapping[str, Any], prefix: str) -> str:
+        values = _with_prefix(line, prefix)
+        return f"[{' '.join(f'{x:.4f}' for x in self._statistics(values).values()) if values else ''}]"
+
+    def _close_epoch(self) -> None:
+        """Not in `after_step`: the line holds the time of the samples, which a later hook draws."""
+        line, training, now = self._run.line, self._training, self._clocks()
+        if self._steps and _with_prefix(line, "mean_"):
+            if training.prints_at(training.epoch_of(line["step"])):
+                self._print(line["step"], *(now - self._since))
+            self._since, self._steps = now, 0
+
+    def _print(self, step: int, testing: float, sampling: float, total: float) -> None:
+        run, line, training = self._run, self._run.line, total - testing - sampling
+        rate = self._steps * self._training.towers.total * self._batch / training
+        times = " ".join(f"{x:.1f}" for x in (rate, training, testing, sampling, total))
+        star = " *" if self._criteria & set(run.improved) else ""
+        counts = " ".join(map(str, self._counts(step).values()))
+        say(f"{counts} {times} {self._figures(line, 'mean_')} {self._figures(line, 'test_')}{star}")

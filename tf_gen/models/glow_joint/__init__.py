@@ -1,0 +1,1 @@
+"""Two Glows trained jointly on paired images, as in pix2pix-flow."""

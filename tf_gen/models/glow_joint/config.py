@@ -1,0 +1,129 @@
+"""The settings of joint Glow: two flows, A and B, whose codes are pulled together."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tf_gen.errors import SettingError
+from tf_gen.models.glow.config import ENDLESS, FREE, SMALL_PRESETS, FlowConfig
+from tf_gen.settings.config import Figure
+from tf_gen.settings.options import Options, option
+
+if TYPE_CHECKING:
+    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.image_set import Dataset
+    from tf_gen.data.splits import TrainingData
+
+log = logging.getLogger(__name__)
+
+DOMAINS = ("A", "B")
+_PUBLISHED = {"image_size": 32, "flow_coupling": 1, "learntop": True, "joint_train": True, "total_towers": 4}
+
+
+@dataclass(frozen=True)
+class EditOptions(Options):
+    mode: str = option("translate", "-m", choices=("translate",), help="what to do")
+    input: str | None = option(None, "-i", help="the images to translate: a picture, or data in any form")
+    source: str = option("A", choices=DOMAINS, help="their domain")
+    label: int = option(0, at_least=0, help="the class, for a conditional model")
+    output: str = option(
+        "translated.png", "-o", help="F.png (each image beside its translation), F.npz or DIR/"
+    )
+
+
+@dataclass(frozen=True)
+class SampleOptions(Options):
+    domain: str = option("A", choices=DOMAINS, help="which flow draws")
+
+
+@dataclass(frozen=True)
+class Config(FlowConfig):
+    """Train two Glows on paired images, so that one's codes decode in the other."""
+
+    FAMILY: ClassVar[str] = "glow_joint"
+    LOAD_FLAG: ClassVar[str] = "--restore_path_A"
+    SCOPE: ClassVar[str] = "model_A"
+    FLAGS_LOG: ClassVar[str] = "train_A.txt"
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
+    FIGURES: ClassVar[Mapping[str, Figure]] = dict.fromkeys(("mnist", "edges2shoes"), ENDLESS)
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "mnist": {**_PUBLISHED, "problem": "mnist"},
+        "edges2shoes": {**_PUBLISHED, "problem": "edges2shoes"},
+        "demo": {
+            **SMALL_PRESETS["demo"],
+            "joint_train": True,
+            "code_loss_type": "code_all",
+            "max_steps": 500,
+        },
+        "tiny": {**SMALL_PRESETS["tiny"], "joint_train": True},
+    }
+
+    logdir: str = option("./runs/glow_joint", role=FREE, help="the run folder")
+    restore_path_A: str = option("", role=FREE, help="a checkpoint to go on from; it holds both flows")
+    restore_path_B: str = option("", role=FREE, help="the same; it wins if both are given")
+    joint_train: bool = option(
+        False, help="add the code loss to both objectives; otherwise it is only logged"
+    )
+    code_loss_type: str = option(
+        "code_last",
+        choices=("code_last", "code_all", "B_all", "B_all_float"),
+        help="what is compared; B_all has no gradient, and B_all_float is its form that trains",
+    )
+    code_loss_fn: str = option("l2", choices=("l2", "l1"), help="for B_all and B_all_float")
+    code_loss_scale: float = option(1.0, at_least=0, help="weight of the code loss")
+    mle_loss_scale: float = option(1.0, at_least=0, help="weight of bits_x")
+    flip_color: bool = option(False, role=FREE, help="accepted; the original never used it")
+    epochs_full_valid: int = option(5, at_least=1, role=FREE, help="epochs between evaluations")
+    epochs_full_sample: int = option(5, at_least=1, role=FREE, help="epochs between sheets of samples")
+    data_B: str | None = option(
+        None, role=FREE, original=False, help="domain B's images, if --data has only A's"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.data_B is not None and self.data is None:
+            raise SettingError("--data_B needs --data, for domain A.")
+
+    @property
+    def has_classifier(self) -> bool:
+        return False
+
+    def seed_checkpoint(self) -> Path | None:
+        if self.restore_path_A and self.restore_path_B and self.restore_path_A != self.restore_path_B:
+            log.warning(
+                "Each file holds both flows, so everything comes from --restore_path_B, as in the original."
+            )
+        path = self.restore_path_B or self.restore_path_A
+        return Path(path) if path else None
+
+    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        """Each pair is one image, with A's channels and then B's."""
+        from tf_gen.models.glow.data import open_pairs
+
+        return open_pairs(self, source, self.data_B if source == self.data else None, options)
+
+    def shape_of(self, data: TrainingData) -> tuple[int, int, int]:
+        height, width, both = super().shape_of(data)
+        return height, width, both // 2
+
+    def for_data(self, data: TrainingData) -> Config:
+        for ignored, reason in (
+            (self.optimizer != "adamax", "--optimizer has no effect: joint Glow always uses adamax"),
+            (self.weight_y > 0, "--weight_y has no effect: joint Glow has no classifier"),
+            (self.flip_color, "--flip_color has no effect"),
+            (
+                self.code_loss_fn == "l1" and "code" in self.code_loss_type,
+                "--code_loss_fn applies to B_all only",
+            ),
+            (
+                self.joint_train and self.code_loss_type == "B_all",
+                "B_all has no gradient; B_all_float trains",
+            ),
+        ):
+            if ignored:
+                log.warning("%s.", reason)
+        return super().for_data(data).replace(optimizer="adamax")

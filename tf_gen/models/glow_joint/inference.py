@@ -1,0 +1,133 @@
+"""Two trained Glows: translation between their domains, and each one on its own."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.compat import Tensor
+from tf_gen.data.image_set import ImageSet
+from tf_gen.errors import SettingError
+from tf_gen.inference import model
+from tf_gen.inference.arguments import checked_images, checked_labels, noise_per_image
+from tf_gen.models.glow import editing, inference
+from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow_joint.config import DOMAINS, EditOptions
+from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
+from tf_gen.report.image_files import checked_target, is_sheet, save_images
+
+
+class _FlowA(inference.Model):
+    SCOPE: ClassVar[str] = "model_A"
+    GUARD: ClassVar[float] = GUARD
+
+
+class _FlowB(_FlowA):
+    SCOPE: ClassVar[str] = "model_B"
+
+
+class Model(model.Model[Any]):
+    """`A` and `B` are whole Glow models. The methods here take the domain as `model_name`."""
+
+    SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
+
+    def __init__(self, config: Any, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:
+        super().__init__(config, arrays, *more, **keywords)
+        self.A, self.B = (kind(config, arrays, *more, **keywords) for kind in (_FlowA, _FlowB))
+        self.bit_depth = config.n_bits_x
+
+    @classmethod
+    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
+        """The shadows lie under the scope of their optimiser."""
+        stored = {key.removeprefix("optim_A/").removeprefix("optim_B/"): key for key in keys}
+        return {name: stored[key] for name, key in super().weight_keys(stored, weights).items()}
+
+    @classmethod
+    def original_step(cls, checkpoint: Checkpoint) -> int | None:
+        return inference.Model.original_step(checkpoint)
+
+    def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super().set_weights(arrays)
+        for part in (self.A, self.B):
+            part.set_weights(arrays)
+
+    def close(self) -> None:
+        super().close()
+        for part in (self.A, self.B):
+            part.close()
+
+    def domain(self, name: str) -> inference.Model:
+        """`A` or `B`; the original says `model_A` and `model_B`."""
+        if name.removeprefix("model_") not in DOMAINS:
+            raise SettingError(f"The domain must be A or B, not {name!r}.")
+        chosen = getattr(self, name.removeprefix("model_"))
+        chosen.batch_size, chosen.show_progress = self.batch_size, self.show_progress
+        return chosen
+
+    def encode(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+        return self.domain(model_name).encode(x, y)
+
+    def decode(self, z: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+        return self.domain(model_name).decode(z, y)
+
+    def bits_per_dim(
+        self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True, model_name: str = "A"
+    ) -> np.ndarray:
+        return self.domain(model_name).bits_per_dim(x, y, seed, dequantize)
+
+    def log_prob(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+        return self.domain(model_name).log_prob(x, y)
+
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, domain: str = "A"
+    ) -> np.ndarray:
+        return self.domain(domain).sample(n, y, seed, temperature)
+
+    def translate(self, x: Any, y: Any = None, source: str = "A") -> np.ndarray:
+        """Encode with the flow of `source`, and decode with the other. uint8 NHWC."""
+        encoder = self.domain(source)
+        return self.domain("B" if encoder is self.A else "A").decode(
+            encoder.encode(x, y), y, np.shape(x)[1:3]
+        )
+
+    @functools.cached_property
+    def _flows(self) -> list[Flow]:
+        return [Flow(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
+
+    def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> model.Arrays:
+        """Of pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
+        for half in np.split(np.asarray(pairs), 2, axis=-1):
+            self.config.check_size(*checked_images(half, self.config.channels).shape[1:3])
+
+        def build(pairs: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return joint_statistics(self._flows, pairs, [labels, labels], noise)
+
+        labels = checked_labels(y if self.classes else None, len(pairs), self.classes)
+        return self.compute("statistics", build, {"pairs": pairs, "noise": noise, "labels": labels})
+
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
+        """`bits_per_dim` is the mean of the two domains."""
+        noise = noise_per_image(
+            seed, "noise", indices, lambda random: random.random(images.shape, np.float32)
+        )
+        found = self.statistics(
+            images[indices], None if images.labels is None else images.labels[indices], noise
+        )
+        del found["total"]
+        return {"bits_per_dim": (found["bits_x_A"] + found["bits_x_B"]) / 2, **found}
+
+    def edit(self, **keywords: Any) -> np.ndarray:
+        """What `tf_gen edit` does; the keywords are its flags. Returns the translations."""
+        options = EditOptions.of(keywords)
+        sheet = is_sheet(checked_target(options.output))
+        images = editing.pictures(self, "--input", options.input, editing.SHEET_ROWS if sheet else None)
+        if images.shape[-1] == 2 * self.config.channels:  # the built-in pairs
+            images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]
+        translated = self.translate(images, options.label, options.source)
+        beside = np.stack([images, translated], axis=1).reshape(-1, *images.shape[1:])
+        save_images(options.output, beside if sheet else translated, columns=2 * min(len(images), 4))
+        return translated

@@ -1,0 +1,58 @@
+"""Training two Glows in one simultaneous step."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.models.glow import original_files
+from tf_gen.models.glow.training import FlowTraining
+from tf_gen.models.glow_joint.config import DOMAINS
+from tf_gen.models.glow_joint.inference import Model
+from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
+from tf_gen.nn.randomness import Randomness
+from tf_gen.session.loop import Hook
+from tf_gen.training.context import Run
+
+
+def statistics_of(domain: str, values: Mapping[str, float]) -> dict[str, float]:
+    """One domain's five figures, in the original's order."""
+    own = {name: values[f"{name}_{domain}"] for name in ("loss", "bits_x")}
+    return {**own, "bits_y": 0.0, "pred_loss": 1.0, "code_loss": values["code_loss"]}
+
+
+class Training(FlowTraining):
+    MODEL: ClassVar[type[Model]] = Model
+    SCOPES: ClassVar[Mapping[str, str]] = {f"model_{domain}": f"optim_{domain}/" for domain in DOMAINS}
+    GUARD: ClassVar[float] = GUARD
+    CRITERIA: ClassVar[tuple[str, ...]] = ("loss_A", "loss_B")
+
+    def objective(
+        self, inputs: Mapping[str, Tensor], random: Randomness, mode: int, init: list[Operation] | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        pairs, labels = inputs["images"], inputs.get("labels")
+        found = joint_statistics(
+            self.flows, pairs, [labels, labels], random.uniform("noise", pairs.shape), mode, init
+        )
+        means = {name: tf.reduce_mean(values) for name, values in found.items()}
+        return means.pop("total"), means
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        """Each file holds both flows."""
+        return [f"model_{domain}_best_loss.ckpt" for domain in DOMAINS if f"loss_{domain}" in run.improved]
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        return [
+            original_files.Logs(run, f"_{x}", functools.partial(statistics_of, x), {f"loss_{x}"})
+            for x in DOMAINS
+        ]
+
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
+        return np.hstack(
+            [original_files.draw_sheets(model.domain(x), run.folder.path, f"{x}_{stem}") for x in DOMAINS]
+        )

@@ -1,0 +1,109 @@
+"""The original's other modes: test, inpainting, traverse and inspect. They need the weights only."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen import atomic
+from tf_gen.checkpoints.checkpoint import open_checkpoint
+from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.compat import use_precision
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.masks import Masks
+from tf_gen.data.splits import for_training
+from tf_gen.errors import SettingError
+from tf_gen.inference.recognition import settings_for
+from tf_gen.models.vae import original_files
+from tf_gen.models.vae.config import Config
+from tf_gen.models.vae.inference import Model
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.report.progress import say
+from tf_gen.settings.options import Role
+
+log = logging.getLogger(__name__)
+
+GRID_SIDE = 10
+TRAVERSED_IMAGES, INSPECTED_IMAGES = range(5, 11), range(6)
+
+
+def _open(config: Config, given: Mapping[str, Any]) -> Model:
+    checkpoint = open_checkpoint(config.checkpoint_in(config.folder, f"--mode {config.mode}"))
+    record = RunFolder.around(checkpoint.prefix).read_record()
+    recorded = {k: v for k, v in record.get("settings", {}).items() if k in Config.options()}
+    if "data_set" in given or "data_dir" in given:
+        recorded.pop("data", None)
+    own = settings_for(Config, checkpoint, given, Role.WEIGHTS)
+    config = Config.of({**recorded, "run_dir": str(config.folder), **own})
+    use_precision(config.precision)
+    model = Model.from_checkpoint(checkpoint, config, None)
+    model.show_progress = True
+    return model
+
+
+def _test(model: Model, images: ImageSet, cluster: Cluster) -> None:
+    began = time.monotonic()
+    scores = model.evaluate(images, model.config.seed, cluster).summary
+    if cluster.is_chief:
+        say(
+            original_files.epoch_line(
+                0, time.monotonic() - began, original_files.under_original_keys(model.config, scores)
+            )
+        )
+
+
+def _inpainting(model: Model, images: ImageSet) -> None:
+    config, x = model.config, images[: GRID_SIDE**2]
+    folder, masks = original_files.results_folder(config), config.open_masks(images.shape[:2])
+    # The original leaves the masks in the current folder, so that several models can be given the same.
+    stored = Path(f"{masks.name}_{config.data_set}.npz")
+    if stored.is_file():
+        log.info("Using the masks in %s.", stored)
+        masks = Masks(str(stored), images.shape[:2], "The mask file")
+    observed = masks.at(np.arange(len(x)), config.seed)
+    completed = model.inpaint(x, observed, config.seed)
+    atomic.write_arrays(folder / stored.name, masks=observed.astype(np.uint8))
+    name = "inpainting_{}_{}.png" if config.model == "pixel_vae" else "gen_{}_{}_test.png"
+    kinds = (x, original_files.with_holes(model.network.pixels, x, observed), completed)
+    original_files.write_grids(lambda kind: folder / name.format(config.data_set, kind), GRID_SIDE, *kinds)
+    log.info("Wrote the pictures to %s.", folder)
+
+
+def _traversals(model: Model, images: ImageSet) -> None:
+    config = model.config
+    if not config.has_latents:
+        raise SettingError(f"--mode {config.mode} needs a latent code, and {config.model} has none.")
+    masks = config.open_masks(images.shape[:2]) if config.mode == "traverse" else None
+    folder, wanted = config.folder / "results", TRAVERSED_IMAGES if masks else INSPECTED_IMAGES
+    for index in [index for index in wanted if index < len(images)] or range(len(images)):
+        x = images[[index]]
+        observed = masks.at(np.array([index]), config.seed) if masks else None
+        cells = model.traverse(x[0], observed, seed=config.seed)
+        steps, cells = cells.shape[1], cells.reshape(-1, *images.shape)
+        if masks is None or observed is None:
+            original_files.write_grid(folder / f"inspect_{config.data_set}_sample_{index}.png", cells, steps)
+            continue
+        holes = original_files.with_holes(model.network.pixels, x, observed)
+        kinds = (np.repeat(x, len(cells), axis=0), np.repeat(holes, len(cells), axis=0), cells)
+        paths = {
+            k: folder / f"traverse_{config.data_set}_{k}_{index}_{masks.name}.png"
+            for k in original_files.KINDS
+        }
+        original_files.write_grids(paths.__getitem__, steps, *kinds)
+    log.info("Wrote the pictures to %s.", folder)
+
+
+def run(config: Config, given: Mapping[str, Any], cluster: Cluster) -> None:
+    with _open(config, given) as model:
+        config = model.config
+        images = for_training(config.open_data(config.data), config.seed).test
+        if config.mode == "test" or (config.mode == "inpainting" and config.model != "pixel_vae"):
+            _test(model, images, cluster)
+        if config.mode != "test":
+            draw = _inpainting if config.mode == "inpainting" else _traversals
+            cluster.from_chief(lambda: draw(model, images))

@@ -1,0 +1,1 @@
+"""Faster forms of the plain layers. They compute the same values."""

@@ -1,1 +1,0 @@
-"""The session, the one training loop and its hooks, checkpoints, and the run folder."""

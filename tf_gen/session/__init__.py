@@ -1,0 +1,1 @@
+"""`MySession` and the one loop, with tracing, restoring and rollback."""

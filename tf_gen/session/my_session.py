@@ -1,0 +1,305 @@
+"""`MySession`: a session on the default graph, with its queue runners, as a context manager."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Tensor, Variable, tf
+from tf_gen.errors import SettingError, UserError
+from tf_gen.flags import FLAGS
+from tf_gen.session import iterations
+from tf_gen.session.iterations import Iteration, is_query_step
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.restoring import get_ckpt, restore_by_name
+
+Folder = str | os.PathLike[str] | None
+_JOIN_SECONDS = 10
+_ABNORMAL_LOSS = 30000
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, numbers.Real) or value % 1 or value < least:
+        raise SettingError(f"{name} must be a whole number from {least}, not {value!r}.")
+
+
+def event_writer(folder: str | os.PathLike[str], graph: Any = None) -> Any:
+    """An event file's own name holds only the second, in which several sessions can start."""
+    return tf.summary.FileWriter(os.fspath(folder), graph, filename_suffix=f".{time.time_ns()}")
+
+
+class MySession:
+    def __init__(
+        self,
+        do_save: bool = False,
+        do_trace: bool = False,
+        save_path: str | None = None,
+        load_ckpt: bool = False,
+        log_device: bool = False,
+        ckpt_var_list: Sequence[Variable] | None = None,
+    ) -> None:
+        if tf.executing_eagerly():
+            raise UserError(
+                "MySession runs graphs: build yours inside `with tf.Graph().as_default():`, "
+                "or call tf.compat.v1.disable_eager_execution() first."
+            )
+        self.do_save, self.do_trace, self.load_ckpt = do_save, do_trace, load_ckpt
+        self.log_device, self.ckpt_var_list = log_device, ckpt_var_list
+        self.save_path = save_path if do_save else None
+        self.saver = self._new_saver() if do_save else None
+        self.summary_writer: Any = None
+        self.coord = tf.train.Coordinator()
+        self.threads: list[Any] = []
+        # While this is a list, `execute` traces, and appends each evaluation's RunMetadata.
+        self.traces: list[Any] | None = None
+        self._started: list[Any] = []
+        self.sess = tf.Session(config=self._session_config())
+        try:
+            self.sess.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
+        except BaseException:
+            self.sess.close()
+            raise
+
+    def _new_saver(self) -> Any:
+        """Each prunes only what it wrote, so the checkpoints of earlier sessions stay."""
+        return tf.train.Saver(self.ckpt_var_list, max_to_keep=2, save_relative_paths=True)
+
+    def _session_config(self) -> Any:
+        return tf.ConfigProto(allow_soft_placement=True, log_device_placement=self.log_device)
+
+    def __enter__(self) -> MySession:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.coord.request_stop()
+        try:
+            self.coord.join(stop_grace_period_secs=_JOIN_SECONDS, ignore_live_threads=True)
+        except Exception:
+            if kind is None:  # otherwise it would hide the exception that is on its way out
+                raise
+        finally:
+            if self.summary_writer is not None:
+                self.summary_writer.close()
+            self.sess.close()
+
+    def start_queues(self) -> None:
+        """Start the graph's queue runners that are not running yet."""
+        for runner in self.sess.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):
+            if runner not in self._started:
+                self._started.append(runner)
+                self.threads += runner.create_threads(self.sess, self.coord, daemon=True, start=True)
+
+    def execute(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
+        """One evaluation. If an input thread has failed, its exception is raised here."""
+        tracing = {}
+        if self.traces is not None:
+            self.traces.append(tf.RunMetadata())
+            options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+            tracing = {"options": options, "run_metadata": self.traces[-1]}
+        try:
+            return self.sess.run(fetches, feed_dict, **tracing)
+        except (tf.errors.OutOfRangeError, tf.errors.CancelledError):
+            self.coord.raise_requested_exception()
+            raise
+
+    def loop(self, take_step: Callable[[int], Any], hooks: Sequence[Hook], start: int, stop: int) -> Loop:
+        """Run the one training loop, and return it as it ended."""
+        self.start_queues()
+        loop = Loop(take_step, hooks, start, stop)
+        loop.run()
+        return loop
+
+    def _load(
+        self,
+        ckpt_folder: Folder,
+        ckpt_file: str | None,
+        ckpt_var_list: Sequence[Variable] | None = None,
+        force_print: bool = False,
+    ) -> None:
+        if ckpt_var_list is not None:
+            self.ckpt_var_list = ckpt_var_list
+            self.saver = self.saver and self._new_saver()
+        if not self.load_ckpt or ckpt_folder is None:
+            return
+        state = get_ckpt(ckpt_folder, ckpt_file)
+        if state is None:
+            FLAGS.print(f"No checkpoint in {ckpt_folder}: training starts from scratch.", force_print)
+            return
+        variables = self.ckpt_var_list or self.sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+        restore_by_name(self.sess, state.model_checkpoint_path, variables)
+        FLAGS.print(f"Model reloaded from {state.model_checkpoint_path}.", force_print)
+
+    def run_once(
+        self,
+        var_list: Any,
+        ckpt_folder: Folder = None,
+        ckpt_file: str | None = None,
+        ckpt_var_list: Sequence[Variable] | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+        do_time: bool = False,
+    ) -> Any:
+        """Load, then evaluate `var_list` once, without UPDATE_OPS."""
+        self._load(ckpt_folder, ckpt_file, ckpt_var_list)
+        self.start_queues()
+        began = time.monotonic()
+        values = self.execute(var_list, feed_dict)
+        if do_time:
+            FLAGS.print(f"The evaluation took {time.monotonic() - began:.3f} seconds.")
+        return values
+
+    run = run_once
+
+    def run_m_times(
+        self,
+        var_list: Any,
+        ckpt_folder: Folder = None,
+        ckpt_file: str | None = None,
+        max_iter: int = 10000,
+        trace: bool = False,
+        ckpt_var_list: Sequence[Variable] | None = None,
+        feed_dict: Mapping[Any, Any] | None = None,
+    ) -> Any:
+        """Load, then evaluate `var_list` with UPDATE_OPS, again and again. Gives the last result, or all."""
+        _check_count("max_iter", max_iter, 0)
+        self._load(ckpt_folder, ckpt_file, ckpt_var_list)
+        fetches, results = [var_list, self.sess.graph.get_collection(tf.GraphKeys.UPDATE_OPS)], []
+
+        def evaluate(_: int) -> Any:
+            values = self.execute(fetches, feed_dict)[0]
+            if trace:
+                results.append(values)
+            return values
+
+        began = time.monotonic()
+        last = self.loop(evaluate, [], 0, max_iter).result
+        FLAGS.print(f"Running {max_iter} evaluations took {time.monotonic() - began:.3f} seconds.")
+        return results if trace else last
+
+    def full_run(
+        self,
+        op_list: Any,
+        loss_list: Any,
+        max_step: int,
+        step_per_epoch: int | None,
+        global_step: Tensor,
+        summary_op: Tensor | None = None,
+        summary_image_op: Tensor | None = None,
+        summary_folder: Folder = None,
+        ckpt_folder: Folder = None,
+        ckpt_file: str | None = None,
+        print_loss: bool = True,
+        query_step: int = 500,
+        imbalanced_update: Any = None,
+        force_print: bool = False,
+        mog_model: Any = None,
+    ) -> None:
+        """Load, train for `max_step` further iterations, and save. A NaN loss raises AssertionError."""
+        self._check_loop(max_step, query_step)
+        self._load(ckpt_folder, ckpt_file, force_print=force_print)
+        simultaneous = imbalanced_update is None
+        # With periods the original names an iteration by the counter before it: 4 steps give `.ckpt-3`.
+        named_after = simultaneous or isinstance(imbalanced_update, str)
+        iteration = Iteration(self, op_list, loss_list, global_step, imbalanced_update, named_after)
+        if summary_op is not None or summary_image_op is not None:
+            self._open_writer(summary_folder)
+
+        def queried(step: int, _: int) -> bool:
+            return is_query_step(step, query_step) or (simultaneous and step == 1)
+
+        hooks: list[Hook] = [iterations.RaiseOnNaN()]
+        summary_ops = [summary_op]
+        if simultaneous and mog_model is not None:
+            hooks.append(iterations.FitMixture(iteration, mog_model, summary_folder, query_step))
+            summary_ops.append(mog_model.means_summary_op)
+        if summary_op is not None:
+            hooks.append(iterations.WriteSummaries(iteration, queried, summary_ops))
+        if print_loss:
+            hooks.append(iterations.PrintLosses(iteration, queried, step_per_epoch))
+        self.loop(iteration, [*hooks, iterations.Finish(iteration, summary_image_op)], 0, max_step)
+
+    def debug_mode(
+        self,
+        op_list: Any,
+        loss_list: Any,
+        global_step: Tensor,
+        summary_op: Tensor | None = None,
+        summary_folder: Folder = None,
+        ckpt_folder: Folder = None,
+        ckpt_file: str | None = None,
+        max_step: int = 200,
+        print_loss: bool = True,
+        query_step: int = 100,
+        imbalanced_update: Any = None,
+    ) -> None:
+        """A short run that saves and stops at an abnormal loss. With `do_trace` it writes timeline.json."""
+        self._check_loop(max_step, query_step)
+        self._load(ckpt_folder, ckpt_file)
+        simultaneous = imbalanced_update is None
+        iteration = Iteration(self, op_list, loss_list, global_step, imbalanced_update, simultaneous)
+        if self.do_trace or summary_op is not None:
+            self._open_writer(summary_folder)
+        period = query_step if query_step <= max_step else max(1, min(max_step - 1, 100))
+
+        def printed(step: int, number: int) -> bool:
+            return (step - 1 if simultaneous else number) % period == 0
+
+        def summarised(step: int, number: int) -> bool:
+            return printed(step, number) if simultaneous else is_query_step(step, 100)
+
+        hooks: list[Hook] = (
+            [iterations.CounterTrace(iteration, Path(summary_folder or ""))] if self.do_trace else []
+        )
+        if print_loss:
+            hooks.append(iterations.PrintLosses(iteration, printed))
+        hooks.append(iterations.StopIfAbnormal(iteration, summary_op))
+        if summary_op is not None:
+            hooks.append(iterations.WriteSummaries(iteration, summarised, [summary_op]))
+        self.loop(iteration, [*hooks, iterations.Finish(iteration)], 0, max_step)
+
+    def _check_loop(self, max_step: int, query_step: int) -> None:
+        _check_count("max_step", max_step, 0)
+        _check_count("query_step", query_step, 1)
+        if self.do_save and self.save_path is None:
+            raise SettingError("do_save needs a save_path.")
+
+    def _open_writer(self, summary_folder: Folder) -> None:
+        if summary_folder is None:
+            raise SettingError("Summaries and traces need a summary_folder.")
+        if self.summary_writer is not None:
+            self.summary_writer.close()
+        self.summary_writer = event_writer(summary_folder, self.sess.graph)
+
+    def write_summaries(self, summary_ops: Sequence[Tensor | None], step: int) -> None:
+        """One further evaluation, which consumes a batch of input."""
+        given = [op for op in summary_ops if op is not None]
+        for summary in self.execute(given) if given and self.summary_writer is not None else ():
+            self.summary_writer.add_summary(summary, step)
+
+    def save_model(self, global_step_value: int, summary_image_op: Tensor | None) -> None:
+        if self.saver is not None and self.save_path is not None:
+            Path(self.save_path).parent.mkdir(parents=True, exist_ok=True)
+            self.saver.save(self.sess, os.fspath(self.save_path), int(global_step_value))
+        self.write_summaries([summary_image_op], global_step_value)
+
+    def abnormal_save(self, loss_value: Any, global_step_value: int, summary_op: Tensor | None) -> bool:
+        """Whether a loss is NaN or above 30000. If so, it saves and warns."""
+        values = iterations.all_values(loss_value)
+        is_nan = bool(np.isnan(values).any())
+        if not (is_nan or (values > _ABNORMAL_LOSS).any()):
+            return False
+        self.save_model(global_step_value, None if is_nan else summary_op)
+        cause = "is NaN" if is_nan else f"is above {_ABNORMAL_LOSS}"
+        message = f"Training stopped at step {global_step_value}: a loss {cause} ({values.tolist()})."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return True
+
+    @staticmethod
+    def print_loss(loss_value: Any, step: int = 0, epoch: int = 0) -> None:
+        FLAGS.print(iterations.loss_line(loss_value, step, epoch))

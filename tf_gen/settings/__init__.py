@@ -1,0 +1,1 @@
+"""Options and the base `Config`. They are values only, and open no data and no checkpoint."""

@@ -1,0 +1,170 @@
+"""What a family tells the loop: its step, its state, and what to evaluate and draw."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.state import State, read_state, write_state
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.queues import prefetched
+from tf_gen.data.splits import TrainingData
+from tf_gen.errors import CheckpointError
+from tf_gen.inference.model import Model
+from tf_gen.nn.style import Style
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Batches, Built, Tower, Towers
+from tf_gen.session.loop import Hook
+from tf_gen.session.my_session import MySession
+from tf_gen.settings.config import ConfigT, RunConfig
+
+if TYPE_CHECKING:
+    from tf_gen.training.context import Run
+
+T = TypeVar("T")
+# Tracing a block costs about as much as building it this many times.
+TRACED_FROM = 3
+
+
+@dataclass(frozen=True)
+class Due:
+    """What follows a step."""
+
+    # An epoch ends: the means of the training values are logged, and start again.
+    report: bool = False
+    evaluate: bool = False
+    save: bool = False
+    draw: bool = False
+
+
+def training_style(config: RunConfig, devices: Devices) -> Style:
+    return Style(
+        bfloat16=config.precision == "bfloat16",
+        # cuDNN and XLA have their own ways with a convolution.
+        products=not (devices.gpus or config.jit),
+        traced=config.block_repeats >= TRACED_FROM,
+    )
+
+
+class Training(ABC, Generic[ConfigT]):
+    """A subclass's constructor builds the default graph, and sets `state` and `total_steps`.
+
+    Every rank makes the same calls, except where a method says rank 0.
+    """
+
+    MODEL: ClassVar[type[Model[Any]]]
+    # The scores that choose a best checkpoint, the lowest winning. The first is `--step best`.
+    CRITERIA: ClassVar[tuple[str, ...]] = ()
+
+    # Every variable that a resume needs, under the original's checkpoint key.
+    state: State
+    # Where the original's own flags end the run.
+    total_steps: int
+
+    def __init__(self, config: ConfigT, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        self.config, self.data, self.towers, self.devices = config, data, towers, devices
+        # Host-side state, as JSON. It is saved with the variables, and must be equal on all ranks.
+        self.memory: dict[str, Any] = {}
+        self._model: Any = None
+
+    @property
+    def last_step(self) -> int:
+        return self.total_steps if self.config.max_steps is None else self.config.max_steps
+
+    def build_towers(self, batches: Batches, build: Callable[[Tower], T]) -> list[Built[T]]:
+        """One tower on each device, each fed by a queue runner. Call it once."""
+        like = self.towers.element(batches, 0, 0)
+        devices = range(len(self.towers.devices))
+        return self.towers.build([prefetched(self.towers.elements(batches, d), like) for d in devices], build)
+
+    @abstractmethod
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        """One iteration of the original's outer loop, after `step` others. Returns the values to log."""
+
+    @abstractmethod
+    def due(self, step: int) -> Due:
+        """What the original does once `step` steps are complete."""
+
+    def initialise(self, session: MySession) -> None:
+        """Rank 0, in a new run: anything beyond the variables' own initial values."""
+
+    def start_averages(self, session: MySession) -> None:
+        """Rank 0, after `initialise` or --init_from: start any Polyak averages from the weights."""
+
+    def stored_key(self, checkpoint: Checkpoint, key: str) -> str:
+        """What `checkpoint` calls a key of `state`."""
+        return key
+
+    def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
+        """Rank 0: set all of `state`."""
+        keys = {key: self.stored_key(checkpoint, key) for key in self.state}
+        if missing := next((stored for stored in keys.values() if stored not in checkpoint), None):
+            raise CheckpointError(
+                f"{checkpoint.prefix} has no variable {missing}, so training cannot resume from it. "
+                "--init_from starts from its weights alone."
+            )
+        write_state(session.sess, self.state, {key: checkpoint[stored] for key, stored in keys.items()})
+
+    def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
+        """Rank 0: start from `config.seed_checkpoint()`. Returns the step to go on from."""
+        self.restore(session, checkpoint)
+        return int(checkpoint.state.get("step") or self.MODEL.original_step(checkpoint) or 0)
+
+    def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
+        """Rank 0: take the weights that `tf_gen.load` would use, and nothing else."""
+        _, keys = self.MODEL.choose_weights(checkpoint, None)
+        weights = {name: self.state[name] for name in self.MODEL.weight_keys(self.state, "raw")}
+        write_state(session.sess, weights, {name: checkpoint[key] for name, key in keys.items()})
+
+    def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
+        """All of `state`, and any other key that the original expects."""
+        return read_state(session.sess, self.state)
+
+    def model(self, session: MySession) -> Any:
+        """The family's inference model, with the weights of this moment."""
+        keys = self.MODEL.weight_keys(self.state, self.MODEL.DEFAULT_WEIGHTS)
+        arrays = read_state(session.sess, {key: self.state[key] for key in keys.values()})
+        if self._model is None:
+            self._model = self.MODEL(self.config, {}, devices=self.devices)
+        self._model.set_weights({name: arrays[key] for name, key in keys.items()})
+        return self._model
+
+    def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
+        """Scores on held-out images."""
+        return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
+
+    @abstractmethod
+    def draw(self, run: Run, step: int) -> np.ndarray:
+        """Rank 0: write the original's own pictures, and return a uint8 HWC sheet for `samples/`."""
+
+    def legacy_names(self, run: Run, step: int) -> Sequence[str]:
+        """Rank 0: the original's names, within the run folder, for the checkpoint just saved."""
+        return ()
+
+    def hooks(self, run: Run) -> Sequence[Hook]:
+        """Rank 0: the original's own logs and summaries. They run after the log line and the save."""
+        return ()
+
+    def close(self) -> None:
+        if self._model is not None:
+            self._model.close()
+
+
+class EpochTraining(Training[Any]):
+    """PixelCNN++'s schedule: evaluate after each epoch; save and draw after every `save_interval`-th, from 0."""
+
+    steps_per_epoch: int
+
+    def epoch_of(self, step: int) -> int:
+        """The epoch, from 0, in which the step with this count was taken."""
+        return max(0, step - 1) // self.steps_per_epoch
+
+    def due(self, step: int) -> Due:
+        ends_epoch = step % self.steps_per_epoch == 0
+        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
+        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)

@@ -1,0 +1,94 @@
+"""log.jsonl and the TensorBoard events. Both forget what came after the step that a run goes on from."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tf_gen import atomic
+from tf_gen.compat import tf
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.my_session import event_writer
+from tf_gen.training.context import Run
+
+
+def read_log(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each whole line, and the offset of its end. A kill may have cut the last one short."""
+    if not path.is_file():
+        return
+    with open(path, "rb") as file:
+        for text in file:
+            try:
+                line = json.loads(text)
+            except ValueError:
+                return
+            if text.endswith(b"\n"):
+                yield line, file.tell()
+
+
+def _is_report(line: dict[str, Any]) -> bool:
+    return any(name.startswith(("mean_", "test_")) for name in line)
+
+
+class JsonLog(Hook):
+    """Adds `time` to each line: the seconds spent in the loop, over all starts of the run."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._path = run, run.folder.log_file
+        self._step: int | None = None
+
+    def begin(self, loop: Loop) -> None:
+        kept, elapsed = 0, 0.0
+        self._run.reports.clear()
+        for line, end in read_log(self._path):
+            if line["step"] > loop.step:
+                break
+            kept, elapsed = end, line["time"]
+            if _is_report(line):
+                self._run.reports.append(line)
+        with atomic.writing(self._path), open(self._path, "ab") as file:
+            file.truncate(kept)
+        self._step, self._origin = loop.step, time.monotonic() - elapsed
+
+    def before_step(self, loop: Loop) -> None:
+        if loop.step != self._step:
+            self.begin(loop)
+
+    def after_step(self, loop: Loop) -> None:
+        run, self._step = self._run, loop.step
+        run.line["time"] = round(time.monotonic() - self._origin, 3)
+        if _is_report(run.line):
+            run.reports.append(run.line)
+        with atomic.writing(self._path), open(self._path, "a", encoding="utf-8") as file:
+            file.write(atomic.to_json(run.line) + "\n")
+            if run.due.save:  # a checkpoint must never be ahead of the log
+                file.flush()
+                os.fsync(file.fileno())
+
+
+class Events(Hook):
+    """Opens the session's `summary_writer`, and writes `train_loss` as the scalar `train/loss`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._step: int | None = None
+
+    def begin(self, loop: Loop) -> None:
+        self._run.session.summary_writer = event_writer(self._run.folder.path)
+
+    def before_step(self, loop: Loop) -> None:
+        if loop.step != self._step:  # TensorBoard drops the events from this step on
+            restart = tf.SessionLog(status=tf.SessionLog.START)
+            self._run.session.summary_writer.add_session_log(restart, loop.step + 1)
+
+    def after_step(self, loop: Loop) -> None:
+        writer, self._step = self._run.session.summary_writer, loop.step
+        named = {name.replace("_", "/", 1): x for name, x in self._run.line.items() if "_" in name}
+        values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in named.items()]
+        writer.add_summary(tf.Summary(value=values), loop.step)
+        if self._run.due.save:
+            writer.flush()

@@ -1,0 +1,46 @@
+"""The progress bar, and the closing lines that say what came out and where it is."""
+
+from __future__ import annotations
+
+from tf_gen.report.progress import progress_bar, say, scores_text
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.training.context import Run
+
+_SHOWN_VALUES = 2
+
+
+class Progress(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def begin(self, loop: Loop) -> None:
+        self._bar = progress_bar(loop.stop, "training", "step", shown=not loop.is_last, initial=loop.step)
+
+    def after_step(self, loop: Loop) -> None:
+        self._bar.set_postfix_str(scores_text(dict(list(loop.result.items())[:_SHOWN_VALUES])), refresh=False)
+        self._bar.update(loop.step - self._bar.n)
+
+    def end(self, loop: Loop) -> None:
+        self._bar.close()
+        run, folder = self._run, self._run.folder
+        if loop.halted:
+            return
+        say(
+            f"Finished at step {loop.step}."
+            if loop.step > loop.start
+            else f"The run is at step {loop.step} already."
+        )
+        line = run.reports[-1] if run.reports else {}
+        for split in ("test", "valid"):
+            scores = {
+                name.removeprefix(f"{split}_"): x for name, x in line.items() if name.startswith(f"{split}_")
+            }
+            if scores:
+                say(f"  {split + ':':9}{scores_text(scores)}")
+        sheet = max(folder.samples.glob("step-*.png"), default=None)
+        for title, path in (("samples:", sheet), ("curves:", folder.curves_file), ("model:", folder.path)):
+            if path is not None and path.exists():
+                say(f"  {title:9}{path}")
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,53 @@
+"""Decides, alike on every rank, what follows each step and whether a signal ends the run."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import threading
+import time
+from typing import Any
+
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.training.base import Due
+from tf_gen.training.context import Run
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 15 * 60
+
+
+class Schedule(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._signalled = False
+        self._handlers: dict[int, Any] = {}
+        self._saved_at = time.monotonic()
+
+    def begin(self, loop: Loop) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {x: signal.signal(x, self._on_signal) for x in (signal.SIGTERM, signal.SIGINT)}
+
+    def _on_signal(self, number: int, _: object) -> None:
+        # A launcher passes on a signal that the ranks got anyway, so only a lone process heeds a second one.
+        if self._signalled and number == signal.SIGINT and self._run.cluster.size == 1:
+            raise KeyboardInterrupt
+        self._signalled = True
+
+    def after_step(self, loop: Loop) -> None:
+        run, every = self._run, self._run.config.checkpoint_steps
+        votes = run.cluster.collect((self._signalled, time.monotonic() - self._saved_at > SAVE_SECONDS))
+        signalled, overdue = (any(vote) for vote in zip(*votes))
+        own, last = run.training.due(loop.step), loop.is_last
+        loop.halted = signalled and not last
+        if loop.halted:
+            log.info("Stopping on a signal at step %d. The same command resumes the run.", loop.step)
+        save = own.save or last or signalled or overdue or bool(every and loop.step % every == 0)
+        closing = last and run.concludes
+        run.due = Due(own.report, own.evaluate or closing, save, (own.draw or closing) and not signalled)
+        if save:
+            self._saved_at = time.monotonic()
+
+    def close(self) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)

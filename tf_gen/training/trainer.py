@@ -1,0 +1,112 @@
+"""A training command from start to end: check everything, then write the folder and run the loop."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.compat import tf, use_precision
+from tf_gen.data.splits import TrainingData
+from tf_gen.nn.style import styled
+from tf_gen.parallel.cluster import Cluster
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Towers
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.session.my_session import MySession
+from tf_gen.session.trace import Trace
+from tf_gen.settings.config import RunConfig
+from tf_gen.training.base import Training, training_style
+from tf_gen.training.context import Run
+from tf_gen.training.hooks.divergence import Divergence
+from tf_gen.training.hooks.logs import Events, JsonLog
+from tf_gen.training.hooks.pictures import Curves, Samples
+from tf_gen.training.hooks.progress import Progress
+from tf_gen.training.hooks.record import Record
+from tf_gen.training.hooks.saving import Saving
+from tf_gen.training.hooks.schedule import Schedule
+from tf_gen.training.hooks.scores import Scores
+from tf_gen.training.start import Start, check_same_data, choose_start, open_training_data, set_variables
+
+log = logging.getLogger(__name__)
+
+TRACE_STEPS = 10
+
+
+class TrainingSession(MySession):
+    """A `MySession` on a rank's own devices and share of the cores."""
+
+    def __init__(self, devices: Devices) -> None:
+        self._devices = devices
+        super().__init__()
+
+    def _session_config(self) -> Any:
+        return self._devices.session_config(for_training=True)
+
+
+def build_training(
+    kind: type[Training[Any]], config: RunConfig, data: TrainingData, cluster: Cluster, devices: Devices
+) -> Training[Any]:
+    """Build a family's training in the default graph, with its variables on the first device."""
+    tf.set_random_seed(config.seed)
+    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed, config.jit)
+    with tf.device(devices.names[0]), styled(training_style(config, devices)):
+        return kind(config, data, towers, devices)
+
+
+def _hooks(run: Run, start: Start) -> list[Hook]:
+    on_every_rank = [Schedule(run), Divergence(run), Scores(run)]
+    if not run.cluster.is_chief:
+        return on_every_rank
+    tracing = [Trace(run.session, run.folder.path)] if run.config.trace else []
+    # The log comes before the save, and the save before anything slow.
+    writers = [JsonLog(run), Events(run), Saving(run), Record(run, start), *run.training.hooks(run)]
+    return [*tracing, *on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
+
+
+def train(
+    config_kind: type[RunConfig],
+    training_kind: type[Training[Any]],
+    settings: Mapping[str, Any],
+    cluster: Cluster | None = None,
+    devices: Devices | None = None,
+    concludes: bool = True,
+) -> Loop:
+    """Train, or resume. `settings` are those of `config_kind.explicit`. Returns the loop as it ended.
+
+    Unless it `concludes`, the last step gets no evaluation and no samples of its own.
+    """
+    cluster = cluster or Cluster()
+    devices = devices or Devices.find(cluster.local_rank, cluster.local_size)
+    config = config_kind.of(settings)
+    folder = RunFolder(config.folder)
+    with ExitStack() as stack:
+        # Nothing may be written before all is checked, but an existing run is locked before it is read.
+        cluster.from_chief(
+            lambda: stack.enter_context(folder.locked()) if folder.record_file.exists() else None
+        )
+        start = cluster.from_chief(lambda: choose_start(config, settings, folder))
+        config = config_kind.of(start.settings)
+        data = cluster.chief_first(lambda: open_training_data(config))
+        check_same_data(start, data)
+        config = config.for_data(data)
+
+        use_precision(config.precision)
+        stack.enter_context(tf.Graph().as_default())
+        training = build_training(training_kind, config, data, cluster, devices)
+        stack.callback(training.close)
+        log.info("%s: %s.", config.FAMILY, training.towers.describe())
+        run = Run(training, stack.enter_context(TrainingSession(devices)), folder, concludes)
+        step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
+        run.follow_chief()
+
+        cluster.from_chief(lambda: stack.enter_context(folder.locked()))
+        cluster.from_chief(lambda: folder.clear_after(step))
+        stop = min(training.last_step, step + TRACE_STEPS) if config.trace else training.last_step
+        loop = run.session.loop(
+            lambda taken: training.step(run.session, taken), _hooks(run, start), step, stop
+        )
+        cluster.collect(None)  # no rank may leave while rank 0 is still saving
+        return loop
