@@ -100,12 +100,13 @@ def test_gradients_and_one_step(built):
     np.testing.assert_allclose(norms[real], case.expected["grad_norms"][real], **limits)
     assert (norms[~real] < 1e-5 * norms.max()).all()
 
-    training.descend(session, taken, noise)
+    training.update.run(session, noise, taken)
     after, misses = read_state(session.sess, training.state), []
+    skips_moving = "skip moving means and variances" in case.tolerance["step_values"]
     assert after["Variable"] == case.expected["step_t"]
     for name, expected in zip(case.expected["step_names"], case.expected["step_values"]):
         values = after[name].ravel()[:: max(1, after[name].size // 32)][:32]
-        if not feeds_a_batch_norm(name):
+        if not feeds_a_batch_norm(name) and not (skips_moving and "/moving_" in name):
             misses.extend(np.abs(values - expected[: len(values)]) > 1e-4)
     assert np.mean(misses) <= 0.01
 

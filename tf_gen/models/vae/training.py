@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -26,7 +25,7 @@ from tf_gen.optim.adam import Adam
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
+from tf_gen.parallel.towers import Terms, Tower, Towers, Update
 from tf_gen.report.sheets import tile
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
@@ -86,13 +85,7 @@ class Training(base.EpochTraining):
             stage = "one_stage" if config.one_stage else config.phase
             self.parameters = get_trainable_variables(PHASE_NETWORKS[stage])
         adam = Adam(self.parameters)
-        stepping, self.statistics = self.built, None
-        if config.model == "pixel_vae" and stage != "ce":
-            # In the original's recorded step, the moving statistics are those of the weights after Adam. So
-            # the encoder and the decoder run once more on the same batch. Frozen ones need no second pass.
-            stepping = [dataclasses.replace(tower, observations=[]) for tower in self.built]
-            self.statistics = Update(towers, self.built, lambda _: Terms([], {}), lambda _: tf.no_op())
-        self.update = Update(towers, stepping, self.terms, lambda x: adam.apply(x, config.learning_rate))
+        self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
         self.state = {**by_name(variables), **adam.unnamed_keys()}
 
     def examples(self, draw: int, tower: int) -> dict[str, np.ndarray]:
@@ -112,16 +105,8 @@ class Training(base.EpochTraining):
     def terms(self, found: Mapping[str, Tensor]) -> Terms:
         return Terms(plain_gradients(found["loss"], self.parameters), logged_values(self.config, found))
 
-    def descend(
-        self, session: MySession, taken: Sequence[Arrays], feed: Mapping[Any, Any] | None = None
-    ) -> dict[str, float]:
-        values = self.update.run(session, feed, taken)
-        if self.statistics:
-            self.statistics.run(session, feed, taken)
-        return values
-
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        values = self.descend(session, self.towers.take(session, self.built))
+        values = self.update.run(session)
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
