@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -10,13 +9,11 @@ from typing import Any, TypeAlias
 import tensorflow
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client import timeline
+from tensorflow.python.eager.context import get_config as process_config
 from tensorflow.python.lib.io.tf_record import tf_record_random_reader
 from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
 
 tf: Any = tensorflow.compat.v1
-
-# Otherwise the first session of a process decides how many threads an operation gets in every later one.
-os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
 
 # TensorFlow ships no type information: these names only tell the reader what is meant.
 Tensor: TypeAlias = Any
@@ -55,6 +52,7 @@ __all__ = [
     "Variable",
     "dataflow_loops",
     "no_deprecation_warnings",
+    "process_config",
     "tf",
     "tf_record_random_reader",
     "timeline",

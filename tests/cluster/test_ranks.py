@@ -146,12 +146,10 @@ def test_launchers_are_recognised():
     assert find_launch(inner) == Launch("mpirun (Open MPI)", 5, 16)
 
 
-def test_a_rank_takes_the_gpus_of_its_local_rank(monkeypatch):
+def test_a_rank_takes_the_gpus_of_its_local_rank():
     assert [gpus_of_rank(8, rank, 4) for rank in range(4)] == [(0, 1), (2, 3), (4, 5), (6, 7)]
     assert [gpus_of_rank(2, rank, 4) for rank in range(4)] == [(0,), (1,), (0,), (1,)]
-    assert (gpus_of_rank(1, 3, 8), gpus_of_rank(0, 1, 2)) == ((0,), ())
-    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "2")
-    assert gpus_of_rank(2, 1, 2) == (0, 1)
+    assert gpus_of_rank(1, 3, 8) == (0,)
 
 
 def test_install_horovod_names_what_is_missing(tmp_path):

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import gc
-import glob
 import os
 import re
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tf_gen.cli.allocator import keep_one_heap
+from tf_gen.parallel import driver
 
 _GPU_WARNING = re.compile(r"^(\S+ \S+ )?[WEF][\d ].*(gpu|cuda|cudnn)", re.IGNORECASE)
 # Building a graph makes millions of objects that all stay alive.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+# A process of its own, since an abort runs no Python. Unless it is dismissed, it prints what was diverted.
+_WITNESS = "import os, sys; os.read(0, 1) or sys.stderr.buffer.write(os.pread(1, 1 << 20, 0))"
 
 
 def gpu_warnings(chatter: str, has_gpu: bool) -> list[str]:
@@ -35,31 +40,44 @@ def _import_quickly() -> None:
         gc.enable()
 
 
-def start_tensorflow() -> None:
-    """A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
-    if "tensorflow" in sys.modules:
-        return
-    keep_one_heap()
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-        _import_quickly()
-        return
-    has_gpu = bool(glob.glob("/dev/nvidia[0-9]*") or glob.glob("/dev/dxg"))
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1" if has_gpu else "2"
-    # Some of it is written before any log level applies, so the file descriptor itself is diverted.
+@contextmanager
+def _only_gpu_warnings(has_gpu: bool) -> Iterator[None]:
+    """Some chatter comes before any log level applies, so the file descriptor itself is diverted."""
     sys.stderr.flush()
-    terminal = os.dup(2)
-    with tempfile.TemporaryFile() as diverted:
+    terminal, witness_line = os.dup(2), [sys.executable, "-IS", "-c", _WITNESS]
+    with (
+        tempfile.TemporaryFile() as diverted,
+        subprocess.Popen(
+            witness_line, stdin=subprocess.PIPE, stdout=diverted, start_new_session=True
+        ) as witness,
+    ):
         os.dup2(diverted.fileno(), 2)
         try:
-            _import_quickly()
-            from tf_gen.compat import tf
-
-            tf.config.list_physical_devices()
-            tf.logging.set_verbosity(tf.logging.ERROR)
+            yield
         finally:
             sys.stderr.flush()
             os.dup2(terminal, 2)
             os.close(terminal)
+        witness.communicate(b".")
         diverted.seek(0)
         for line in gpu_warnings(diverted.read().decode(errors="replace"), has_gpu):
             print(line, file=sys.stderr)
+
+
+def start_tensorflow() -> None:
+    """A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
+    # Otherwise the first session of a process decides how many threads an operation gets in every later one.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+    if "tensorflow" in sys.modules:
+        return
+    keep_one_heap()
+    has_gpu, quiet = driver.expects_gpus(), "TF_CPP_MIN_LOG_LEVEL" not in os.environ
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1" if has_gpu else "2")
+    with _only_gpu_warnings(has_gpu) if quiet else nullcontext():
+        _import_quickly()
+        from tf_gen.compat import tf
+        from tf_gen.parallel.devices import Devices
+
+        Devices.find()  # looking for GPUs is noisy too
+        if quiet:
+            tf.logging.set_verbosity(tf.logging.ERROR)

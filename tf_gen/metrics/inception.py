@@ -15,6 +15,7 @@ from tf_gen.data.downloads import Download
 from tf_gen.data.files import reading
 from tf_gen.errors import DataError, NotFoundError
 from tf_gen.metrics.protocols import DOWNLOAD
+from tf_gen.parallel.devices import gpu_config
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +66,7 @@ class Inception:
         with tf.Graph().as_default():
             self._build(definition)
             # Threads of its own, since it may be called from an op of another session.
-            config = tf.ConfigProto(use_per_session_threads=True, gpu_options={"allow_growth": True})
-            self._session = tf.Session(config=config)
+            self._session = tf.Session(config=gpu_config(use_per_session_threads=True))
         self._batch, self.feature_size, self.class_count = self._probe()
         fits = (self.feature_size, self.class_count) == (FEATURES, CLASSES) and len(
             content

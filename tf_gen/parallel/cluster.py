@@ -17,6 +17,8 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError, UserError
 from tf_gen.optim.packing import Packing
+from tf_gen.parallel import driver
+from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.launcher import Launch, find_launch
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ class Cluster:
 
     name = "alone"
     rank, size = 0, 1
+    # Among the ranks that share this host and see the same GPUs.
     local_rank, local_size = 0, 1
 
     @property
@@ -87,7 +90,7 @@ class Cluster:
         return {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
     def _find_neighbours(self) -> None:
-        hosts = self.collect(socket.gethostname())
+        hosts = self.collect((socket.gethostname(), driver.identities()))
         self.local_rank = hosts[: self.rank].count(hosts[self.rank])
         self.local_size = hosts.count(hosts[self.rank])
 
@@ -204,7 +207,19 @@ def _let_open_mpi_start_alone() -> None:
 
 
 def join_cluster(choice: str = "auto") -> Cluster:
-    """`choice` is auto, alone, horovod or mpi4py. `auto` follows the launcher."""
+    """Join the other ranks, and claim this one's GPUs. `choice` is auto, alone, horovod or mpi4py."""
+    cluster = _join(choice)
+    Devices.find(cluster.local_rank, cluster.local_size)
+    if not tf.config.list_physical_devices("GPU") and driver.expects_gpus() and not cluster.local_rank:
+        log.warning(
+            "%s has an NVIDIA driver but no usable GPU, so this runs on the CPU: %s.",
+            socket.gethostname(),
+            driver.advice(),
+        )
+    return cluster
+
+
+def _join(choice: str) -> Cluster:
     launch = find_launch()
     if choice == "auto":
         several = launch is not None and launch.size > 1

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import dataclass
 from typing import Any
 
-from tf_gen.compat import RewriterConfig, tf
+from tf_gen.compat import RewriterConfig, process_config, tf
+from tf_gen.parallel import driver
 
 
 @dataclass(frozen=True)
@@ -14,15 +16,18 @@ class Devices:
     """The first of `names` holds the variables and sums the gradients."""
 
     names: tuple[str, ...]
-    # Indices among the visible GPUs; they become /gpu:0, /gpu:1, ...
+    # Indices among the physical GPUs; they become /gpu:0, /gpu:1, ...
     gpus: tuple[int, ...] = ()
     # 0 leaves the choice to TensorFlow.
     threads: int = 0
 
     @classmethod
     def find(cls, local_rank: int = 0, local_size: int = 1) -> Devices:
-        gpus = gpus_of_rank(len(tf.config.get_visible_devices("GPU")), local_rank, local_size)
-        names = tuple(f"/gpu:{index}" for index in range(len(gpus))) or ("/cpu:0",)
+        """This process's devices. Call it before any graph is built, since it first claims the rank's GPUs."""
+        _claim_gpus(local_rank, local_size)
+        config = process_config()
+        gpus = tuple(int(index) for index in config.gpu_options.visible_device_list.split(",") if index)
+        names = tuple(f"/gpu:{index}" for index in range(config.device_count["GPU"])) or ("/cpu:0",)
         return cls(names, gpus, _threads_of_rank(local_size))
 
     @classmethod
@@ -35,18 +40,17 @@ class Devices:
         """Whether small operations should run side by side, each on one thread.
 
         Two cores are then both kept busy, and faster than by halving each operation. More would lie idle.
+        A session has threads of its own only in a process that a command has tuned.
         """
-        return not self.gpus and (self.threads or _allowed_cores()) == 2
+        own_threads = "TF_OVERRIDE_GLOBAL_THREADPOOL" in os.environ
+        return own_threads and not self.gpus and (self.threads or _allowed_cores()) == 2
 
     def session_config(self, for_training: bool = False, whole_operations: bool = False) -> Any:
-        config = tf.ConfigProto(
-            allow_soft_placement=True,
-            device_count={"CPU": max(1, sum(name.startswith("/cpu") for name in self.names))},
-            intra_op_parallelism_threads=1 if whole_operations else self.threads,
-            inter_op_parallelism_threads=self.threads,
-        )
-        config.gpu_options.visible_device_list = ",".join(map(str, self.gpus))
-        config.gpu_options.allow_growth = True
+        config = gpu_config() if self.gpus else tf.ConfigProto(device_count={"GPU": 0})
+        config.allow_soft_placement = True
+        config.device_count["CPU"] = max(1, sum(name.startswith("/cpu") for name in self.names))
+        config.intra_op_parallelism_threads = 1 if whole_operations else self.threads
+        config.inter_op_parallelism_threads = self.threads
         config.graph_options.place_pruned_graph = True
         rewrites = config.graph_options.rewrite_options
         # This pass fuses sums into AddN, whose rounding depends on thread timing.
@@ -59,11 +63,39 @@ class Devices:
         return config
 
 
+def gpu_config(**settings: Any) -> Any:
+    """A `ConfigProto` with these settings, for the GPUs of this process. All its sessions must agree on those."""
+    _claim_gpus()
+    process = process_config()
+    return tf.ConfigProto(
+        gpu_options=process.gpu_options, device_count={"GPU": process.device_count["GPU"]}, **settings
+    )
+
+
+def _claim_gpus(local_rank: int = 0, local_size: int = 1) -> None:
+    """Choose the visible GPUs, and let their memory grow on demand. Whatever the caller has chosen stays.
+
+    A session's own settings come too late: tracing a function opens every visible GPU, and fills its memory.
+    """
+    gpus, visible = tf.config.list_physical_devices("GPU"), tf.config.get_visible_devices("GPU")
+    memory_is_chosen = any(
+        tf.config.experimental.get_memory_growth(x) is not None
+        or tf.config.get_logical_device_configuration(x)
+        for x in visible
+    )
+    # Once TensorFlow has started its devices, it refuses any change.
+    with contextlib.suppress(RuntimeError):
+        if gpus and visible == gpus:
+            # A caller's session with a `visible_device_list` shows only in the GPUs that it has opened.
+            in_use = [] if memory_is_chosen else driver.opened()
+            own = in_use or gpus_of_rank(len(gpus), local_rank, local_size)
+            tf.config.set_visible_devices([gpus[index] for index in own], "GPU")
+        for gpu in () if memory_is_chosen else visible:
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
 def gpus_of_rank(visible: int, local_rank: int, local_size: int) -> tuple[int, ...]:
-    """Ranks on one host share its GPUs out evenly, unless Slurm has given each task its own."""
-    per_task = os.environ.get("SLURM_TRES_PER_TASK", "")
-    if not visible or "SLURM_GPUS_PER_TASK" in os.environ or "gpu" in per_task:
-        return tuple(range(visible))
+    """The ranks that see the same GPUs share them out evenly."""
     share = visible // local_size
     return tuple(range(local_rank * share, (local_rank + 1) * share)) or (local_rank % visible,)
 

@@ -15,6 +15,7 @@ import numpy as np
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError, UserError
 from tf_gen.flags import FLAGS
+from tf_gen.parallel.devices import gpu_config
 from tf_gen.session import iterations
 from tf_gen.session.iterations import Iteration, is_query_step
 from tf_gen.session.loop import Hook, Loop
@@ -72,7 +73,7 @@ class MySession:
         return tf.train.Saver(self.ckpt_var_list, max_to_keep=2, save_relative_paths=True)
 
     def _session_config(self) -> Any:
-        return tf.ConfigProto(allow_soft_placement=True, log_device_placement=self.log_device)
+        return gpu_config(allow_soft_placement=True, log_device_placement=self.log_device)
 
     def __enter__(self) -> MySession:
         return self

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import glob
 import importlib.metadata
 import json
 import os
@@ -17,6 +16,7 @@ from tf_gen import __version__
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.install_horovod import missing_prerequisites, search_path
 from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.parallel import driver
 
 # What was checked, what was found, and what to do if that is a gap.
 Finding = tuple[str, str, str | None]
@@ -59,10 +59,10 @@ def _devices() -> Iterator[Finding]:
     yield "tensorflow", tf.__version__, None
     yield "cores", str(os.cpu_count()), None
     gpus = len(tf.config.list_physical_devices("GPU"))
-    if gpus or not glob.glob("/dev/nvidia[0-9]*"):
+    if gpus or not driver.expects_gpus():
         yield "gpus", str(gpus) if gpus else "none; towers run one after another on the CPU", None
     else:
-        yield "gpus", "an NVIDIA GPU that TensorFlow cannot use", "in the checkout: pip install '.[cuda]'"
+        yield "gpus", "none, although there is an NVIDIA driver", driver.advice()
 
 
 def _mpi() -> Iterator[Finding]:
