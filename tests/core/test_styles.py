@@ -1,14 +1,24 @@
 """Every `Style`, and --jit, against plain float32 operations."""
 
+import dataclasses
+import zlib
+
 import numpy as np
 import pytest
 
+from tests.autoregressive import assert_cached_equals_whole, random_model
 from tests.support import FAMILY, arrays_of, assert_same_arrays, log_of, relative_distance
 from tf_gen.compat import tf
+from tf_gen.errors import SettingError
+from tf_gen.models.pixelcnn.layers import DataInit, Pass
+from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn.causal import Reach
-from tf_gen.nn.fast import blocks, products
+from tf_gen.nn.fast import products
 from tf_gen.nn.fast.blocks import block
+from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.raster import Recorder
 from tf_gen.nn.raster.rows import correlation
+from tf_gen.nn.streams import flat
 from tf_gen.nn.style import Style, styled
 from tf_gen.parallel.devices import Devices
 from tf_gen.training.trainer import TrainingSession, train
@@ -88,6 +98,71 @@ def test_a_traced_block_equals_the_plain_one_and_is_traced_once():
     assert relative_distance(found, with_gradients(network, arrays, Style())[0]) < 1e-6
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_draws_are_those_of_tensorflows_stateless_operation(compiled):
+    def draws(key):
+        random = Randomness(key, "scope/")
+        with styled(compiled=compiled):
+            return random.uniform("a", [3, 7, 5]), random.dropout("a", tf.ones([3, 7, 5]), 0.3)
+
+    key = -7346234987234987123
+    seed = tf.constant([key, zlib.crc32(b"scope/a")], tf.int64)
+    expected = tf.raw_ops.StatelessRandomUniform(shape=[3, 7, 5], seed=seed).numpy()
+    uniform, dropped = tf.function(draws, jit_compile=compiled, autograph=False)(tf.constant(key, tf.int64))
+    np.testing.assert_array_equal(uniform, expected)
+    np.testing.assert_array_equal(dropped > 0, expected >= np.float32(0.3))
+
+
+class Scaled(Network):
+    """A user's own block, with a weight and a layer that PixelCNN++ lacks."""
+
+    def block(self, layers, x, reach, side):
+        hidden = layers.conv(layers.dropout(layers.ops.map(tf.nn.swish, x)), 5, reach)
+        if side is not None:
+            hidden -= 0.5 * layers.dense(side, 5)
+        hidden *= 1 - layers.ops.map(tf.sigmoid, hidden)
+        hidden = layers.conditioned(layers.dense(hidden, x.shape[-1], init_scale=0.1))
+        return x + layers.weight("scale", [x.shape[-1]], 0.7) * hidden
+
+    def features(self, layers, image):
+        return flat(layers, image, self.config.nr_filters, repeats=2).ul[-1]
+
+
+def test_a_block_of_ones_own_is_traced_and_initialised():
+    config = FAMILY["pixelcnn"].config(nr_resnet=1, nr_filters=4, nr_logistic_mix=2, channels=3)
+    (images,) = random_arrays((2, 4, 4, 3))
+
+    def gradients(style):
+        with tf.Graph().as_default() as graph, styled(style), tf.Session() as session:
+            tf.set_random_seed(0)
+            network, init = Scaled(config), DataInit()
+            how = Pass(condition=tf.eye(2), random=Randomness(1), dropout_p=0.2)
+            network(images, dataclasses.replace(how, init=init))
+            found = tf.gradients(network.loss(tf.constant(images), how), tf.trainable_variables())
+            session.run(tf.global_variables_initializer())
+            session.run(init.assignments)
+            calls = sum(x.type == "PartitionedCall" for x in graph.get_operations())
+            return [x.op.name for x in tf.trainable_variables()], session.run(found), calls
+
+    (names, traced, calls), (plain_names, plain, _) = gradients(Style(traced=True)), gradients(Style())
+    assert names == plain_names and "model/scale_3" in names and calls == 3 * 4
+    assert relative_distance(traced, plain) < 1e-4
+
+
+def test_a_block_of_ones_own_has_the_cached_sampler(monkeypatch):
+    monkeypatch.setattr(FAMILY["pixelcnn"].model, "NETWORK", Scaled)
+    with random_model(class_conditional=True, classes=3, channels=3) as model:
+        assert_cached_equals_whole(model)
+
+
+def test_what_a_block_cannot_do_is_named():
+    with tf.Graph().as_default(), styled(traced=True):
+        with pytest.raises(SettingError, match="has state of its own"):
+            block(lambda x: x * tf.get_variable("w", []), tf.ones([2]))
+        with pytest.raises(TypeError, match=r"ops\.map"):
+            tf.nn.relu(Recorder(4, 4).drawn(3))
+
+
 def run(name, folder, **settings):
     family = FAMILY[name]
     given = {"preset": "tiny", "run_dir": folder, "max_steps": 2, "nr_gpu": 2, **settings}
@@ -105,11 +180,7 @@ def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatc
     monkeypatch.setattr("tf_gen.training.base.TRACED_FROM", 1)
     monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))
     monkeypatch.setattr(products, "_as_products", lambda x: False)
-    blocks._trace.cache_clear()
-    try:
-        assert relative_distance(run(name, tmp_path / "gpu", **lean), expected) < 1e-5
-    finally:
-        blocks._trace.cache_clear()
+    assert relative_distance(run(name, tmp_path / "gpu", **lean), expected) < 1e-5
 
 
 @pytest.mark.slow

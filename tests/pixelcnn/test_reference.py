@@ -10,7 +10,7 @@ from tests.support import Case, arrays_of, as_taken, built_training
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
-from tf_gen.models.pixelcnn.layers import Layers, Pass
+from tf_gen.models.pixelcnn.layers import Pass, layers_of
 from tf_gen.nn import mixture
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.streams import u_shaped
@@ -50,8 +50,7 @@ def test_activations(name):
                 model.config,
             )
             output = model.network(x, how)[0]
-            with tf.variable_scope("model", reuse=True):
-                layers = Layers(how, config.resnet_nonlinearity)
+            with tf.variable_scope("model", reuse=True), layers_of(how, config.resnet_nonlinearity) as layers:
                 streams = u_shaped(layers, x, config.nr_filters, config.nr_resnet)
             bottom = 3 * config.nr_resnet + 2
             inner = {

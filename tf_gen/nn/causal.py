@@ -2,7 +2,7 @@
 
 A network is a function of a `CausalOps` and an image. Under `WholeImage` it computes every pixel at once;
 under `nn.raster.Recorder` the same function becomes a cached sampler. It must therefore touch its
-feature maps only through these operations and `.shape[-1]`.
+feature maps only through these operations, `+`, `-`, `*` and `.shape`.
 """
 
 from __future__ import annotations

@@ -33,11 +33,12 @@ def to_signed_unit(images: Tensor) -> Tensor:
 
 
 class Numbering:
-    """Names layers `<kind>_0`, `<kind>_1`, ..., with one counter per kind."""
+    """Numbers the uses of each name: `dropout_0`, `dropout_1`; in a path, `dense_0/V`, `dense_1/V`."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
 
-    def __call__(self, kind: str) -> str:
-        self._counts[kind] += 1
-        return f"{kind}_{self._counts[kind] - 1}"
+    def __call__(self, name: str) -> str:
+        self._counts[name] += 1
+        layer, slash, rest = name.partition("/")
+        return f"{layer}_{self._counts[name] - 1}{slash}{rest}"

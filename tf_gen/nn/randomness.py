@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.nn.fast import philox
+from tf_gen.nn.style import current_style
 
 Shape = Sequence[int | Tensor] | Tensor
 
@@ -30,25 +33,34 @@ class Randomness:
         return Randomness(self.key, f"{self._scope}{scope}/")
 
     def seed(self, site: str) -> Tensor:
-        """The `seed` argument of TensorFlow's stateless operations."""
+        """The `seed` argument of TensorFlow's stateless operations, and of `dropout`."""
         code = zlib.crc32((self._scope + site).encode())
         if isinstance(self.key, int):
             return tf.constant([self.key, code], tf.int64)
         return tf.stack([self.key, tf.constant(code, tf.int64)])
 
+    def _draw(self, operation: Any, site: str, **arguments: Any) -> Tensor:
+        # These operations read their seed on the host, which would wait for one that was made on a GPU.
+        with tf.device("/cpu:0"):
+            seed = self.seed(site)
+        return operation(seed=seed, **arguments)
+
     def uniform(self, site: str, shape: Shape, low: float = 0.0, high: float = 1.0) -> Tensor:
-        unit = tf.raw_ops.StatelessRandomUniform(shape=shape, seed=self.seed(site))
+        if current_style().compiled:
+            unit = philox.uniform(shape, self.seed(site))
+        else:
+            unit = self._draw(tf.raw_ops.StatelessRandomUniform, site, shape=shape)
         return unit if (low, high) == (0.0, 1.0) else low + (high - low) * unit
 
     def normal(self, site: str, shape: Shape) -> Tensor:
-        return tf.raw_ops.StatelessRandomNormal(shape=shape, seed=self.seed(site))
+        return self._draw(tf.raw_ops.StatelessRandomNormal, site, shape=shape)
 
     def truncated_normal(self, site: str, shape: Shape) -> Tensor:
-        return tf.raw_ops.StatelessTruncatedNormal(shape=shape, seed=self.seed(site))
+        return self._draw(tf.raw_ops.StatelessTruncatedNormal, site, shape=shape)
 
     def integers(self, site: str, shape: Shape, high: int) -> Tensor:
         """int32 values in [0, high)."""
-        return tf.raw_ops.StatelessRandomUniformInt(shape=shape, seed=self.seed(site), minval=0, maxval=high)
+        return self._draw(tf.raw_ops.StatelessRandomUniformInt, site, shape=shape, minval=0, maxval=high)
 
     def dropout(self, site: str, x: Tensor, rate: float | Tensor) -> Tensor:
         return dropout(x, rate, self.seed(site))
@@ -60,5 +72,5 @@ def dropout(x: Tensor, rate: float | Tensor, seed: Tensor) -> Tensor:
     shape = x.shape if x.shape.is_fully_defined() else tf.shape(x)
     # Otherwise every mask of the network would be drawn at the start of a pass, and held until needed.
     with tf.control_dependencies([x]):
-        kept = tf.raw_ops.StatelessRandomUniform(shape=shape, seed=seed) >= rate
+        kept = philox.uniform(shape, seed) >= rate
     return x * (tf.cast(kept, x.dtype) * tf.cast(1.0 / (1.0 - rate), x.dtype))

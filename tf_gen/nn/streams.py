@@ -50,7 +50,7 @@ def with_ones(ops: CausalOps, image: FeatureMap) -> FeatureMap:
 def first_ul(layers: StreamLayers, padded: FeatureMap, filters: int) -> FeatureMap:
     above = layers.ops.down(layers.conv(padded, filters, Reach.CENTRED, size=(1, 3)))
     left = layers.ops.right(layers.conv(padded, filters, Reach.LEFT, size=(2, 1)))
-    return layers.ops.map(tf.add, above, left)
+    return above + left
 
 
 def stem(layers: StreamLayers, image: FeatureMap, filters: int) -> Streams:

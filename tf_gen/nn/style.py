@@ -17,8 +17,10 @@ class Style:
     bfloat16: bool = False
     # Convolutions are recast as matrix products, which TensorFlow's own CPU kernels do faster.
     products: bool = False
-    # A block that recurs is traced once and then called (see `nn.blocks`).
+    # A block that recurs is traced once and then called (see `nn.fast.blocks`).
     traced: bool = False
+    # XLA will compile the operations, so they take the forms that it has kernels for.
+    compiled: bool = False
 
 
 _PLAIN = Style()

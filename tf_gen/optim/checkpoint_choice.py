@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.errors import SettingError
+from tf_gen.nn.graphs import ancestors, reachable
 
 CHECKPOINTS = "checkpoints"
 _SMALL, _UNKNOWN_DIMENSION = 1024, 64
@@ -23,24 +24,13 @@ def is_large(tensor: Tensor) -> bool:
     return math.prod(_UNKNOWN_DIMENSION if size is None else size for size in tensor.shape) > _SMALL
 
 
-def reachable(
-    starts: Iterable[Operation], neighbours: Callable[[Operation], Iterable[Operation]]
-) -> set[Operation]:
-    found, stack = set(), list(starts)
-    while stack:
-        if (operation := stack.pop()) not in found:
-            found.add(operation)
-            stack.extend(neighbours(operation))
-    return found
-
-
 def _forward_operations(ys: Sequence[Tensor], xs: Sequence[Any]) -> list[Operation]:
     """Those between the xs and the ys, in the order of creation, without the variables and their reads."""
-    before = reachable((y.op for y in ys), lambda operation: (x.op for x in operation.inputs))
+    before = ancestors(ys)
     sources = {x.op for x in xs}
     between = reachable(sources, lambda op: (c for out in op.outputs for c in out.consumers() if c in before))
     reads = {op for op in between if op.type in ("ReadVariableOp", "Identity") and op.inputs[0].op in sources}
-    chosen = between - sources - reads
+    chosen = set(between) - sources - reads
     return [operation for operation in ys[0].graph.get_operations() if operation in chosen]
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
 from tf_gen.nn.fast.blocks import is_block
-from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, last_layers, reachable
+from tf_gen.nn.graphs import ancestors
+from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, last_layers
 from tf_gen.optim.gradients import densified, plain_gradients
 
 __all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
@@ -90,7 +91,7 @@ def _read_copies(
     backward: Sequence[Operation], seeds: Sequence[Tensor], results: Sequence[Tensor], copies: _Copies
 ) -> None:
     """Goes in the order of creation, so that a copy only ever waits for operations older than its readers."""
-    needed = reachable((x.op for x in results), lambda operation: (x.op for x in operation.inputs))
+    needed = ancestors(results)
     carriers, unawaited = {seed.op for seed in seeds}, list[Operation]()
     for operation in backward:
         arriving = [x.op for x in operation.inputs if x.op in carriers]

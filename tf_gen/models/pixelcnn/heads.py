@@ -85,7 +85,7 @@ class EnergyHead(Head):
         hidden = layers.dense(layers.activate(features, "elu"), self.WIDTH)
         if self._copies > 1:
             hidden = tf.tile(hidden, [self._copies, 1, 1, 1])
-        hidden = layers.ops.map(tf.add, hidden, layers.dense(noise, self.WIDTH))
+        hidden += layers.dense(noise, self.WIDTH)
         hidden = layers.dense(layers.activate(hidden, "concat_elu"), self.WIDTH)
         hidden = layers.dense(layers.activate(hidden, "concat_elu"), self.channels, BRANCH_SCALE)
         return [layers.ops.map(tf.tanh, hidden)]

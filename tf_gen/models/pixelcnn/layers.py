@@ -1,10 +1,11 @@
-"""Weight-normalised layers and the gated block, with the original's variable names."""
+"""The gated residual block, and the weight-normalised layers that it is made of."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach, WholeImage, crop_spread, spread
@@ -13,11 +14,24 @@ from tf_gen.nn.fast.products import project
 from tf_gen.nn.layers import NONLINEARITIES, Numbering, gate
 from tf_gen.nn.randomness import Randomness, dropout
 from tf_gen.nn.streams import KERNEL_SIZE
-from tf_gen.nn.weights import normal, weight
+from tf_gen.nn.weights import Initial, normal, weight
 
 INITIAL_DEVIATION = 0.05
 # The layers that close a residual branch start small.
 BRANCH_SCALE = 0.1
+
+
+def gated_resnet(layers: Layers, x: FeatureMap, reach: Reach | None, side: FeatureMap | None) -> FeatureMap:
+    """The gated residual block of Salimans et al. (2017). `side` is the other stream, or a skip connection."""
+    _, height, width, channels = x.shape
+    hidden = layers.conv(layers.activate(x), channels, reach)
+    if side is not None:
+        hidden += layers.dense(layers.activate(side), channels)
+    assert hidden.shape[1:] == (height, width, channels)
+    hidden = layers.dropout(layers.activate(hidden))
+    hidden = layers.conditioned(layers.conv(hidden, 2 * channels, reach, init_scale=BRANCH_SCALE))
+    assert hidden.shape[1:] == (height, width, 2 * channels)
+    return x + layers.gate(hidden)
 
 
 @dataclass
@@ -43,143 +57,152 @@ class Pass:
     read: Callable[[Variable], Tensor] = tf.convert_to_tensor
 
 
-class _Normed(NamedTuple):
-    """A layer's V, g and b."""
+class _Need(NamedTuple):
+    """A weight, or with no initial value a dropout's seed."""
 
-    direction: Tensor
-    gain: Tensor
-    bias: Tensor
+    name: str
+    shape: tuple[int, ...]
+    initial: float | Initial | None
+    dtype: Any = tf.float32
 
 
-@dataclass(frozen=True)
-class _Arithmetic:
-    """The layers on given weights. Each gives its output, and in a data-dependent init also its g and b."""
+class _Shared(NamedTuple):
+    """What all the layers of a pass read."""
 
     ops: CausalOps
     nonlinearity: str
+    block: Callable[..., FeatureMap]
+    condition: Tensor | None
+    dropout_p: float | Tensor
     # `DataInit.conv_epsilon`, in such a pass.
     init_epsilon: float | None
 
-    def normed(
-        self,
-        weights: _Normed,
-        init_scale: float,
-        apply: Callable[[Tensor, Tensor], FeatureMap],
-        out_axis: int = -1,
-    ) -> tuple[FeatureMap, list[Tensor]]:
-        """`apply` takes the kernel and the bias."""
-        direction, rank = weights.direction, len(weights.direction.shape)
-        squares = tf.reduce_sum(tf.square(direction), [x for x in range(rank) if x != out_axis % rank])
-        scale = tf.rsqrt(squares if rank == 2 else tf.maximum(squares, 1e-12))
-        if self.init_epsilon is None:
-            scale *= weights.gain
-        kernel = direction * (scale if out_axis == -1 else scale[:, None])
-        if self.init_epsilon is None:
-            return apply(kernel, weights.bias), []
-        plain = apply(kernel, tf.zeros(weights.bias.shape))
-        mean, variance = tf.nn.moments(plain, [0, 1, 2])
-        gain = init_scale * tf.rsqrt(variance + (1e-10 if rank == 2 else self.init_epsilon))
-        return (plain - mean) * gain, [gain, -mean * gain]
-
-    def layer(
-        self, x: FeatureMap, weights: _Normed, reach: Reach | None, init_scale: float = 1.0, stride: int = 1
-    ) -> tuple[FeatureMap, list[Tensor]]:
-        """A convolution; with no `reach`, a dense layer."""
-
-        def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
-            if reach is not None:
-                return self.ops.conv(x, kernel, bias, reach, stride)
-            return self.ops.map(lambda t: tf.nn.bias_add(project(t, kernel), bias), x, channels=bias.shape[0])
-
-        return self.normed(weights, init_scale, apply)
-
-    def activate(self, x: FeatureMap, nonlinearity: str | None = None) -> FeatureMap:
-        name = nonlinearity or self.nonlinearity
-        return self.ops.map(NONLINEARITIES[name], x, channels=_activated(x.shape[-1], name))
-
-    def gated(
-        self,
-        reach: Reach | None,
-        x: FeatureMap,
-        side: FeatureMap | None,
-        weights: Sequence[_Normed],
-        dropping: tuple[float | Tensor, Tensor] | None,
-        per_image: Tensor | None,
-    ) -> tuple[FeatureMap, list[Tensor]]:
-        hidden, initial = self.layer(self.activate(x), weights[0], reach)
-        if side is not None:
-            from_side, more = self.layer(self.activate(side), weights[1], None)
-            hidden, initial = self.ops.map(tf.add, hidden, from_side), initial + more
-        hidden = self.activate(hidden)
-        if dropping is not None:
-            hidden = dropout(hidden, *dropping)
-        hidden, more = self.layer(hidden, weights[-1], reach, BRANCH_SCALE)
-        if per_image is not None:
-            hidden = self.ops.map(tf.add, hidden, self.ops.given(per_image[:, None, None]))
-        return self.ops.map(lambda residual, branch: residual + gate(branch), x, hidden), initial + more
-
-
-def _activated(channels: int, nonlinearity: str) -> int:
-    return channels * (2 if nonlinearity == "concat_elu" else 1)
-
 
 class Layers:
-    """Each call creates the next layer's variables, and applies it."""
+    """Each call creates the next layer's weights, with the original's names, and applies the layer."""
 
-    def __init__(self, how: Pass, nonlinearity: str) -> None:
-        self.ops, self._how, self._name = how.ops, how, Numbering()
-        self._arithmetic = _Arithmetic(how.ops, nonlinearity, how.init.conv_epsilon if how.init else None)
-        self.activate = self._arithmetic.activate
-        # The g and b of the layers that have been created and not yet applied.
-        self._unset: list[Variable] = []
+    def __init__(self, supply: Callable[[_Need], Tensor], shared: _Shared) -> None:
+        self.ops, self._supply, self._shared = shared.ops, supply, shared
+        # For each weight so far, the value that a data-dependent init gives it, or None.
+        self.starts: list[Tensor | None] = []
 
-    def _weights(self, kind: str, shape: list[int], out_axis: int = -1) -> _Normed:
-        with tf.variable_scope(self._name(kind)):
-            direction = weight("V", shape, normal(INITIAL_DEVIATION))
-            self._unset += [weight("g", [shape[out_axis]], 1.0), weight("b", [shape[out_axis]], 0.0)]
-        return _Normed(*map(self._how.read, [direction, *self._unset[-2:]]))
+    def weight(self, name: str, shape: Sequence[int], initial: float | Initial) -> Tensor:
+        """A trained weight. Those of one name are numbered: `scale_0`, `scale_1`, or `dense_0/V`, `dense_1/V`."""
+        self.starts.append(None)
+        return self._supply(_Need(name, tuple(shape), initial))
 
-    def _finished(self, output: FeatureMap, initial: list[Tensor]) -> FeatureMap:
-        if self._how.init is not None:
-            self._how.init.assignments += [
-                x.assign(v, read_value=False) for x, v in zip(self._unset, initial)
-            ]
-        self._unset = []
-        return output
+    def _normed(
+        self, kind: str, shape: list[int], init_scale: float, apply: Callable[..., Any], out_axis: int = -1
+    ) -> FeatureMap:
+        """A weight-normalised layer. `apply` takes the kernel and the bias."""
+        direction, rank = self.weight(f"{kind}/V", shape, normal(INITIAL_DEVIATION)), len(shape)
+        gain = self.weight(f"{kind}/g", [shape[out_axis]], 1.0)
+        bias = self.weight(f"{kind}/b", [shape[out_axis]], 0.0)
+        squares = tf.reduce_sum(tf.square(direction), [x for x in range(rank) if x != out_axis % rank])
+        scale = tf.rsqrt(squares if rank == 2 else tf.maximum(squares, 1e-12))
+
+        def kernel(factors: Tensor) -> Tensor:
+            return direction * (factors if out_axis == -1 else factors[:, None])
+
+        if self._shared.init_epsilon is None:
+            return apply(kernel(scale * gain), bias)
+        plain = apply(kernel(scale), tf.zeros(bias.shape))
+        mean, variance = tf.nn.moments(plain, [0, 1, 2])
+        gain = init_scale * tf.rsqrt(variance + (1e-10 if rank == 2 else self._shared.init_epsilon))
+        self.starts[-2:] = gain, -mean * gain
+        return (plain - mean) * gain
 
     def dense(self, x: FeatureMap, channels: int, init_scale: float = 1.0) -> FeatureMap:
-        weights = self._weights("dense", [x.shape[-1], channels])
-        return self._finished(*self._arithmetic.layer(x, weights, None, init_scale))
+        """The same dense layer at every pixel. Its output starts with a deviation of `init_scale`."""
+
+        def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
+            return self.ops.map(lambda t: tf.nn.bias_add(project(t, kernel), bias), x, channels=channels)
+
+        return self._normed("dense", [x.shape[-1], channels], init_scale, apply)
 
     def conv(
-        self, x: FeatureMap, channels: int, reach: Reach, *, size: tuple[int, int], stride: int = 1
+        self,
+        x: FeatureMap,
+        channels: int,
+        reach: Reach | None,
+        *,
+        size: tuple[int, int] | None = None,
+        stride: int = 1,
+        init_scale: float = 1.0,
     ) -> FeatureMap:
-        weights = self._weights("conv2d", [*size, x.shape[-1], channels])
-        return self._finished(*self._arithmetic.layer(x, weights, reach, stride=stride))
+        """A shifted convolution, by default of its stream's size. With no `reach`, a dense layer."""
+        if reach is None:
+            return self.dense(x, channels, init_scale)
+        shape = [*(size or KERNEL_SIZE[reach]), x.shape[-1], channels]
+        return self._normed("conv2d", shape, init_scale, lambda k, b: self.ops.conv(x, k, b, reach, stride))
 
     def upsample(self, x: FeatureMap, reach: Reach) -> FeatureMap:
-        def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
-            return spread(x, kernel) if self._how.init else self.ops.upsample(x, kernel, bias, reach)
-
-        weights = self._weights("deconv2d", [*KERNEL_SIZE[reach], x.shape[-1], x.shape[-1]], out_axis=2)
-        output = self._finished(*self._arithmetic.normed(weights, 1.0, apply, out_axis=2))
+        shape = [*KERNEL_SIZE[reach], x.shape[-1], x.shape[-1]]
+        if self._shared.init_epsilon is None:
+            return self._normed("deconv2d", shape, 1.0, lambda k, b: self.ops.upsample(x, k, b, reach), 2)
         # The original takes its statistics before the crop.
-        return crop_spread(output, KERNEL_SIZE[reach], reach) if self._how.init else output
+        uncropped = self._normed("deconv2d", shape, 1.0, lambda kernel, _: spread(x, kernel), 2)
+        return crop_spread(uncropped, KERNEL_SIZE[reach], reach)
+
+    def activate(self, x: FeatureMap, nonlinearity: str | None = None) -> FeatureMap:
+        """By default, --resnet_nonlinearity."""
+        name = nonlinearity or self._shared.nonlinearity
+        return self.ops.map(NONLINEARITIES[name], x, channels=x.shape[-1] * (1 + (name == "concat_elu")))
+
+    def gate(self, x: FeatureMap) -> FeatureMap:
+        """The first half of the channels, times the sigmoid of the second half."""
+        return self.ops.map(gate, x, channels=x.shape[-1] // 2)
+
+    def dropout(self, x: FeatureMap) -> FeatureMap:
+        """At the rate of --dropout_p, in training only."""
+        rate = self._shared.dropout_p
+        if not tf.is_tensor(rate) and rate == 0:
+            return x
+        return dropout(x, rate, self._supply(_Need("dropout", (2,), None, tf.int64)))
+
+    def conditioned(self, x: FeatureMap) -> FeatureMap:
+        """In a conditional model, x plus a learnt vector for each image's class."""
+        if (condition := self._shared.condition) is None:
+            return x
+        shape = [condition.shape[-1], x.shape[-1]]
+        table = self.weight("conditional_weights/hw", shape, normal(INITIAL_DEVIATION))
+        return x + self.ops.given(tf.matmul(condition, table)[:, None, None])
 
     def gated(self, x: FeatureMap, reach: Reach | None, side: FeatureMap | None = None) -> FeatureMap:
-        """The gated residual block. With no `reach`, its two layers are dense."""
-        how, channels, nonlinearity = self._how, x.shape[-1], self._arithmetic.nonlinearity
-        kind, taps = ("dense", ()) if reach is None else ("conv2d", KERNEL_SIZE[reach])
-        wide = _activated(channels, nonlinearity)
-        weights = [self._weights(kind, [*taps, wide, channels])]
-        if side is not None:
-            weights.append(self._weights("dense", [_activated(side.shape[-1], nonlinearity), channels]))
-        weights.append(self._weights(kind, [*taps, wide, 2 * channels]))
-        dropping = how.random and (how.dropout_p, how.random.seed(self._name("dropout")))
-        per_image = None
-        if how.condition is not None:
-            with tf.variable_scope(self._name("conditional_weights")):
-                table = weight("hw", [how.condition.shape[-1], 2 * channels], normal(INITIAL_DEVIATION))
-            per_image = tf.matmul(how.condition, how.read(table))
-        arguments = (self._arithmetic, reach, x, side, weights, dropping, per_image)
-        return self._finished(*block(_Arithmetic.gated, *arguments, differentiable=how.init is None))
+        """The network's residual block."""
+        differentiable = self._shared.init_epsilon is None
+        y, starts = block(
+            _apply, self._shared, x, reach, side, supply=self._supply, differentiable=differentiable
+        )
+        assert y.shape[1:] == x.shape[1:], (
+            f"A block must keep its input's shape {x.shape}, not give {y.shape}."
+        )
+        self.starts += starts
+        return y
+
+
+def _apply(supply: Callable[[_Need], Tensor], shared: _Shared, *arguments: Any) -> tuple[FeatureMap, list]:
+    layers = Layers(supply, shared)
+    return shared.block(layers, *arguments), layers.starts
+
+
+@contextmanager
+def layers_of(how: Pass, nonlinearity: str, residual: Callable[..., Any] = gated_resnet) -> Iterator[Layers]:
+    """The layers of one pass, with their variables in the current scope."""
+    numbered, variables = Numbering(), []
+
+    def supply(need: _Need) -> Tensor:
+        if need.initial is None:
+            assert how.random is not None
+            return how.random.seed(numbered(need.name))
+        variables.append(weight(numbered(need.name), need.shape, need.initial))
+        return how.read(variables[-1])
+
+    rate, epsilon = how.dropout_p if how.random else 0.0, how.init.conv_epsilon if how.init else None
+    layers = Layers(supply, _Shared(how.ops, nonlinearity, residual, how.condition, rate, epsilon))
+    yield layers
+    if how.init:
+        starts = zip(variables, layers.starts)
+        how.init.assignments += [
+            x.assign(start, read_value=False) for x, start in starts if start is not None
+        ]

@@ -7,8 +7,8 @@ from typing import Any
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.pixelcnn.heads import EnergyHead, Head, MixtureHead, energy_distance
-from tf_gen.models.pixelcnn.layers import Layers, Pass
-from tf_gen.nn.causal import FeatureMap
+from tf_gen.models.pixelcnn.layers import Layers, Pass, gated_resnet, layers_of
+from tf_gen.nn.causal import FeatureMap, Reach
 from tf_gen.nn.streams import join, u_shaped
 from tf_gen.optim.checkpoint_choice import keep
 
@@ -16,7 +16,7 @@ SCOPE = "model"
 
 
 class Network:
-    """Shares its variables between calls. A subclass replaces `features` or the head."""
+    """Shares its variables between calls. A subclass replaces `block`, `features` or the head."""
 
     def __init__(self, config: Any, shared: bool = True) -> None:
         """Unless `shared`, the variables go into the caller's variable scope."""
@@ -30,6 +30,16 @@ class Network:
             return EnergyHead(self.config.channels)
         return MixtureHead(self.config.channels, self.config.nr_logistic_mix)
 
+    def block(
+        self, layers: Layers, x: FeatureMap, reach: Reach | None, side: FeatureMap | None
+    ) -> FeatureMap:
+        """The residual block. It takes its weights from `layers`, and keeps no state of its own.
+
+        Training runs this code once for each shape, and the cached sampler runs it on recorded nodes. So
+        feature maps are touched only by `layers`, by `+`, `-` and `*`, and by `layers.ops.map`.
+        """
+        return gated_resnet(layers, x, reach, side)
+
     def features(self, layers: Layers, image: FeatureMap) -> FeatureMap:
         streams = u_shaped(layers, image, self.config.nr_filters, self.config.nr_resnet)
         keep(*streams.u, *streams.ul)
@@ -38,9 +48,9 @@ class Network:
     def _layers(
         self, parts: Sequence[FeatureMap], how: Pass, noise: FeatureMap, head: Head
     ) -> list[FeatureMap]:
-        layers = Layers(how, self.config.resnet_nonlinearity)
         image = join(how.ops, *parts) if parts[1:] else parts[0]
-        return head.output(layers, self.features(layers, image), parts, noise)
+        with layers_of(how, self.config.resnet_nonlinearity, self.block) as layers:
+            return head.output(layers, self.features(layers, image), parts, noise)
 
     def outputs(self, parts: Sequence[FeatureMap], how: Pass, noise: FeatureMap = None) -> list[FeatureMap]:
         """For the image's parts (see `Head.parts`), each one's output."""

@@ -7,8 +7,10 @@ A pixel is [N,C]. A row is [W,N,C], so that any run of its pixels is a matrix wi
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +39,20 @@ class Position:
     column: Tensor
 
 
-@dataclass(eq=False)
+def _operator(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Node, Any], Node]:
+    def apply(node: Node, other: Any) -> Node:
+        if isinstance(other, Node):
+            return node.recorder.map(function, node, other, channels=max(node.shape[-1], other.shape[-1]))
+        return node.recorder.map(lambda x: function(x, other), node)
+
+    return apply
+
+
+@dataclass(eq=False, repr=False)
 class Node:
+    """A feature map. Arithmetic takes another node, a number, or a tensor with one value per channel."""
+
+    recorder: Recorder
     kind: Kind
     inputs: tuple[Node, ...]
     # Called with the position and the values of the inputs.
@@ -48,6 +62,15 @@ class Node:
     scale: int
     # Whether it depends on the row that is being drawn.
     current: bool
+
+    __add__ = __radd__ = _operator(operator.add)
+    __mul__ = __rmul__ = _operator(operator.mul)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(lambda x, other: other - x)
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        raise TypeError(
+            "The cached sampler cannot follow this function of a feature map. Apply it with `ops.map`."
+        )
 
     @property
     def source(self) -> Node:
@@ -77,7 +100,7 @@ class Recorder:
         scale = scale or inputs[0].scale
         shape = (None, self.height // scale, self.width // scale, channels or inputs[0].shape[-1])
         current = kind is Kind.DRAWN or (kind is not Kind.DOWN and any(x.current for x in inputs))
-        self.nodes.append(Node(kind, inputs, function, shape, scale, current))
+        self.nodes.append(Node(self, kind, inputs, function, shape, scale, current))
         return self.nodes[-1]
 
     def drawn(self, channels: int) -> Node:
@@ -88,7 +111,8 @@ class Recorder:
         drawn.inputs = (value,)
 
     def map(self, function: Callable[..., Tensor], *maps: Node, channels: int = 0) -> Node:
-        return self._add(Kind.POINTWISE, maps, lambda _, *values: function(*values), channels)
+        scale = max(x.scale for x in maps)  # a map for all pixels alike has the finest
+        return self._add(Kind.POINTWISE, maps, lambda _, *values: function(*values), channels, scale)
 
     def given(self, tensor: Tensor) -> Node:
         _, height, width, channels = tensor.shape

@@ -7,10 +7,11 @@ need the finished row. A node at a coarser scale is computed on its own rows and
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf_gen.compat import Tensor, dataflow_loops, tf
+from tf_gen.nn.graphs import reachable
 from tf_gen.nn.raster.recorder import Kind, Node, Position, Recorder
 
 Values = dict[Node, Any]
@@ -32,16 +33,6 @@ def _in_dependency_order(nodes: Sequence[Node], delay: Kind) -> list[Node]:
                 waiting.remove(node)
                 ordered.append(node)
     return ordered
-
-
-def _ancestors(roots: Iterable[Node], follow: Callable[[Node], bool]) -> set[Node]:
-    found, stack = set(), list(roots)
-    while stack:
-        node = stack.pop()
-        if node not in found and follow(node):
-            found.add(node)
-            stack.extend(node.inputs)
-    return found
 
 
 class _Stage:
@@ -82,9 +73,10 @@ def _when_due(index: Tensor, scale: int, work: Callable[[], list[Any]], otherwis
 class _Sweep:
     def __init__(self, recorder: Recorder, outputs: Sequence[Node], batch: Tensor) -> None:
         self.recorder, self.batch = recorder, batch
-        live = _ancestors(outputs, lambda _: True)
+        live = set(reachable(outputs, lambda node: node.inputs))
         nodes = [node for node in recorder.nodes if node in live]
-        per_pixel = _ancestors((x for x in nodes if x.kind is Kind.DRAWN), lambda x: x.current)
+        drawn = [node for node in nodes if node.kind is Kind.DRAWN]
+        per_pixel = set(reachable(drawn, lambda node: (x for x in node.inputs if x.current)))
         if any(node.kind is Kind.ROW for node in per_pixel):
             raise ValueError("The network is not causal: a pixel depends on those to its right.")
         self.before = _Stage([x for x in nodes if not x.current], Kind.DOWN)
