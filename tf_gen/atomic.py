@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import math
 import os
+import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,13 +40,22 @@ def writing(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def check_writable(path: Path, is_folder: bool = False) -> None:
+    """Refuses, before any work is done for it, a file or a folder that could not be written."""
+    with writing(path):
+        if path.exists() and path.is_dir() != is_folder:
+            raise OSError(f"it is {'not ' * is_folder}a folder")
+        home = next(x for x in (*[path] * is_folder, *path.absolute().parents) if x.exists())
+        tempfile.TemporaryFile(dir=home).close()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path that this gives (it has the same suffix); it then takes the place of `path`."""
-    partial = path.with_name(PARTIAL_PREFIX + path.name)
+    # Two writers of one file must not share a temporary name; the later one to finish wins.
+    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)
         try:
             yield partial
             sync(partial)

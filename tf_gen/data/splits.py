@@ -14,6 +14,7 @@ from tf_gen.errors import DataError
 log = logging.getLogger(__name__)
 
 HOLD_OUT_SHARE, HOLD_OUT_LIMIT = 0.1, 10000
+TESTING = "testing"
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,25 @@ class TrainingData:
         return classes
 
 
+def held_out_rows(total: int, count: int, seed: int, purpose: str) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the rest, and of `count` images that the seed chooses. Both keep the order of the data."""
+    order = generator(seed, purpose).permutation(total)
+    return np.sort(order[count:]), np.sort(order[:count])
+
+
+def test_count(total: int) -> int:
+    """How many images a run holds out for testing, when the data has no split for that."""
+    return min(HOLD_OUT_LIMIT, max(1, round(total * HOLD_OUT_SHARE)))
+
+
 def hold_out(images: ImageSet, count: int, seed: int, purpose: str) -> tuple[ImageSet, ImageSet]:
-    """The rest, and `count` images chosen by the seed. Both keep the order of the data."""
     if not 0 < count < len(images):
         raise DataError(
             f"Cannot hold {count} of {len(images)} images out for {purpose}, and train on the rest."
         )
-    order = generator(seed, purpose).permutation(len(images))
     log.info("Holding %d of %d images out for %s, chosen by --seed %d.", count, len(images), purpose, seed)
-    return images.subset(np.sort(order[count:])), images.subset(np.sort(order[:count]))
+    rest, held = held_out_rows(len(images), count, seed, purpose)
+    return images.subset(rest), images.subset(held)
 
 
 def for_training(
@@ -61,8 +72,7 @@ def for_training(
     scored = dataset.default_split
     train = dataset.splits.get("train") or dataset.split(scored)
     if holds_out and train is dataset.split(scored):
-        count = min(HOLD_OUT_LIMIT, max(1, round(len(train) * HOLD_OUT_SHARE)))
-        train, test = hold_out(train, count, seed, "testing")
+        train, test = hold_out(train, test_count(len(train)), seed, TESTING)
     else:
         test = dataset.split(scored)
     if isinstance(valid, int):
