@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Actnorm(NamedTuple):
         return tf.exp(LOG_SCALE_FACTOR * self.logs)
 
     def log_det(self) -> Tensor:
-        """Per pixel, as for every layer here."""
+        """Per pixel, as for every layer here. For layers whose weights are stacked, it is their sum."""
         return tf.reduce_sum(LOG_SCALE_FACTOR * self.logs)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -183,10 +183,24 @@ def _rotation(channels: int) -> np.ndarray:
     return np.linalg.qr(host_generator("invconv").standard_normal((channels, channels)))[0]
 
 
-def _for_solvers(matrix: Tensor) -> Tensor:
+def _or_identity(usable: Tensor, matrices: Tensor) -> Tensor:
+    return tf.where_v2(usable[..., None, None], matrices, np.eye(matrices.shape[-1]))
+
+
+def _for_solvers(matrices: Tensor) -> Tensor:
     """In float64, and finite: they raise an obscure error on a NaN, which the loss reports plainly."""
-    finite = tf.reduce_all(tf.is_finite(matrix))
-    return tf.cast(tf.where_v2(finite, matrix, np.eye(matrix.shape[0], dtype=np.float32)), tf.float64)
+    return _or_identity(tf.reduce_all(tf.is_finite(matrices), [-2, -1]), tf.cast(matrices, tf.float64))
+
+
+@tf.custom_gradient
+def _log_abs_det(matrices: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """Summed over a stack. The gradient is the inverse transpose, for which TensorFlow's own takes an SVD."""
+    logs = tf.linalg.slogdet(matrices)[1]
+
+    def gradient(arriving: Tensor) -> Tensor:
+        return arriving * tf.linalg.inv(_or_identity(tf.is_finite(logs), matrices), adjoint=True)
+
+    return tf.reduce_sum(logs), gradient
 
 
 class InvertibleConv(NamedTuple):
@@ -199,7 +213,7 @@ class InvertibleConv(NamedTuple):
         return cls(weight("invconv/W", [channels, channels], _constant(_rotation(channels))))
 
     def log_det(self) -> Tensor:
-        return tf.cast(tf.log(tf.abs(tf.linalg.det(_for_solvers(self.matrix)))), tf.float32)
+        return tf.cast(_log_abs_det(_for_solvers(self.matrix)), tf.float32)
 
     def __call__(self, x: Tensor) -> Tensor:
         with styled(bfloat16=False):  # rounding the flow's own values would make it inexact

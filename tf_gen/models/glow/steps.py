@@ -80,11 +80,8 @@ class Step(NamedTuple):
         """The step on the values of its variables."""
         return tf.nest.map_structure(tf.convert_to_tensor, self)
 
-    def _mix(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Also the log-determinant, which is the same for every example."""
-        return self.mixing(self.norm(x)), x.shape[1] * x.shape[2] * (
-            self.norm.log_det() + self.mixing.log_det()
-        )
+    def _mix(self, x: Tensor) -> Tensor:
+        return self.mixing(self.norm(x))
 
     def _unmix(self, kept: Tensor, changed: Tensor) -> Tensor:
         return self.norm.inverse(self.mixing.inverse(tf.concat([kept, changed], axis=3)))
@@ -93,11 +90,10 @@ class Step(NamedTuple):
         return self.last(self.second(self.first(kept)))
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The output, and the log-determinant for each example."""
-        mixed, shared = self._mix(x)
-        kept, changed = tf.split(mixed, 2, axis=3)
+        """The output, and the coupling's log-determinant for each example."""
+        kept, changed = tf.split(self._mix(x), 2, axis=3)
         changed, log_det = _couple(changed, self._network(kept))
-        return tf.concat([kept, changed], axis=3), log_det + shared
+        return tf.concat([kept, changed], axis=3), log_det
 
     def inverse(self, y: Tensor) -> Tensor:
         kept, changed = tf.split(y, 2, axis=3)
@@ -130,7 +126,7 @@ class Step(NamedTuple):
             _couple(before, output), [kept, before, *_floats(step[2:])], [d_changed, dlog_det]
         )
         x = tf.stop_gradient(step._unmix(kept, before))
-        d_mixed = [tf.concat([d_kept + via_network, d_before], axis=3), tf.reduce_sum(dlog_det)]
+        d_mixed = tf.concat([d_kept + via_network, d_before], axis=3)
         return x, [*plain_gradients(step._mix(x), [x, *_floats(step[:2])], d_mixed), *d_network]
 
 
@@ -155,10 +151,13 @@ def _forward(steps: Sequence[Step], x: Tensor, differentiable: bool) -> tuple[li
 def chain(steps: Sequence[Step], x: Tensor, mode: int) -> tuple[Tensor, Tensor]:
     """All the steps in turn: the output, and the log-determinant. `mode` says what the gradient keeps."""
     steps = [step.read() for step in steps]
-    if mode != KEEP_ALL:
-        return _forgetting(steps, x, mode)
-    values, log_det = _forward(steps, x, differentiable=True)
-    return values[-1], log_det
+    if mode == KEEP_ALL:
+        (*_, y), of_couplings = _forward(steps, x, differentiable=True)
+    else:
+        y, of_couplings = _forgetting(steps, x, mode)
+    # The other layers' log-determinants do not depend on x. So all the steps' are found at once, as a batch.
+    norms, mixings = tf.nest.map_structure(lambda *xs: tf.stack(xs), *(step[:2] for step in steps))
+    return y, of_couplings + x.shape[1] * x.shape[2] * (norms.log_det() + mixings.log_det())
 
 
 def _forgetting(steps: Sequence[Step], x: Tensor, mode: int) -> tuple[Tensor, Tensor]:
