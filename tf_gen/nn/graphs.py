@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tf_gen.compat import Operation, Tensor, tf
 
 T = TypeVar("T")
+
+
+def table(graph: Any, purpose: str) -> dict[Any, Any]:
+    """A dictionary that lives as long as the graph."""
+    # A collection whose key is no string is never exported.
+    collection = graph.get_collection_ref(("tf_gen", purpose))
+    if not collection:
+        collection.append({})
+    return collection[0]
 
 
 def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:

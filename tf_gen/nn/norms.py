@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from tf_gen.compat import Tensor, tf
+import functools
+from collections.abc import Callable
+
+from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.nn.moving import observe
 from tf_gen.nn.weights import weight
 
-
-def normalise_by_batch(
-    x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The normalised x, the batch's mean, its biased variance and its unbiased variance."""
-    images = x if len(x.shape) == 4 else tf.reshape(x, [-1, 1, 1, x.shape[-1]])
-    y, mean, unbiased = tf.nn.fused_batch_norm(images, gamma, beta, epsilon=epsilon, is_training=True)
-    count = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
-    if images is not x:
-        y = tf.reshape(y, tf.shape(x))
-    return y, mean, unbiased * ((count - 1) / count), unbiased
+MOMENTUM = 0.99
 
 
 def _weights(name: str, channels: int, affine: bool = True) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -42,17 +35,30 @@ def batch_norm(
     x: Tensor,
     *,
     name: str,
-    training: bool,
+    training: bool | Tensor,
     affine: bool = True,
     epsilon: float = 1e-3,
-    momentum: float = 0.99,
+    track: Callable[[Variable, Tensor], None] | None = None,
 ) -> Tensor:
-    """Creates `gamma` and `beta` (if `affine`), `moving_mean` and `moving_variance` under `name`."""
+    """Creates `gamma` and `beta` (if `affine`), `moving_mean` and `moving_variance` under `name`.
+
+    `track` replaces the usual moving average. It gets each moving variable, and the batch's plain statistic.
+    """
     gamma, beta, moving_mean, moving_variance = _weights(name, x.shape[-1], affine)
-    if not training:
+
+    def by_moving_statistics() -> Tensor:
         return tf.nn.batch_normalization(x, moving_mean, moving_variance, beta, gamma, epsilon)
-    y, mean, biased, unbiased = normalise_by_batch(x, gamma, beta, epsilon)
-    observe(moving_mean, mean, momentum)
-    # TensorFlow 1 used its fused kernel, which reports the unbiased variance, for images only.
-    observe(moving_variance, unbiased if len(x.shape) == 4 else biased, momentum)
-    return y
+
+    if not tf.is_tensor(training) and not training:
+        return by_moving_statistics()
+    images = x if len(x.shape) == 4 else tf.reshape(x, [-1, 1, 1, x.shape[-1]])
+    y, mean, variance = tf.nn.fused_batch_norm(images, gamma, beta, epsilon=epsilon, is_training=True)
+    if images is not x:
+        y = tf.reshape(y, tf.shape(x))
+    # The fused kernel reports the unbiased variance. TensorFlow 1's layer used it for images only.
+    if track or images is not x:
+        count = tf.cast(tf.size(x) // x.shape[-1], tf.float32)
+        variance *= (count - 1) / count
+    for variable, statistic in ((moving_mean, mean), (moving_variance, variance)):
+        (track or functools.partial(observe, decay=MOMENTUM))(variable, statistic)
+    return tf.where_v2(training, y, by_moving_statistics()) if tf.is_tensor(training) else y

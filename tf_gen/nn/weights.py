@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import secrets
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from tf_gen.compat import Tensor, Variable, tf
+from tf_gen.nn.graphs import table
 from tf_gen.nn.randomness import Randomness
 
 # Takes the source of randomness and the shape; gives a tensor or an array.
@@ -40,6 +42,17 @@ def _graph_key() -> int:
 def host_generator(name: str) -> np.random.Generator:
     """For initial values that NumPy computes, keyed like the others by the graph's seed and a name."""
     return np.random.default_rng([_graph_key(), *f"{tf.get_variable_scope().name}/{name}".encode()])
+
+
+def template(name: str) -> Callable[..., Any]:
+    """The graph's one `make_template` for the scope `name`. It calls a function, its first argument, with the rest.
+
+    The first call creates the scope's variables. Later ones, from any tower, can only reuse them.
+    """
+    templates, key = table(tf.get_default_graph(), "templates"), (tf.get_variable_scope().name, name)
+    if key not in templates:
+        templates[key] = tf.make_template(name, lambda function, *rest: function(*rest), unique_name_=name)
+    return templates[key]
 
 
 def weight(

@@ -13,7 +13,8 @@ from tf_gen.session.restoring import get_ckpt
 
 def global_step_config(name: str = "global_step") -> Variable:
     """An int32 step counter, as in MMD-GAN's checkpoints; TensorFlow's own is int64 and cannot load them."""
-    return tf.get_variable(name, [], tf.int32, tf.zeros_initializer(), trainable=False)
+    with tf.device("/cpu:0"):  # a GPU has no int32 variables
+        return tf.get_variable(name, [], tf.int32, tf.zeros_initializer(), trainable=False)
 
 
 def rollback(

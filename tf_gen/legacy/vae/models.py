@@ -10,7 +10,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.legacy.vae.running import require_graph
 from tf_gen.models.vae import sampler
 from tf_gen.models.vae.config import Config
-from tf_gen.models.vae.layers import Pass, Style
+from tf_gen.models.vae.layers import LayerOptions, Pass
 from tf_gen.models.vae.network import NETWORKS
 from tf_gen.models.vae.objective import objective
 from tf_gen.nn.layers import NONLINEARITIES
@@ -50,10 +50,10 @@ class _Tower:
             else NONLINEARITIES[Config.checked("nonlinearity", nonlinearity)]
         )
         options = {"initializer": kernel_initializer, "regularizer": kernel_regularizer}
-        style = Style(phi, bn, {name: x for name, x in options.items() if x is not None})
+        layer_options = LayerOptions(phi, bn, {name: x for name, x in options.items() if x is not None})
         # A Learner calls this within its template `model`; on its own, it opens that scope itself.
         with tf.variable_scope(tf.get_variable_scope() if tf.get_variable_scope().name else "model") as root:
-            self._network = NETWORKS[self.MODEL](config, style, root)
+            self._network = NETWORKS[self.MODEL](config, layer_options, root)
 
         size = [batch_size, img_size, img_size]
         self.x = tf.placeholder(tf.float32, [*size, config.channels])

@@ -8,13 +8,13 @@ from typing import Any
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.nn.fast.products import conv2d
 from tf_gen.nn.moving import observe
-from tf_gen.nn.norms import normalise_by_batch
+from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, uniform, weight
 from tf_gen.optim.checkpoint_choice import keep
 
 SCOPE = "I2L"
 WIDTHS, WIDE_FACTOR = (16, 32, 64), 10
-EPSILON, DECAY = 1e-3, 0.9
+DECAY = 0.9
 
 
 def standardise(images: Tensor) -> Tensor:
@@ -43,23 +43,15 @@ class Classifier:
 
     def _activated(self, name: str, x: Tensor, training: bool) -> Tensor:
         """Batch norm and a leaky ReLU."""
-        with tf.variable_scope(name) as scope:
-            size = [x.shape[-1]]
-            beta, gamma = weight("beta", size, 0.0), weight("gamma", size, 1.0)
-            starts = {"moving_mean": 0.0, "moving_variance": 1.0}
-            moving = {kind: weight(kind, size, start, trainable=False) for kind, start in starts.items()}
-            if not training:
-                return tf.nn.leaky_relu(
-                    tf.nn.batch_normalization(x, *moving.values(), beta, gamma, EPSILON), 0.1
-                )
-            y, *statistics, _ = normalise_by_batch(x, gamma, beta, EPSILON)
-            for (kind, variable), statistic in zip(moving.items(), statistics):
-                # The scope really is doubled in the original's keys.
-                biased = weight(f"{scope.name}/{kind}/biased", size, 0.0, trainable=False)
-                count = weight(f"{scope.name}/{kind}/local_step", [], 0.0, trainable=False)
-                self._averages[variable.op.name] = variable, biased, count
-                observe(biased, statistic, DECAY)
-            return tf.nn.leaky_relu(y, 0.1)
+        return tf.nn.leaky_relu(batch_norm(x, name=name, training=training, track=self._track), 0.1)
+
+    def _track(self, variable: Variable, statistic: Tensor) -> None:
+        # The layer's scope really is doubled in the original's keys.
+        layer = variable.op.name.removeprefix(f"{tf.get_variable_scope().name}/").rpartition("/")[0]
+        biased = weight(f"{layer}/{variable.op.name}/biased", variable.shape, 0.0, trainable=False)
+        count = weight(f"{layer}/{variable.op.name}/local_step", [], 0.0, trainable=False)
+        self._averages[variable.op.name] = variable, biased, count
+        observe(biased, statistic, DECAY)
 
     def debias(self, towers: int) -> Operation:
         """After the towers' observations: the moving statistics are their averages, freed of the zero start."""

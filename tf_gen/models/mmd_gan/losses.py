@@ -14,7 +14,7 @@ from tf_gen.models.mmd_gan.kernels import GAUSSIAN, Pairs, exponential
 from tf_gen.models.mmd_gan.loss_types import formula_of
 from tf_gen.nn.moving import observe
 from tf_gen.nn.randomness import Randomness
-from tf_gen.nn.weights import weight
+from tf_gen.nn.weights import template, weight
 
 # Of squared distances: beyond these the bounded kernels give no gradient.
 LOWER, UPPER = 0.25, 4.0
@@ -127,8 +127,7 @@ class Losses:
 
     @staticmethod
     def _scalars(scope: str, *names: str) -> list[Variable]:
-        with tf.variable_scope(scope, reuse=tf.AUTO_REUSE):
-            return [weight(name, [], 0.0, trainable=False) for name in names]
+        return template(scope)(lambda: [weight(name, [], 0.0, trainable=False) for name in names])
 
     def _excess(self, average: Variable, loss: Tensor, default_threshold: float) -> Tensor:
         """How far the loss's running average, as it was before this step, lies above the threshold."""

@@ -14,7 +14,7 @@ from tf_gen.nn.fast.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
-from tf_gen.nn.weights import Initial, truncated_normal, uniform, weight
+from tf_gen.nn.weights import Initial, template, truncated_normal, uniform, weight
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     **NONLINEARITIES,
@@ -149,25 +149,27 @@ class BuiltLayer:
             return tf.reduce_sum(tf.einsum("ni,kio->nko", x, self._kernel) * one_hot[:, :, None], axis=1)
         return {"d": project, "c": self._convolve, "tc": self._adjoint}[self.layer.op](x, self._kernel)
 
+    def _apply(self, x: Tensor, one_hot: Tensor | None, training: bool) -> Tensor:
+        layer, y = self.layer, self._apply_kernel(x, one_hot)
+        if layer.bias in ("b", "bcb"):
+            y = _add_bias(y, self._weight("bias/bias", _SMALL))
+        if layer.bias in ("cb", "bcb"):
+            y += self._row("bias/c_bias", _SMALL if layer.bias == "cb" else 0.0, one_hot)
+        if layer.act_nm == "cbn":
+            scale, offset = self._row("BN/scale", 1.0, one_hot), self._row("BN/offset", _SMALL, one_hot)
+            y = batch_norm(y, name="BN/BN", training=training, affine=False) * scale + offset
+        elif layer.act_nm == "bn":
+            y = batch_norm(y, name="BN/BN", training=training)
+        y = _ACTIVATIONS[layer.act](y)
+        if layer.type == "project":
+            y += tf.reduce_sum(tf.matmul(one_hot, self._projection) * x, axis=1, keepdims=True)
+        return y
+
     def __call__(self, x: Tensor, one_hot: Tensor | None, training: bool) -> Tensor:
         layer = self.layer
         if layer.is_conditional and one_hot is None:
             raise SettingError(f"Layer {layer.scope} is conditional, so it needs the labels `y`.")
-        with tf.variable_scope(layer.scope, reuse=tf.AUTO_REUSE):
-            x = self._reshape(x, layer.takes)
-            y = self._apply_kernel(x, one_hot)
-            if layer.bias in ("b", "bcb"):
-                y = _add_bias(y, self._weight("bias/bias", _SMALL))
-            if layer.bias in ("cb", "bcb"):
-                y += self._row("bias/c_bias", _SMALL if layer.bias == "cb" else 0.0, one_hot)
-            if layer.act_nm == "cbn":
-                scale, offset = self._row("BN/scale", 1.0, one_hot), self._row("BN/offset", _SMALL, one_hot)
-                y = batch_norm(y, name="BN/BN", training=training, affine=False) * scale + offset
-            elif layer.act_nm == "bn":
-                y = batch_norm(y, name="BN/BN", training=training)
-            y = _ACTIVATIONS[layer.act](y)
-            if layer.type == "project":
-                y += tf.reduce_sum(tf.matmul(one_hot, self._projection) * x, axis=1, keepdims=True)
+        y = template(layer.scope)(self._apply, self._reshape(x, layer.takes), one_hot, training)
         # One iteration a step, however often the layer is called; and none for inference.
         while training and self._iterations:
             observe(*self._iterations.pop(), decay=0)
@@ -175,7 +177,7 @@ class BuiltLayer:
 
 
 class Network:
-    """Make one for each tower or graph. They share their variables by name."""
+    """Make one for each tower or graph. They share their variables through each layer's template."""
 
     def __init__(self, design: Design, layers: Sequence[Layer], stop_norm_gradient: bool = False) -> None:
         design.check_classes()

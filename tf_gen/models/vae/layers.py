@@ -29,7 +29,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Style:
+class LayerOptions:
     """What all the layers of a model share."""
 
     nonlinearity: Callable[[Tensor], Tensor] = tf.nn.elu
@@ -42,9 +42,9 @@ class Style:
 class Layers:
     """One network's weights. Each call creates the next layer, in the current variable scope."""
 
-    def __init__(self, how: Pass, style: Style, convs: int = 0, deconvs: int = 0) -> None:
+    def __init__(self, how: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0) -> None:
         """The original numbers its convolutions through the whole model: these many came before."""
-        self.how, self.style, self.phi = how, style, style.nonlinearity
+        self.how, self.options, self.phi = how, options, options.nonlinearity
         self._counts = Counter(conv2d=convs, deconv2d=deconvs)
 
     def name(self, kind: str, always_numbered: bool = False) -> str:
@@ -56,8 +56,8 @@ class Layers:
         """Kernel and bias, named as by the original's `own` layers or as by `tf.layers`."""
         kernel_name, bias_name = ("V", "b") if own else ("kernel", "bias")
         with tf.variable_scope(self.name(kind, own)):
-            if self.style.kernel_options:
-                kernel = tf.get_variable(kernel_name, shape, use_resource=True, **self.style.kernel_options)
+            if self.options.kernel_options:
+                kernel = tf.get_variable(kernel_name, shape, use_resource=True, **self.options.kernel_options)
             else:
                 kernel = weight(kernel_name, shape, glorot_uniform)
             return tf.convert_to_tensor(kernel), tf.convert_to_tensor(weight(bias_name, [channels], 0.0))
@@ -77,12 +77,9 @@ class Layers:
         return tf.nn.bias_add(conv2d_transpose(x, kernel, layer.stride, layer.padding), bias)
 
     def normalise(self, x: Tensor) -> Tensor:
-        if not self.style.bn:
+        if not self.options.bn:
             return x
-        name, training = self.name("batch_normalization"), self.how.training
-        if isinstance(training, bool):
-            return batch_norm(x, name=name, training=training)
-        return tf.where_v2(training, *(batch_norm(x, name=name, training=mode) for mode in (True, False)))
+        return batch_norm(x, name=self.name("batch_normalization"), training=self.how.training)
 
     def activate(self, x: Tensor) -> Tensor:
         return self.phi(self.normalise(x))
@@ -91,8 +88,10 @@ class Layers:
 class StreamLayers(Layers):
     """The layers of a PixelCNN, for `nn.streams`."""
 
-    def __init__(self, ops: CausalOps, how: Pass, style: Style, convs: int = 0, deconvs: int = 0) -> None:
-        super().__init__(how, style, convs, deconvs)
+    def __init__(
+        self, ops: CausalOps, how: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0
+    ) -> None:
+        super().__init__(how, options, convs, deconvs)
         self.ops = ops
         # One map for each of the next gated blocks.
         self.conditions: list[FeatureMap] = []
@@ -121,16 +120,15 @@ class StreamLayers(Layers):
         ops, channels, size = self.ops, x.shape[-1], KERNEL_SIZE[reach]
         hidden = self.conv(ops.map(self.phi, x), channels, reach, size=size)
         if side is not None:
-            hidden = ops.map(tf.add, hidden, self.nin(side, channels, self.phi))
+            hidden += self.nin(side, channels, self.phi)
         hidden = ops.map(self.phi, hidden)
         if self.how.random is not None:
             site = f"{tf.get_variable_scope().name}/{self.name('dropout')}"
             hidden = self.how.random.dropout(site, hidden, self.how.dropout_p)
         hidden = self.conv(hidden, 2 * channels, reach, size=size)
         if self.conditions:
-            condition = self.nin(self.conditions.pop(), 2 * channels, None)
-            hidden = ops.map(tf.add, hidden, ops.map(self.phi, condition))
-        return ops.map(lambda residual, branch: residual + gate(branch), x, hidden)
+            hidden += ops.map(self.phi, self.nin(self.conditions.pop(), 2 * channels, None))
+        return x + ops.map(gate, hidden, channels=channels)
 
 
 class Reversed(WholeImage):

@@ -6,17 +6,17 @@ that are given to the PixelCNNs and not scored.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.vae.architectures import AUTOENCODERS, Conv, squared_error_layers
-from tf_gen.models.vae.layers import Layers, Pass, Reversed, StreamLayers, Style
+from tf_gen.models.vae.layers import LayerOptions, Layers, Pass, Reversed, StreamLayers
 from tf_gen.models.vae.pixels import pixels_of
 from tf_gen.nn import streams
 from tf_gen.nn.causal import CausalOps, FeatureMap, WholeImage
 from tf_gen.nn.layers import NONLINEARITIES
+from tf_gen.nn.weights import template
 
 
 class Network:
@@ -26,18 +26,16 @@ class Network:
     # Whether a pixel's parameters depend on the pixels before it.
     AUTOREGRESSIVE: ClassVar[bool] = False
 
-    def __init__(self, config: Any, style: Style | None = None, root: Any = None) -> None:
+    def __init__(self, config: Any, options: LayerOptions | None = None, root: Any = None) -> None:
         """`root` is the variable scope, if not the original's."""
         self.config, self.pixels = config, pixels_of(config)
-        self.style, self._root = style or Style(NONLINEARITIES[config.nonlinearity]), root or self.ROOT
+        self.options = options or LayerOptions(NONLINEARITIES[config.nonlinearity])
+        self._root = root or self.ROOT
 
-    @contextmanager
-    def scope(self, name: str) -> Iterator[None]:
-        with (
-            tf.variable_scope(self._root, auxiliary_name_scope=False),
-            tf.variable_scope(name, reuse=tf.AUTO_REUSE),
-        ):
-            yield
+    def shared(self, scope: str, build: Callable[[], Tensor]) -> Any:
+        """What `build` gives, with its variables in the template of that name."""
+        with tf.variable_scope(self._root, auxiliary_name_scope=False):
+            return template(scope)(build)
 
     def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
         """The posterior's mean and log-variance. `fill` is noise in [-1, 1] with the shape of x."""
@@ -54,8 +52,9 @@ class Network:
 
 class ConvVAE(Network):
     def _encode(self, x: Tensor, input_masks: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
-        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.style)
-        with self.scope(table.encoder_scope):
+        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.options)
+
+        def build() -> Any:
             hidden = tf.concat([x, input_masks[..., None]], axis=-1)
             for layer in table.encoder:
                 hidden = layers.activate(layers.plain_conv(hidden, layer))
@@ -64,13 +63,18 @@ class ConvVAE(Network):
             mean = finish(layers.dense(hidden, self.config.z_dim))
             return mean, finish(layers.dense(hidden, self.config.z_dim))
 
+        return self.shared(table.encoder_scope, build)
+
     def _decode(self, z: Tensor, how: Pass, to_pixels: bool) -> Tensor:
-        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.style)
-        with self.scope(str(table.pixel_decoder_scope) if to_pixels else table.decoder_scope):
+        table, layers = AUTOENCODERS[self.config.network_type], Layers(how, self.options)
+
+        def build() -> Any:
             hidden = layers.activate(layers.dense(z, table.encoder[-1].channels))[:, None, None]
             for layer in table.decoder:
                 hidden = layers.activate(layers.transposed(hidden, layer))
             return layers.transposed(hidden, Conv(self.pixels.width, 1, 1)) if to_pixels else hidden
+
+        return self.shared(str(table.pixel_decoder_scope) if to_pixels else table.decoder_scope, build)
 
     def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
         return self._encode(x * input_masks[..., None], input_masks, how)
@@ -95,12 +99,15 @@ class PixelCNN(Network):
 
     def _pixel_cnn(self, ops: CausalOps, image: FeatureMap, context: Tensor, how: Pass) -> FeatureMap:
         config, reverse = self.config, isinstance(ops, Reversed)
-        layers = StreamLayers(ops, how, self.style, *self.layers_before(reverse))
+        layers = StreamLayers(ops, how, self.options, *self.layers_before(reverse))
         if context is not None:  # for the first pairs only, which in a flat net is all of them
             layers.conditions = [ops.given(context)] * (2 * config.nr_resnet)
-        with self.scope(f"{'reverse' if reverse else 'forward'}_pixel_cnn_{self.suffix}_0"):
+
+        def build() -> Any:
             features = self.SKELETON(layers, image, config.nr_filters, config.nr_resnet).ul[-1]
             return layers.nin(features, config.nr_filters if reverse else self.pixels.width, tf.nn.elu)
+
+        return self.shared(f"{'reverse' if reverse else 'forward'}_pixel_cnn_{self.suffix}_0", build)
 
     def reverse(self, x: Tensor, masks: Tensor, how: Pass) -> Tensor:
         """Features of the observed pixels that come after each pixel."""
@@ -145,19 +152,23 @@ class SquaredErrorVAE(Network):
     ROOT: ClassVar[str] = "vae"
 
     def encode(self, x: Tensor, input_masks: Tensor, fill: Tensor, how: Pass) -> tuple[Tensor, Tensor]:
-        layers, hidden = Layers(Pass(), Style()), x * input_masks[..., None]
-        with self.scope("inference_network"):
+        def build() -> Any:
+            layers, hidden = Layers(Pass(), LayerOptions()), x * input_masks[..., None]
             for layer in squared_error_layers(self.config.img_size)[0]:
                 hidden = layers.activate(layers.plain_conv(hidden, layer, own=False))
-            both = layers.dense(tf.reshape(hidden, [-1, hidden.shape[-1]]), 2 * self.config.z_dim)
+            return layers.dense(tf.reshape(hidden, [-1, hidden.shape[-1]]), 2 * self.config.z_dim)
+
+        both = self.shared("inference_network", build)
         return both[:, : self.config.z_dim], both[:, self.config.z_dim :]
 
     def context(self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor, how: Pass) -> Tensor:
-        layers, hidden = Layers(Pass(), Style()), z[:, None, None]
-        with self.scope("generative_network"):
+        def build() -> Any:
+            layers, hidden = Layers(Pass(), LayerOptions()), z[:, None, None]
             for layer in squared_error_layers(self.config.img_size)[1]:
                 hidden = layers.activate(layers.transposed(hidden, layer, own=False))
             return tf.sigmoid(layers.transposed(hidden, Conv(self.pixels.width, 1, 1), own=False))
+
+        return self.shared("generative_network", build)
 
 
 NETWORKS: dict[str, type[Network]] = {

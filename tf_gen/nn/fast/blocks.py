@@ -12,7 +12,7 @@ from typing import Any
 
 from tf_gen.compat import IN_PAIRS, Operation, RewriterConfig, Tensor, tf
 from tf_gen.errors import SettingError
-from tf_gen.nn.graphs import between, reachable
+from tf_gen.nn.graphs import between, reachable, table
 from tf_gen.nn.style import current_style, styled
 
 _GRADIENT = "TfGenBlock"
@@ -20,11 +20,7 @@ _GRADIENT = "TfGenBlock"
 
 def _traces(graph: Any) -> dict[Any, _Trace]:
     """A graph's traces: by what was traced, and those with a gradient also by their function's name."""
-    # A collection whose key is no string is never exported.
-    collection = graph.get_collection_ref((_GRADIENT,))
-    if not collection:
-        collection.append({})
-    return collection[0]
+    return table(graph, "traces")
 
 
 def _spec(tensor: Tensor) -> Any:
