@@ -51,7 +51,7 @@ def check_writable(path: Path, is_folder: bool = False) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path that this gives (it has the same suffix); it then takes the place of `path`."""
+    """Make a file or a folder at the path that this gives (it has the same suffix); it then replaces `path`."""
     # Two writers of one file must not share a temporary name; the later one to finish wins.
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}")
     with writing(path):
@@ -61,6 +61,7 @@ def replacing(path: Path) -> Iterator[Path]:
             sync(partial)
             partial.replace(path)
         finally:
+            shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)
 
 

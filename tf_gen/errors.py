@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class UserError(Exception):
@@ -16,6 +16,19 @@ class SettingError(UserError, ValueError):
 
 class DataError(UserError, ValueError):
     """A data file is damaged, ambiguous, or does not fit the model."""
+
+
+class DamagedPicturesError(DataError):
+    """Some pictures cannot be decoded. Finding all the others is slow, so it waits for `with_all`."""
+
+    def __init__(
+        self, message: str, paths: Iterable[str], find_all: Callable[[], DamagedPicturesError] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.paths, self._find_all = tuple(paths), find_all
+
+    def with_all(self) -> DamagedPicturesError:
+        return self._find_all() if self._find_all else self
 
 
 class CheckpointError(UserError, ValueError):

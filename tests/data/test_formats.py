@@ -11,7 +11,8 @@ from tests.data import writers
 from tests.data.writers import SPLITS, X, Y
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.formats import numpy_files
-from tf_gen.data.formats.common import ReadOptions, StoredArray
+from tf_gen.data.formats.common import StoredArray
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
@@ -31,10 +32,22 @@ WRITERS = {
     "long keys": writers.npz("training_images", "training_labels", "validation_images", "validation_labels"),
     "npz in tar": writers.archived(writers.npz("Xtrain", "Ytrain", "Xtest", "Ytest"), "tar"),
     "npy files": writers.npy_files,
+    "cifar-100 python": writers.cifar_100_python,
+    "cifar-100 binary": writers.cifar_100_binary,
+    "colour idx": lambda folder: writers.mnist(folder, channels=slice(None)),
+    "hdf5": writers.hdf5,
+    "hdf5 in tar": writers.archived(writers.hdf5, "tar"),
+    "parquet": writers.parquet,
+    "parquet in zip": writers.archived(writers.parquet, "zip"),
+    "csv of pixels": writers.pixel_csv,
     "pictures": writers.pictures,
     "pictures in zip": writers.archived(writers.pictures, "zip"),
     "pictures in tar.xz": writers.archived(writers.pictures, "xztar"),
 }
+
+# As version 0.1.0 computed them. A run resumes only if they stay the same.
+RECORDED = {"train": "15a0658c20e3ba36", "test": "9dc17896ecc000d5"}
+RECORDED_PICTURES = {"train": "24fe6b6a189ce8cb", "test": "9dc17896ecc000d5"}
 
 
 def assert_holds(dataset, channels=3, by_label=False):
@@ -81,18 +94,20 @@ def test_large_arrays_are_read_on_demand(name, tmp_path, monkeypatch):
     monkeypatch.setattr(numpy_files, "SMALL_BYTES", 10)
     rows_read, read = [], StoredArray.__getitem__
     monkeypatch.setattr(
-        StoredArray, "__getitem__", lambda self, rows: rows_read.append(self.shape) or read(self, rows)
+        StoredArray,
+        "__getitem__",
+        lambda self, rows: rows_read.append((len(rows), *self.shape[1:])) or read(self, rows),
     )
     dataset = open_dataset(WRITERS[name](tmp_path))
-    assert X[:7].shape not in rows_read
+    assert [shape for shape in rows_read if shape[1:] == X.shape[1:]] == [X[:1].shape]
     assert_holds(dataset)
 
 
 @pytest.mark.parametrize(
     ("array", "note"),
     [
-        (X, None),
-        (np.asfortranarray(X), None),
+        (X, "as arrays (NHWC): 10 images of 32x32x3, no labels."),
+        (np.asfortranarray(X), "NHWC"),
         (X.transpose(0, 3, 1, 2), "NCHW"),
         (X.astype(">i4"), "0 to 255"),
         (X.astype(np.uint16) * 257, "0 to 65535"),
@@ -100,15 +115,16 @@ def test_large_arrays_are_read_on_demand(name, tmp_path, monkeypatch):
         ((X / 255).astype(np.float16), "0 to 1"),
         (X / 127.5 - 1, "-1 to 1"),
         (np.concatenate([X, X[..., :1]], axis=-1), "alpha"),
-        (X[..., 0], None),
+        (X[..., 0], "(NHW)"),
         (X[..., 0].reshape(10, -1), "32x32 grey"),
     ],
 )
 def test_array_layouts_and_ranges(array, note, tmp_path, caplog):
     np.savez(tmp_path / "a.npz", array)
-    images = open_dataset(tmp_path / "a.npz").split("all")
+    with caplog.at_level(logging.INFO, "tf_gen"):
+        images = open_dataset(tmp_path / "a.npz").split("all")
     np.testing.assert_array_equal(images[:], X if array.ndim == 4 else X[..., :1])
-    assert note in caplog.text if note else not caplog.text
+    assert len(caplog.records) == 1 and note in caplog.text
 
 
 def test_picture_modes(tmp_path, caplog):
@@ -163,6 +179,12 @@ def test_the_fingerprint_follows_the_content_not_the_format(tmp_path):
     assert (
         first.mapped(lambda x: np.where(x == x.max(), 0, x).astype(np.uint8)).fingerprint != first.fingerprint
     )
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_fingerprints_are_those_that_existing_runs_recorded(name, tmp_path):
+    recorded = RECORDED_PICTURES if name.startswith("pictures") else RECORDED
+    assert for_training(open_dataset(WRITERS[name](tmp_path)), 0).fingerprints == recorded
 
 
 def test_the_built_in_sample():

@@ -11,8 +11,9 @@ from PIL import Image
 from tf_gen.data import writing
 from tf_gen.data.alignment import TEMPLATE, aligned, read_landmarks
 from tf_gen.data.annotations import TableOptions
+from tf_gen.data.matching import match_names
 from tf_gen.data.reading import open_dataset
-from tf_gen.data.tables import match_names, parse_table
+from tf_gen.data.tables import parse_table
 from tf_gen.errors import DataError
 
 NAMES = ["000001.jpg", "000002.jpg", "caf\u00e9 (1).JPG"]
@@ -36,6 +37,9 @@ SPELLINGS = {
     "spreadsheet title": "Labels of me.jpg,,\n" + KAGGLE,
     "trailing commas": KAGGLE.replace("\n", ",\n"),
     "other order": "Smiling,n,file,Bangs\n1,7,dir\\cafe\u0301 (1).jpg,1\n-1,8,000002.png,1\n1,9,000001,-1\n",
+    "index before id": "Unnamed: 0,id,Bangs,Smiling\n0,2,1,-1\n1,1,-1,1\n2,caf\u00e9 (1),1,1\n",
+    "row names of R": '"file","Bangs","Smiling"\n"1","000001.jpg",-1,1\n"2","000002.jpg",1,-1\n'
+    '"3","caf\u00e9 (1).JPG",1,1',
     "pandas index": ",file,Bangs,Smiling\n0,000001.jpg,-1.0,1\n1,000002.jpg,1,-1\n2,caf\u00e9 (1).JPG,1,1\n",
 }
 
@@ -107,7 +111,12 @@ def test_pictures_without_a_row_are_left_out_only_when_attributes_are_needed(fol
 
 
 @pytest.mark.parametrize(
-    "text", ["000001.jpg 2\r\n000002.jpg 0\r\n", "image_id;partition\n000001.jpg;test\n"]
+    "text",
+    [
+        "000001.jpg 2\r\n000002.jpg 0\r\n",
+        "image_id;partition\n000001.jpg;test\n",
+        "image_id,partition,checked\n000001.jpg,2,1\n000002.jpg,0,1\n",
+    ],
 )
 def test_a_partition_gives_splits(folder, text):
     put(folder, CELEBA)
@@ -124,6 +133,11 @@ def test_folders_tell_equal_names_apart():
     assert match_names(["dogs/1.png", "/home/all/cats/1.jpg", "2.jpg"], pictures, "t").tolist() == [1, 0, -1]
     with pytest.raises(DataError, match=r"1\.jpg could be all/cats/1\.jpg or all/dogs/1\.jpg"):
         match_names(["1.jpg"], pictures, "t")
+
+
+def test_names_that_repeat_in_many_folders_are_matched_at_once():
+    pictures = [f"all/{folder}/{number}.jpg" for folder in range(10000) for number in range(2)]
+    assert match_names([name[4:] for name in pictures], pictures, "t").tolist() == list(range(20000))
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

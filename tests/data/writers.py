@@ -1,15 +1,18 @@
 """The same images, written as people hold them. Each writer takes a folder and returns the path to open."""
 
 import gzip
+import json
 import pickle
 import shutil
 import struct
 
+import h5py
 import numpy as np
 import scipy.io
 from PIL import Image
 
 from tests.support import small_images
+from tf_gen.report.sheets import png_bytes
 
 X, Y = small_images(10, 32)
 SPLITS = {"train": (X[:7], Y[:7]), "test": (X[7:], Y[7:])}
@@ -40,6 +43,70 @@ def cifar_binary(folder):
     for name, (x, y) in zip(("data_batch_1.bin", "test_batch.bin"), SPLITS.values()):
         (home / name).write_bytes(np.column_stack([y.astype(np.uint8), planes(x)]).tobytes())
     return home
+
+
+def cifar_100_python(folder):
+    for split, (x, y) in SPLITS.items():
+        batch = {"data": planes(x), "fine_labels": y.tolist(), "coarse_labels": (y // 2).tolist()}
+        (folder / split).write_bytes(pickle.dumps({**batch, "filenames": ["a.png"] * len(y)}, 2))
+    names = {"fine_label_names": ["a", "b", "c"], "coarse_label_names": ["ab", "cd"]}
+    (folder / "meta").write_bytes(pickle.dumps(names, 2))
+    return folder
+
+
+def cifar_100_binary(folder):
+    for split, (x, y) in SPLITS.items():
+        (folder / f"{split}.bin").write_bytes(
+            np.column_stack([y // 2, y, planes(x)]).astype(np.uint8).tobytes()
+        )
+    (folder / "fine_label_names.txt").write_text("a\nb\nc\n")
+    (folder / "coarse_label_names.txt").write_text("ab\ncd\n")
+    return folder
+
+
+def hdf5(folder):
+    with h5py.File(folder / "data.h5", "w") as file:
+        for split, (x, y) in SPLITS.items():
+            file.create_dataset(f"{split}/images", data=x, compression="gzip")
+            file[f"{split}/labels"] = y
+        file["list_classes"] = ["a", "b", "c"]
+    return folder / "data.h5"
+
+
+def parquet(folder):
+    """As Hugging Face publishes it."""
+    import pyarrow.parquet
+
+    described = {"info": {"features": {"label": {"names": ["a", "b", "c"], "_type": "ClassLabel"}}}}
+    shards = {
+        "train-00000-of-00002": slice(4),
+        "train-00001-of-00002": slice(4, 7),
+        "test-00000-of-00001": slice(7, 10),
+    }
+    (folder / "data").mkdir()
+    for name, rows in shards.items():
+        columns = {"img": [{"bytes": png_bytes(x), "path": None} for x in X[rows]], "label": Y[rows]}
+        table = pyarrow.table(columns, metadata={"huggingface": json.dumps(described)})
+        pyarrow.parquet.write_table(table, folder / "data" / f"{name}.parquet")
+    return folder
+
+
+def pixel_csv(folder):
+    for split, (x, y) in SPLITS.items():
+        header = ",".join(["label", *(f"pixel{index}" for index in range(x[0].size))])
+        rows = np.column_stack([y, x.reshape(len(x), -1)])
+        np.savetxt(folder / f"{split}.csv", rows, "%d", ",", header=header, comments="")
+    (folder / "sample_submission.csv").write_text("ImageId,Label\n1,0\n")
+    return folder
+
+
+def tree(folder, names):
+    """A picture under each name, the first of X and then the next. Text is written as it is."""
+    names = names if isinstance(names, dict) else dict.fromkeys(names.split())
+    for index, (name, content) in enumerate(names.items()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(png_bytes(X[index % len(X)]) if content is None else content.encode())
+    return folder
 
 
 def imagenet_2017(folder):
@@ -103,9 +170,9 @@ def idx(array):
     )
 
 
-def mnist(folder, zipped=True):
+def mnist(folder, zipped=True, channels=0):
     for prefix, (x, y) in zip(("train", "t10k"), SPLITS.values()):
-        for name, array in (("images-idx3", x[..., 0]), ("labels-idx1", y)):
+        for name, array in ((f"images-idx{x[..., channels].ndim}", x[..., channels]), ("labels-idx1", y)):
             data = gzip.compress(idx(array)) if zipped else idx(array)
             (folder / f"{prefix}-{name}-ubyte{'.gz' * zipped}").write_bytes(data)
     return folder

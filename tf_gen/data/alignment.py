@@ -10,8 +10,10 @@ import re
 import numpy as np
 
 from tf_gen.data.annotations import TableFile, find_tables, match_rows, only_one, text_files, without_rows
+from tf_gen.data.extents import Extent
 from tf_gen.data.files import Files
 from tf_gen.data.formats import pictures
+from tf_gen.data.formats.decoding import decode
 from tf_gen.data.tables import Table
 from tf_gen.data.transforms import to_picture
 from tf_gen.errors import DataError, NotFoundError
@@ -105,6 +107,9 @@ class AlignedFiles(Files):
         self._landmarks = {name: points[row] for name, row in zip(names, rows) if row >= 0}
         super().__init__(files.root, [*self._landmarks, *text_files(files)])
 
+    def extent(self, name: str) -> Extent:
+        return self._files.extent(name)
+
     def head(self, name: str) -> bytes:
         return self._files.head(name)
 
@@ -112,7 +117,7 @@ class AlignedFiles(Files):
         data = self._files.read(name)
         if name not in self._landmarks:
             return data
-        image, points = pictures.decode(self.describe(name), data), self._landmarks[name]
+        image, points = decode(self.describe(name), data), self._landmarks[name]
         height, width = image.shape[:2]
         if ((points < 0) | (points >= (width, height))).any() and name not in self._outside:
             self._outside.add(name)

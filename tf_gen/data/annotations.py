@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import os
 import re
@@ -13,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tf_gen.data.files import Files
-from tf_gen.data.formats.common import base_name
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.layout.account import AmbiguousError, listed
+from tf_gen.data.layout.names import SPLIT_HEADERS, base_name, header_among, is_row_number
 from tf_gen.data.tables import SPLIT_NUMBERS, YES_OR_NO, Table, parse_table
 from tf_gen.errors import DataError, NotFoundError
 
@@ -115,7 +115,7 @@ def _signs(table: Table, column: str) -> np.ndarray:
 def _attributes(table: Table, wanted: Sequence[str], notes: list[str]) -> dict[str, np.ndarray]:
     """The columns that hold only yes and no."""
     attributes, faults = {}, []
-    for column in table.columns:
+    for column in [x for x in table.columns if x in wanted or not is_row_number(x)] or table.columns:
         try:
             attributes[column] = _signs(table, column)
         except DataError as fault:
@@ -150,9 +150,21 @@ def with_attributes(dataset: Dataset, table: Table, options: TableOptions) -> Da
     return dataclasses.replace(dataset, splits=splits, notes=notes)
 
 
+def _partition_column(table: Table) -> str:
+    columns = [name for name in table.columns if not is_row_number(name)]
+    if named := header_among(columns, SPLIT_HEADERS):
+        return named
+    fitting = [x for x in columns if np.isin(table.numbers(x, SPLIT_NUMBERS), (0, 1, 2)).all()]
+    if fitting[1:]:
+        raise AmbiguousError(
+            f"{table.where}: each of the columns {listed(fitting)} could give the split. Call one `partition`."
+        )
+    return fitting[0] if fitting else list(table.columns)[-1]
+
+
 def with_partition(dataset: Dataset, table: Table) -> Dataset:
     """0 is train, 1 valid and 2 test. Pictures without a row train."""
-    images, column = dataset.splits["all"], list(table.columns)[-1]
+    images, column = dataset.splits["all"], _partition_column(table)
     numbers, pictures = table.numbers(column, SPLIT_NUMBERS), _picture_names(dataset, table)
     if (wrong := ~np.isin(numbers, (0, 1, 2))).any():
         raise table.fault(column, wrong, "a partition is 0 (train), 1 (valid) or 2 (test)")
@@ -192,12 +204,15 @@ class Annotations:
         return [x for x in found if found[x].keys() >= set(self._options.wanted)] or list(found)
 
     @property
-    def other_files(self) -> Files:
-        """Without the tables, which would otherwise be counted as skipped."""
+    def members(self) -> list[str]:
+        """The data's own files that are read as tables."""
         tables = [*self._named, *self._partitions, *find_tables(self._files, "landmark")]
-        files, members = copy.copy(self._files), {table.member for table in tables}
-        files.names = [name for name in files.names if name not in members]
-        return files
+        return [table.member for table in tables if table.member]
+
+    def partitioned(self, dataset: Dataset) -> Dataset:
+        if self._partitions and list(dataset.splits) == ["all"]:
+            return with_partition(dataset, only_one(self._partitions, "Keep one.").parse())
+        return dataset
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         options = self._options
@@ -213,6 +228,4 @@ class Annotations:
                 )
         elif options.required and self._faults and not dataset.class_names:
             raise self._faults[0]
-        if self._partitions and list(dataset.splits) == ["all"]:
-            dataset = with_partition(dataset, only_one(self._partitions, "Keep one.").parse())
         return dataset

@@ -9,8 +9,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tf_gen.data.formats.common import ReadOptions
+from tf_gen import atomic
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError, NotFoundError
 
@@ -52,8 +53,8 @@ class Download:
                 raise NotFoundError(
                     f"{target} does not exist, and its download failed ({reason}). {advice}"
                 ) from error
-            folder.mkdir(parents=True, exist_ok=True)
-            Path(shutil.move(fetched, folder / f".{self.name}.partial")).replace(target)
+            with atomic.replacing(target) as partial:
+                shutil.move(fetched, partial)
         return target
 
 

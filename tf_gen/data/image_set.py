@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -34,6 +35,12 @@ class ImageSet:
     names: Sequence[str] | None = None
     # Where images of several sizes were cropped to one: an index to that image whole.
     uncropped: Callable[[int], np.ndarray] | None = None
+    # The name of each label. Without labels, the name of the one folder that holds all the pictures.
+    class_names: tuple[str, ...] = ()
+    # Why the labels cannot be used. Only those who need them are told.
+    label_fault: str | None = None
+    # True for each picture that was skipped as damaged. It keeps its place, and reads as black.
+    damaged: np.ndarray | None = None
 
     @classmethod
     def of(cls, images: np.ndarray, labels: np.ndarray | None = None) -> ImageSet:
@@ -63,6 +70,7 @@ class ImageSet:
         labels = [part.labels for part in parts if part.labels is not None]
         names = [name for part in parts for name in part.names or ()]
         shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
+        damaged = [np.zeros(len(part), bool) if part.damaged is None else part.damaged for part in parts]
         return cls(
             read,
             int(starts[-1]),
@@ -71,6 +79,9 @@ class ImageSet:
             {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
             names if len(names) == starts[-1] else None,
             uncropped if all(part.uncropped for part in parts) else None,
+            first.class_names if len({part.class_names for part in parts}) == 1 else (),
+            next((part.label_fault for part in parts if part.label_fault), None),
+            np.concatenate(damaged) if any(part.damaged is not None for part in parts) else None,
         )
 
     def __len__(self) -> int:
@@ -94,7 +105,24 @@ class ImageSet:
             {name: values[indices] for name, values in self.attributes.items()},
             None if self.names is None else [self.names[index] for index in indices],
             (lambda chosen: whole(indices[chosen])) if whole else None,
+            self.class_names,
+            self.label_fault,
+            None if self.damaged is None else self.damaged[indices],
         )
+
+    def without_damaged(self) -> ImageSet:
+        if self.damaged is None or not self.damaged.any():
+            return self
+        if self.damaged.all():
+            raise DataError("Every picture of a split is damaged.")
+        return self.subset(np.flatnonzero(~self.damaged))
+
+    def with_stand_ins(self) -> ImageSet:
+        """Each damaged picture's place goes to the next sound one, so that no other picture moves."""
+        if self.damaged is None or self.without_damaged() is self:
+            return self
+        sound = np.flatnonzero(~self.damaged)
+        return self.subset(sound[np.searchsorted(sound, np.arange(self.count)) % len(sound)])
 
     def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:
         """`convert` takes and returns a uint8 batch, and is applied as images are read."""
@@ -102,7 +130,7 @@ class ImageSet:
         return dataclasses.replace(self, read=lambda indices: convert(self.read(indices)), shape=shape)
 
     def held_if_small(self) -> ImageSet:
-        if self.count * np.prod(self.shape) > SMALL_BYTES:
+        if self.count * math.prod(self.shape) > SMALL_BYTES:
             return self
         return dataclasses.replace(self, read=self[:].__getitem__)
 
@@ -125,9 +153,19 @@ class Dataset:
 
     splits: Mapping[str, ImageSet]
     format: str
-    class_names: Sequence[str] = ()
-    # What the reader assumed or skipped; the user is told.
+    # What the reader skipped or doubts; the user is warned.
     notes: Sequence[str] = ()
+    # How the axes, the range and the labels were read, in short phrases.
+    understood: Sequence[str] = ()
+    # The pictures that were skipped as damaged, as `ReadOptions.known_damaged` names them.
+    damaged: Sequence[str] = ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """One folder counts as a class only if several splits have it."""
+        named = [x for x in self.splits.values() if x.class_names]
+        labelled = [x for x in named if x.labels is not None]
+        return (labelled or named)[0].class_names if labelled or named[1:] else ()
 
     @property
     def default_split(self) -> str:
@@ -135,11 +173,12 @@ class Dataset:
         return next((name for name in ("test", "valid") if name in self.splits), next(iter(self.splits)))
 
     def split(self, name: str | None = None) -> ImageSet:
+        """The images of a split, without any damaged ones."""
         name = name or self.default_split
         if name in self.splits:
-            return self.splits[name]
+            return self.splits[name].without_damaged()
         if name == "all":
-            return ImageSet.joined(list(self.splits.values()))
+            return ImageSet.joined(list(self.splits.values())).without_damaged()
         raise DataError(f"--split {name}: the data has only {', '.join(self.splits)}.")
 
     def mapped(self, change: Callable[[ImageSet], ImageSet]) -> Dataset:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
+from tf_gen.data.layout.labels import needed_labels
 from tf_gen.data.order import generator
 from tf_gen.errors import DataError
 
@@ -23,18 +25,23 @@ class TrainingData:
     test: ImageSet
     # If given, it chooses the best checkpoint in place of `test`.
     valid: ImageSet | None = None
+    # The splits with their damaged pictures in place, so that finding one does not change the fingerprints.
+    whole: Mapping[str, ImageSet] | None = None
+
+    @property
+    def splits(self) -> dict[str, ImageSet]:
+        found = {"train": self.train, "test": self.test, "valid": self.valid}
+        return {name: images for name, images in found.items() if images is not None}
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {name: images.fingerprint for name, images in vars(self).items() if images is not None}
+        return {name: images.fingerprint for name, images in (self.whole or self.splits).items()}
 
     def count_classes(self, needed_by: str, known: int | None = None) -> int:
         """The largest training label + 1, or the `known` count of a checkpoint. Checks every split."""
-        splits = {name: images for name, images in vars(self).items() if images is not None}
-        for name, images in splits.items():
-            if images.labels is None:
-                raise DataError(f"{needed_by} needs labels, and the {name} images have none.")
-        largest = {name: int(images.labels.max()) for name, images in splits.items()}
+        largest = {
+            name: int(needed_labels(x, needed_by, f"the {name}").max()) for name, x in self.splits.items()
+        }
         classes = known or largest["train"] + 1
         for name, label in largest.items():
             if label >= classes:
@@ -69,18 +76,20 @@ def hold_out(images: ImageSet, count: int, seed: int, purpose: str) -> tuple[Ima
 def for_training(
     dataset: Dataset, seed: int, valid: int | ImageSet | None = None, holds_out: bool = True
 ) -> TrainingData:
-    scored = dataset.default_split
-    train = dataset.splits.get("train") or dataset.split(scored)
-    if holds_out and train is dataset.split(scored):
+    test = dataset.splits[dataset.default_split]
+    train = dataset.splits.get("train") or test
+    if holds_out and train is test:
         train, test = hold_out(train, test_count(len(train)), seed, TESTING)
-    else:
-        test = dataset.split(scored)
     if isinstance(valid, int):
         train, valid = hold_out(train, valid, seed, "validation")
     for name, images in (("test", test), ("--valid", valid)):
         if images is not None and images.shape != train.shape:
             raise DataError(
                 f"The training images are {shape_text(train.shape)}, but the {name} images are "
-                f"{shape_text(images.shape)}. `tf_gen prepare --resize` makes them alike."
+                f"{shape_text(images.shape)}. --resize and --channels make them alike."
             )
-    return TrainingData(train, test, valid)
+    data = TrainingData(train, test, valid)
+    if all(images.damaged is None for images in data.splits.values()):
+        return data
+    valid = valid and valid.without_damaged()
+    return TrainingData(train.with_stand_ins(), test.without_damaged(), valid, data.splits)

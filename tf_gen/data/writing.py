@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import csv
 import functools
+import json
 import os
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.label_files import CLASS_NAMES
 from tf_gen.data.tables import SPLIT_NUMBERS
 from tf_gen.data.transforms import to_picture, with_channels
 
@@ -24,15 +24,6 @@ DNAGAN_SHARD_ROWS = 20000
 _BATCH, _PICTURES_PER_TASK = 256, 16
 _JPEG_QUALITY = 95
 _FORMULA = ("=", "+", "-", "@")
-
-
-@contextmanager
-def aside(target: Path) -> Iterator[Path]:
-    """Make a file or a folder at the path that this gives; it moves to `target` once it is whole."""
-    target.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.absolute().parent) as scratch:
-        yield Path(scratch, target.name)
-        Path(scratch, target.name).replace(target)
 
 
 def write_npz(path: Path, dataset: Dataset) -> None:
@@ -48,6 +39,18 @@ def write_npz(path: Path, dataset: Dataset) -> None:
             if images.labels is not None:
                 with archive.open(f"y{suffix}.npy", "w") as member:
                     np.lib.format.write_array(member, images.labels)
+        if dataset.class_names and any(images.labels is not None for images in dataset.splits.values()):
+            with archive.open("class_names.npy", "w") as member:
+                np.lib.format.write_array(member, np.array(dataset.class_names))
+
+
+def _write_class_names(folder: Path, dataset: Dataset) -> None:
+    """Without this file, the folders 0000, 0005 and 0009 would be read as the labels 0, 1 and 2."""
+    labels = [images.labels for images in dataset.splits.values() if images.labels is not None]
+    used = np.unique(np.concatenate(labels)).tolist() if labels else []
+    names = dict(enumerate(dataset.class_names)) or {label: str(label) for label in used}
+    if used and (dataset.class_names or used[-1] >= min(len(used), 10**4)):
+        (folder / CLASS_NAMES).write_text(json.dumps(names, indent=0, ensure_ascii=False), encoding="utf-8")
 
 
 def plain_name(text: str) -> str:
@@ -104,6 +107,7 @@ def write_pictures(folder: Path, dataset: Dataset, suffix: str = ".png") -> None
         finally:
             threads.shutdown(cancel_futures=True)
         files += names
+    _write_class_names(folder, dataset)
     shared = [
         x for x in next(iter(splits.values())).attributes if all(x in s.attributes for s in splits.values())
     ]
@@ -128,10 +132,14 @@ def write_examples(path: Path, examples: Iterable[Mapping[str, Any]]) -> None:
         return tf.train.Feature(int64_list=tf.train.Int64List(value=numbers.tolist()))
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tf.io.TFRecordWriter(str(path)) as writer:
-        for example in examples:
-            features = tf.train.Features(feature={key: feature(value) for key, value in example.items()})
-            writer.write(tf.train.Example(features=features).SerializeToString())
+    try:
+        with tf.io.TFRecordWriter(os.fsencode(path)) as writer:
+            for example in examples:
+                features = tf.train.Features(feature={key: feature(value) for key, value in example.items()})
+                writer.write(tf.train.Example(features=features).SerializeToString())
+    except tf.errors.OpError as error:
+        # TensorFlow's message is the file's name, a semicolon, and the system's reason.
+        raise OSError(error.message.rpartition("; ")[2]) from error
 
 
 def write_glow_records(folder: Path, dataset: Dataset, shards: int) -> None:
@@ -159,6 +167,8 @@ def write_glow_records(folder: Path, dataset: Dataset, shards: int) -> None:
             write_examples(
                 folder / name / f"{name}-r{resolution:02d}-s-{number:04d}-of-{count:04d}.tfrecords", examples
             )
+    if all(images.labels is not None for images in dataset.splits.values()):
+        _write_class_names(folder, dataset)
 
 
 def write_dnagan_records(folder: Path, dataset: Dataset) -> None:

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.data.files import Extent
+from tf_gen import atomic
+from tf_gen.data.extents import Extent
 from tf_gen.data.formats.numpy_files import in_memory, open_arrays
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import generator
 from tf_gen.data.transforms import from_signed_unit
-from tf_gen.data.writing import aside
-from tf_gen.errors import DataError, DivergenceError, NotFoundError
+from tf_gen.errors import DataError, DivergenceError, NotFoundError, UserError
 from tf_gen.metrics.formulas import ClassifierScore, Moments, frechet_distance, kernel_distances
 from tf_gen.metrics.inception import Inception, cache_folder
 from tf_gen.metrics.protocols import Protocol
@@ -50,7 +50,7 @@ def arrays_in(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arrays of an npz or npy file, the large ones unread. Nothing for any other kind of data."""
     file = Path(path).expanduser()
     is_numpy = file.suffix.lower() in (".npz", ".npy") and file.is_file()
-    return open_arrays(str(file), Extent(file, 0, file.stat().st_size)) if is_numpy else {}
+    return open_arrays(str(file), Extent.of(file)) if is_numpy else {}
 
 
 def has_statistics(arrays: dict[str, Any]) -> bool:
@@ -110,12 +110,9 @@ class Scorer:
             log.warning("%s is damaged, so its statistics are computed again.", path)
         found = self._measure(images.__getitem__, len(images), "real")[0]
         try:
-            with aside(path) as partial:
-                np.savez(partial, mu=found.mu, sigma=found.sigma, pool=np.asarray(found.pool))
-        except OSError as error:
-            log.warning(
-                "Cannot cache the statistics in %s (%s). See TF_GEN_CACHE.", path.parent, error.strerror
-            )
+            atomic.write_arrays(path, mu=found.mu, sigma=found.sigma, pool=np.asarray(found.pool))
+        except UserError as error:
+            log.warning("%s The statistics are not cached; see TF_GEN_CACHE.", error)
         return found
 
     def _stored(self, path: str | os.PathLike[str]) -> Statistics:

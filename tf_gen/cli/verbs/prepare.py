@@ -43,6 +43,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _format(arguments: argparse.Namespace, aligns: bool) -> str:
+    from tf_gen.atomic import check_writable
+
     target = arguments.target
     kind = arguments.format or ("npz" if target.suffix == ".npz" else "jpg" if aligns else "tfrecords")
     if (kind == "npz") != (target.suffix == ".npz") or target.suffix in (
@@ -54,6 +56,7 @@ def _format(arguments: argparse.Namespace, aligns: bool) -> str:
         raise SettingError(f"{target} does not suit the format {kind}: name an .npz file, or else a folder.")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise SettingError(f"{target} exists already. Name a new place.")
+    check_writable(target, is_folder=kind != "npz")
     return kind
 
 
@@ -80,10 +83,10 @@ def _write(path: Path, dataset: Dataset, kind: str, arguments: argparse.Namespac
 def run(arguments: argparse.Namespace) -> None:
     import dataclasses
 
+    from tf_gen import atomic
     from tf_gen.data.alignment import AlignedFiles
     from tf_gen.data.annotations import TableOptions
     from tf_gen.data.reading import files_of, open_dataset
-    from tf_gen.data.writing import aside
 
     source, aligns = arguments.source, arguments.align or arguments.landmarks is not None
     kind = _format(arguments, aligns)
@@ -94,8 +97,9 @@ def run(arguments: argparse.Namespace) -> None:
     required = kind == "dnagan" or arguments.attribute_table is not None
     tables = TableOptions(arguments.attribute_table, required, skip_missing=arguments.skip_missing)
     dataset = open_dataset(source, dataclasses.replace(read_options(arguments), crop=arguments.crop), tables)
+    dataset = dataset.mapped(lambda images: images.without_damaged())
     log.info("Writing %d images as %s.", sum(map(len, dataset.splits.values())), kind)
-    with aside(arguments.target) as partial:
+    with atomic.replacing(arguments.target) as partial:
         _write(partial, dataset, kind, arguments)
     if aligns:
         source.report()

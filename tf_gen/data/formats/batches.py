@@ -2,77 +2,110 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
 import re
+from typing import Any
 
 import numpy as np
 
 from tf_gen.data.files import Files, refuse_non_data
-from tf_gen.data.formats.common import (
-    ReadOptions,
-    as_labels,
-    base_name,
-    from_planes,
-    gather_splits,
-    natural_key,
-    one_folder,
-    split_named,
-)
+from tf_gen.data.formats.arrays import IMAGENET_2017
+from tf_gen.data.formats.common import one_data_set
+from tf_gen.data.formats.containers import is_pickle, open_pickle
+from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.safe_pickle import load_dictionary
+from tf_gen.data.layout.account import Account, listed
+from tf_gen.data.layout.labels import as_text, labelled
+from tf_gen.data.layout.names import base_name, split_named
+from tf_gen.data.layout.parts import first_gap, gather_splits
+from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
 
-_CIFAR = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")
+_CIFAR_10 = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")
+_CIFAR_100 = re.compile(r"(train|test)(\.bin)?")
 _IMAGENET = re.compile(r"train_data_batch_\d+|val_data")
-_RECORD_BYTES = 1 + 3 * 32 * 32
+_PIXELS = 3 * 32 * 32
+# The bytes before the pixels of a binary record.
+_LABEL_BYTES = {"CIFAR-10": ("labels",), "CIFAR-100": ("coarse_labels", "fine_labels")}
 
 
-def _pickled(files: Files, name: str, first_label: int) -> ImageSet:
-    where = files.describe(name)
-    batch = load_dictionary(where, files.read(name))
-    rows = batch.get("data")
-    if not isinstance(rows, np.ndarray) or rows.ndim != 2 or rows.dtype != np.uint8 or not rows.size:
-        raise DataError(f"{where} has no `data` array of uint8 rows.")
-    side = math.isqrt(rows.shape[1] // 3)
-    if 3 * side * side != rows.shape[1]:
-        raise DataError(f"{where}: rows of {rows.shape[1]} values are not square RGB images.")
-    labels = batch.get("labels", batch.get("fine_labels"))
-    if labels is not None:
-        labels = as_labels(where, as_labels(where, labels, len(rows)) - first_label, len(rows))
-    return ImageSet.of(from_planes(np.asarray(rows), side), labels)
-
-
-def _binary(files: Files, name: str) -> ImageSet:
-    data = files.read(name)
+def _binary(files: Files, name: str, keys: tuple[str, ...]) -> dict[str, Any]:
+    data, size = files.read(name), len(keys) + _PIXELS
     refuse_non_data(files.describe(name), data[:512])
-    if len(data) % _RECORD_BYTES:
-        raise DataError(
-            f"{files.describe(name)} is truncated: it is not whole records of {_RECORD_BYTES} bytes."
-        )
-    records = np.frombuffer(data, np.uint8).reshape(-1, _RECORD_BYTES)
-    return ImageSet.of(from_planes(records[:, 1:], 32), records[:, 0].astype(np.int64))
+    if len(data) % size:
+        raise DataError(f"{files.describe(name)} is truncated: it is not whole records of {size} bytes.")
+    records = np.frombuffer(data, np.uint8).reshape(-1, size)
+    return {"data": records[:, len(keys) :], **dict(zip(keys, records.T))}
 
 
-def read(files: Files, options: ReadOptions) -> Dataset | None:
-    imagenet = [name for name in files.names if _IMAGENET.fullmatch(base_name(name))]
-    cifar = [name for name in files.names if _CIFAR.fullmatch(base_name(name))]
-    # The two editions of CIFAR hold the same images, so a folder with both is not ambiguous.
-    names = imagenet or [name for name in cifar if not name.endswith(".bin")] or cifar
-    if not names and len(files.names) == 1 and re.match(rb"\x80[\x02-\x05]", files.head(files.names[0])):
-        return Dataset({"all": _pickled(files, files.names[0], 0)}, "CIFAR-10 python batches")
+def _class_names(files: Files, batch: str, key: str) -> list[str]:
+    """From the file that lists them beside the batches. Without it, the classes are just numbers."""
+    folder, names = batch.removesuffix(base_name(batch)), f"{key.removesuffix('s')}_names"
+    with contextlib.suppress(DataError, KeyError):
+        for name in filter(files.has, (folder + x for x in ("batches.meta", "meta"))):
+            return list(map(as_text, open_pickle(name, files.read(name))[names].tolist()))
+    for name in filter(files.has, (folder + x for x in ("batches.meta.txt", f"{names}.txt"))):
+        return list(map(as_text, files.read(name).split()))
+    return []
+
+
+def _is_cifar_100(files: Files, name: str) -> bool:
+    if not _CIFAR_100.fullmatch(base_name(name)):
+        return False
+    if name.endswith(".bin"):
+        is_named = files.has(name.removesuffix(base_name(name)) + "fine_label_names.txt")
+        return is_named or files.extent(name).size % (2 + _PIXELS) == 0
+    return is_pickle(files.head(name))
+
+
+def _find(files: Files) -> tuple[str, list[str]]:
+    if names := [name for name in files.names if _IMAGENET.fullmatch(base_name(name))]:
+        return IMAGENET_2017, names
+    found = {
+        "CIFAR-10": [name for name in files.names if _CIFAR_10.fullmatch(base_name(name))],
+        "CIFAR-100": [name for name in files.names if _is_cifar_100(files, name)],
+    }
+    if all(found.values()):
+        raise DataError(f"{files} holds both CIFAR-10 and CIFAR-100. Name the folder that you mean.")
+    kind = max(found, key=lambda name: len(found[name]))
+    # The two editions hold the same images, so a folder with both is not ambiguous.
+    return kind, [name for name in found[kind] if not name.endswith(".bin")] or found[kind]
+
+
+def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
+    kind, names = _find(files)
     if not names:
         return None
-    one_folder(names, files.describe)
+    names, is_binary = one_data_set(files, names), names[0].endswith(".bin")
     numbers = {int(found[0]) for name in names if (found := re.findall(r"\d+", base_name(name)))}
-    if len(names) > 1 and (missing := set(range(1, max(numbers, default=0))) - numbers):
-        raise DataError(f"{files.root} lacks training batch {min(missing)}.")
-    binary = names[0].endswith(".bin")
+    if len(names) > 1 and (gap := first_gap(numbers, 1)) < max(numbers, default=0):
+        raise DataError(f"{files} lacks training batch {gap}.")
+    batches = {
+        x: _binary(files, x, _LABEL_BYTES[kind])
+        if is_binary
+        else open_pickle(files.describe(x), files.read(x))
+        for x in names
+    }
+    for name, batch in batches.items():
+        if np.ndim(batch.get("data", ())) < 2:
+            raise DataError(f"{files.describe(name)} has no `data` array of rows.")
+    rows = [batch["data"] for batch in batches.values()]
+    sets = image_sets(str(files), rows, options, account, "NCHW" if rows[0].ndim == 2 else None)
+
+    def with_labels(name: str, images: ImageSet) -> ImageSet:
+        batch, wanted = batches[name], options.label_key
+        keys = [wanted, f"{wanted}_labels"] if wanted else ["labels", "fine_labels"]
+        key = next((x for x in keys if x in batch), None)
+        if wanted and key is None:
+            raise DataError(f"--labels :{wanted}: {files.describe(name)} has only {listed(list(batch))}.")
+        if key is None or options.labels == NONE:
+            return images
+        counts_from_one = kind == IMAGENET_2017 and batch[key].dtype.kind in "iu"
+        values = batch[key].astype(np.int64) - 1 if counts_from_one else batch[key]
+        return labelled(images, files.describe(name), values, _class_names(files, name, key))
+
     splits = gather_splits(
-        (
-            split_named(base_name(name)) or "train",
-            _binary(files, name) if binary else _pickled(files, name, first_label=int(bool(imagenet))),
-        )
-        for name in sorted(names, key=natural_key)
+        (split_named(base_name(x)) or "train", with_labels(x, y)) for x, y in zip(names, sets)
     )
-    edition = f"CIFAR-10 {'binary' if binary else 'python'} batches"
-    return Dataset(splits, "downsampled ImageNet (2017)" if imagenet else edition)
+    edition = "" if kind == IMAGENET_2017 else f" {'binary' if is_binary else 'python'} batches"
+    return Dataset(splits, kind + edition)

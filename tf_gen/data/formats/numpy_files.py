@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.data.files import Extent, reading, refuse_non_data, scratch_copy
+from tf_gen.data.extents import Extent, Scratch
+from tf_gen.data.files import reading, refuse_non_data
 from tf_gen.data.formats.common import StoredArray, check_size
 from tf_gen.data.image_set import SMALL_BYTES
 from tf_gen.errors import DataError, NotFoundError
@@ -39,11 +40,9 @@ def _open_npy(name: str, source: Extent | bytes) -> Any:
 
 
 def _open_npz(name: str, extent: Extent) -> dict[str, Any]:
-    if extent.offset:
-        extent = scratch_copy(io.BytesIO(extent.read()))
     arrays = {}
     unreadable = (RuntimeError, NotImplementedError, OSError, ValueError, struct.error)
-    with reading(name, *unreadable), zipfile.ZipFile(extent.path) as archive:
+    with reading(name, *unreadable), zipfile.ZipFile(extent.open()) as archive:
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
                 continue
@@ -56,7 +55,7 @@ def _open_npz(name: str, extent: Extent) -> dict[str, Any]:
                 source = extent.part(member.header_offset + 30 + skipped, member.file_size)
             else:
                 with archive.open(member) as stream:
-                    source = scratch_copy(stream)
+                    source = Scratch().add(stream)
             key = member.filename.removesuffix(".npy")
             arrays[key] = _open_npy(f"{name}[{key}]", source)
     return arrays
@@ -74,7 +73,7 @@ def open_arrays(name: str, extent: Extent) -> dict[str, Any]:
 
 
 def in_memory(array: Any) -> np.ndarray:
-    return array[np.arange(len(array))] if isinstance(array, StoredArray) else array
+    return array if isinstance(array, np.ndarray) else array[np.arange(len(array))]
 
 
 def load_array(path: Path | str, key: str | None = None) -> np.ndarray:
@@ -82,7 +81,7 @@ def load_array(path: Path | str, key: str | None = None) -> np.ndarray:
     path = Path(path)
     if not path.is_file():
         raise NotFoundError(f"{path} does not exist.")
-    arrays = open_arrays(str(path), Extent(path, 0, path.stat().st_size))
+    arrays = open_arrays(str(path), Extent.of(path))
     if key not in arrays:
         if len(arrays) != 1:
             raise DataError(f"{path} should hold one array{f', or `{key}`' if key else ''}: {list(arrays)}.")

@@ -10,31 +10,27 @@ import dataclasses
 import math
 import os
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tf_gen.data.files import Extent, Files, reading, refuse_non_data
-from tf_gen.data.formats.common import (
-    ReadOptions,
-    as_labels,
-    base_name,
-    check_pixel_count,
-    gather_splits,
-    natural_key,
-    split_named,
-)
+from tf_gen.data.extents import Extent
+from tf_gen.data.files import Files, refuse_non_data
+from tf_gen.data.formats.common import check_pixel_count
+from tf_gen.data.formats.record_frames import HEADER_BYTES, features_of, record_spans
 from tf_gen.data.image_set import Dataset, ImageSet, ImageShape, shape_text
+from tf_gen.data.layout.account import Account, AmbiguousError
+from tf_gen.data.layout.labels import labelled, unlabelled
+from tf_gen.data.layout.names import natural_key, split_of_path
+from tf_gen.data.layout.parts import check_shards, gather_splits
+from tf_gen.data.options import ReadOptions
 from tf_gen.errors import DataError
 
 SUFFIXES = (".tfrecords", ".tfrecord")
 # Glow's shards: the resolution is 2 ** RR.
 _SHARD = re.compile(r"(?P<set>.*-r(?P<resolution>\d\d))-s-(?P<number>\d{4})-of-(?P<count>\d{4})\.tfrecords")
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
 @dataclass(frozen=True)
@@ -45,26 +41,23 @@ class _Record:
     name: str | None = None
 
 
-def _features(where: str, data: bytes) -> Any:
-    from tf_gen.compat import tf
-
-    with reading(where, Exception):
-        return tf.train.Example.FromString(data).features.feature
-
-
 def _shapeless(where: str, pixels: np.ndarray, options: ReadOptions) -> np.ndarray:
     """MMD-GAN's records store no shape. Square ones need none; colour needs its order of axes."""
-    shape = options.record_shape
+    shape, size = options.record_shape, options.layout.size
+    if size and not shape and len(pixels) // math.prod(size) in (1, 3):
+        shape = (*size, len(pixels) // math.prod(size))
     for channels in () if shape else (3, 1):
         side = math.isqrt(len(pixels) // channels)
         shape = shape or ((side, side, channels) if side * side * channels == len(pixels) else None)
     if shape is None or math.prod(shape) != len(pixels):
         wanted = f"{math.prod(shape)} ({shape_text(shape)})" if shape else "those of a square image"
         raise DataError(f"{where}: a record has {len(pixels)} values, not {wanted}.")
-    named = re.findall(r"NCHW|NHWC", where)
-    planes = named[-1] == "NCHW" if named else options.record_channels_first
+    named = re.findall(r"CHW|HWC", options.layout.axes or "") or re.findall(r"N(CHW|HWC)", where)
+    planes = named[-1] == "CHW" if named else options.record_channels_first
     if planes is None and shape[2] > 1:
-        raise DataError(f"{where} does not store the order of its pixels. Put NCHW or NHWC in its name.")
+        raise AmbiguousError(
+            f"{where} does not store the order of its pixels. Give it with --layout NCHW or --layout NHWC."
+        )
     return pixels.reshape(shape[2], *shape[:2]).transpose(1, 2, 0) if planes else pixels.reshape(shape)
 
 
@@ -76,7 +69,7 @@ def _shaped(where: str, data: bytes, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _parse(where: str, data: bytes, options: ReadOptions) -> _Record:
-    features = _features(where, data)
+    features = features_of(where, data)
     numbers = {key: list(value.int64_list.value) for key, value in features.items() if value.int64_list.value}
     blobs = {key: value.bytes_list.value[0] for key, value in features.items() if value.bytes_list.value}
     if "data" in blobs and "shape" in numbers:
@@ -103,23 +96,14 @@ def _records(where: str, extent: Extent) -> Iterator[tuple[int, bytes]]:
     from tf_gen.compat import tf, tf_record_random_reader
 
     refuse_non_data(where, extent.read(0, 512))
-    position = 0
-    with (
-        open(extent.path, "rb") as file,
-        closing(tf_record_random_reader(os.fsencode(extent.path.absolute()))) as reader,
-    ):
-        while position < extent.size:
-            # The length is checked first, since the reader would allocate whatever it claims.
-            file.seek(extent.offset + position)
-            (length,) = struct.unpack("<Q", file.read(_HEADER_BYTES).ljust(8, b"\xff")[:8])
-            start, position = position + _HEADER_BYTES, position + _HEADER_BYTES + length + _FOOTER_BYTES
-            if position > extent.size:
-                raise DataError(f"{where} is truncated, compressed, or not a TFRecord file.")
+    with closing(tf_record_random_reader(os.fsencode(extent.path.absolute()))) as reader:
+        # The lengths are checked first, since the reader would allocate whatever they claim.
+        for start, _ in record_spans(where, extent):
             try:
-                data, _ = reader.read(extent.offset + start - _HEADER_BYTES)
+                data, _ = reader.read(extent.offset + start - HEADER_BYTES)
             except tf.errors.DataLossError as error:
                 raise DataError(
-                    f"{where} is damaged: the record at byte {start - _HEADER_BYTES} fails its checksum."
+                    f"{where} is damaged: the record at byte {start - HEADER_BYTES} fails its checksum."
                 ) from error
             yield start, data
 
@@ -141,7 +125,7 @@ def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
         if not (options.size and options.channels) and (found := pixels(record).shape) != shape:
             raise DataError(
                 f"{where} mixes {shape_text(shape)} and {shape_text(found)} images. "
-                "Make them alike with `tf_gen prepare --resize`."
+                "Make them alike with --resize."
             )
         starts.append(start)
         lengths.append(len(data))
@@ -158,16 +142,18 @@ def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
     assert shape is not None
     table = np.array(values).reshape(len(starts), len(columns))
     images = ImageSet(read, len(starts), shape, attributes=dict(zip(columns, table.T)))
-    return dataclasses.replace(
+    images = dataclasses.replace(
         images,
-        labels=as_labels(where, labels, len(starts)) if labels else None,
         names=names if len(names) == len(starts) else None,
         uncropped=(lambda index: record_at(index).pixels) if options.crop else None,
     )
+    if len(labels) == len(starts):
+        return labelled(images, where, labels)
+    return unlabelled(images, f"Only some records of {where} have a label." if labels else None)
 
 
 def _one_resolution(files: Files, names: list[str], options: ReadOptions) -> list[str]:
-    """Glow keeps each resolution in its own shards. Take the one asked for, or the largest, and check it."""
+    """Glow keeps each resolution in its own shards. Take the one asked for, or the largest."""
     shards = {name: match for name in names if (match := _SHARD.fullmatch(name))}
     if not shards or len(files.names) == 1:
         return names
@@ -175,20 +161,17 @@ def _one_resolution(files: Files, names: list[str], options: ReadOptions) -> lis
     wanted = options.record_shape or options.size or options.crop
     enough = [resolution for resolution in resolutions if wanted and 2**resolution >= wanted[0]]
     resolution = min(enough) if enough else max(resolutions)
-    shards = {name: match for name, match in shards.items() if int(match["resolution"]) == resolution}
-    for prefix, count in sorted({(match["set"], match["count"]) for match in shards.values()}):
-        for number in range(int(count)):
-            if (name := f"{prefix}-s-{number:04d}-of-{count}.tfrecords") not in shards:
-                raise DataError(f"The shard {files.describe(name)} is missing.")
-    return list(shards)
+    return [name for name, match in shards.items() if int(match["resolution"]) == resolution]
 
 
-def read(files: Files, options: ReadOptions) -> Dataset | None:
+def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
     names = _one_resolution(files, [name for name in files.names if name.lower().endswith(SUFFIXES)], options)
     if not names:
         return None
-    parts = []
-    for name in sorted(names, key=natural_key):
-        split = split_named(base_name(name)) or split_named(name.rpartition("/")[0])
-        parts.append((split, _shard(files.describe(name), files.extent(name), options)))
+    if not files.is_lone:
+        check_shards(names, files.describe)
+    parts = [
+        (split_of_path(name), _shard(files.describe(name), files.extent(name), options))
+        for name in sorted(names, key=natural_key)
+    ]
     return Dataset(gather_splits(parts), "TFRecords")

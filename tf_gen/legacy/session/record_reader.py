@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import re
-import struct
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from tf_gen.compat import Tensor, no_deprecation_warnings, tf
-from tf_gen.data.files import reading
+from tf_gen.data.extents import Extent
+from tf_gen.data.formats.record_frames import features_of, record_spans
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, all_names, is_channels_first
 
 Batch = dict[str, Tensor]
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
 class MissingRecordsError(NotFoundError, AssertionError):
@@ -30,19 +29,13 @@ class MissingRecordsError(NotFoundError, AssertionError):
 @functools.lru_cache(1024)
 def _survey(path: Path, size: int, modified: int) -> tuple[int, dict[int, Any]]:
     """The number of records, and by its number the first of each length. The others are not read."""
-    count, position, lengths, examples = 0, 0, set(), {}
-    with open(path, "rb", buffering=0) as file:
-        while position < size:
-            file.seek(position)
-            (length,) = struct.unpack("<Q", file.read(_HEADER_BYTES).ljust(8, b"\xff")[:8])
-            position += _HEADER_BYTES + length + _FOOTER_BYTES
-            if position > size:
-                raise DataError(f"{path} is truncated, compressed, or not a TFRecord file.")
-            if length not in lengths:
-                lengths.add(length)
-                with reading(path, Exception):
-                    examples[count] = tf.train.Example.FromString(file.read(length)).features.feature
-            count += 1
+    extent, count, examples = Extent(path, 0, size), 0, {}
+    lengths: set[int] = set()
+    for start, length in record_spans(path, extent):
+        if length not in lengths:
+            lengths.add(length)
+            examples[count] = features_of(path, extent.read(start, length))
+        count += 1
     return count, examples
 
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tf_gen import atomic
 from tf_gen.data.files import reading
 from tf_gen.data.transforms import from_picture, to_picture
-from tf_gen.data.writing import aside, write_examples
+from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, all_names, first_name, is_channels_first
@@ -24,7 +25,7 @@ Size = Sequence[int] | None
 
 def _write(name: str, examples: Iterable[dict[str, Any]]) -> None:
     path = Path(FLAGS.DEFAULT_IN, f"{name}.tfrecords")
-    with aside(path) as partial:
+    with atomic.replacing(path) as partial:
         write_examples(partial, examples)
     FLAGS.print(f"Wrote {path}.")
 
@@ -220,4 +221,4 @@ def raw_image_labels_to_tfrecords(
         ("image_names.txt", (as_text(path.relative_to(parent).as_posix()) for path, _ in items)),
         ("image_class_counts.txt", (f"{as_text(name)}, {len(paths)}" for name, paths in classes.items())),
     ):
-        (home / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        atomic.write_text(home / name, "".join(f"{line}\n" for line in lines))

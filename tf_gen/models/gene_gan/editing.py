@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tf_gen import atomic
-from tf_gen.data.formats.pictures import decode
+from tf_gen.data.formats.decoding import decode
 from tf_gen.data.transforms import from_picture, to_picture
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.models.gene_gan.data import open_sample

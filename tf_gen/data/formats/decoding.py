@@ -1,0 +1,126 @@
+"""One picture file, through Pillow."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from tf_gen.data.files import refuse_non_data
+from tf_gen.data.formats.common import check_pixel_count
+from tf_gen.data.layout.account import Account
+from tf_gen.data.layout.ranges import find_scale, without_alpha
+from tf_gen.data.transforms import from_picture
+from tf_gen.errors import DataError
+
+Image.init()
+# EPS would start an outside program, and the others are recognised by Pillow but not decoded.
+_DECODERS = tuple(x for x in Image.ID if x not in ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"))
+USUAL_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"),
+    *(".jfif", ".jpe", ".mpo", ".apng", ".avif", ".jp2", ".j2k", ".pnm", ".pbm", ".tga", ".pcx", ".qoi"),
+)
+SUFFIXES = (*USUAL_SUFFIXES, *(x for x, kind in Image.registered_extensions().items() if kind in _DECODERS))
+# The first bytes of these formats cannot be mistaken for anything else.
+_SIGNED = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000")
+# Their further frames are previews, depth maps or layers of the one picture.
+_ONE_PICTURE = ("MPO", "PSD")
+
+
+def is_picture(head: bytes) -> bool:
+    checks = (Image.OPEN[kind][1] for kind in _SIGNED if kind in Image.OPEN)
+    return any(accepts and accepts(head) for accepts in checks)
+
+
+def _open(data: bytes, page: int = 0) -> Any:
+    picture = Image.open(io.BytesIO(data), formats=_DECODERS)
+    if page:
+        picture.seek(page)
+    return picture
+
+
+def _count_pages(picture: Any) -> int:
+    if picture.format in _ONE_PICTURE or not getattr(picture, "is_animated", False):
+        return 1
+    size = picture.size
+    picture.seek(1)
+    is_preview = picture.width < size[0] and picture.height < size[1]
+    picture.seek(0)
+    return 1 if is_preview else picture.n_frames
+
+
+def count_pages(data: bytes) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _count_pages(_open(data))
+    except Exception:  # decoding will name the fault
+        return 1
+
+
+def _stored_mode(tile: Any) -> str:
+    return str(tile[3][0] if isinstance(tile[3], tuple) and tile[3] else tile[3])
+
+
+def _low_bytes(picture: Any) -> np.ndarray:
+    """Pillow keeps the high byte of 16-bit colour. With the byte order reversed, it keeps the low one."""
+
+    def reversed_tile(tile: Any) -> Any:
+        mode = _stored_mode(tile)
+        is_big = mode[-1] == "B" or (mode[-1] == "N" and sys.byteorder == "big")
+        other = mode[:-1] + ("L" if is_big else "B")
+        arguments = (other, *tile[3][1:]) if isinstance(tile[3], tuple) else other
+        return tile._replace(args=arguments) if hasattr(tile, "_replace") else (*tile[:3], arguments)
+
+    picture.tile = list(map(reversed_tile, picture.tile))
+    ImageOps.exif_transpose(picture, in_place=True)
+    return from_picture(picture)[..., :3]
+
+
+def _values(picture: Any) -> np.ndarray:
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode.startswith("I"):
+        values = from_picture(picture)
+        return values.astype(np.uint16) if values.min() >= 0 and values.max() < 1 << 16 else values
+    if picture.mode == "F":
+        return from_picture(picture)
+    mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + "A" * picture.has_transparency_data
+    pixels = without_alpha(from_picture(picture.convert(mode)))
+    is_grey_palette = picture.mode in ("P", "PA") and (pixels == pixels[..., :1]).all()
+    return pixels[..., :1] if is_grey_palette else pixels
+
+
+def stored_values(name: object, data: bytes, page: int | None = None, every_bit: bool = False) -> np.ndarray:
+    """HWC with 1 or 3 channels, upright, in the file's own range. A file of several pages needs `page`."""
+    refuse_non_data(name, data[:512])
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            picture = _open(data, page or 0)
+            check_pixel_count(name, picture.size)
+            if page is None and (pages := _count_pages(picture)) > 1:
+                raise DataError(f"{name} has {pages} pages, which are read only if it is the one file given.")
+            is_deep = any(re.fullmatch("RGB[AX]?;16[BLN]", _stored_mode(tile)) for tile in picture.tile or ())
+            values = _values(picture)
+            if is_deep:
+                low = _low_bytes(_open(data, page or 0)) if every_bit else values
+                return values.astype(np.uint16) << 8 | low
+            return values
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # Pillow raises many kinds on a damaged file
+        reason = "no known picture format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise DataError(f"{name} cannot be read as a picture ({reason}).") from error
+
+
+def decode(name: object, data: bytes) -> np.ndarray:
+    """uint8 HWC, for a picture that stands alone."""
+    values = stored_values(name, data)
+    if values.dtype == np.uint8:
+        return values
+    return find_scale(str(name), values.dtype, [values], None, Account())(values)

@@ -1,0 +1,139 @@
+"""How stored values become class numbers, and how those are matched to a model's classes."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_gen.data.image_set import ImageSet
+from tf_gen.data.layout.account import listed, printable
+from tf_gen.errors import DataError, SettingError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+
+def as_text(value: Any) -> str:
+    return printable(value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value))
+
+
+def are_numbers(names: Sequence[str]) -> bool:
+    return bool(names) and all(name.isdecimal() and len(name) < 10 for name in names)
+
+
+def _numbered(where: object, values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Class numbers from numbers, one-hot rows or words; and for words, the name of each number."""
+    if values.size == len(values):
+        values = values.ravel()
+    if values.ndim == 1 and values.dtype.kind in "OSU":
+        texts = [as_text(value).strip() for value in values.tolist()]
+        if "" in texts:
+            raise DataError(f"{where}: image {texts.index('')} has an empty label.")
+        if are_numbers(texts):
+            return np.array(list(map(int, texts)), np.int64), ()
+        numbers = {name: number for number, name in enumerate(sorted(set(texts)))}
+        return np.array([numbers[text] for text in texts], np.int64), tuple(numbers)
+    if values.dtype.kind not in "biuf" or values.ndim > 2:
+        raise DataError(f"{where}: labels must be one number per image, not {values.dtype} {values.shape}.")
+    if values.ndim == 2:
+        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
+            raise DataError(f"{where}: labels of shape {values.shape} are neither class numbers nor one-hot.")
+        values = values.argmax(1)
+    real = values.astype(np.float64)
+    if (wrong := ~((real >= 0) & (real < 2**31) & (np.floor(real) == real))).any():
+        raise DataError(f"{where}: labels must be whole numbers from 0, and one is {real[wrong][0]:g}.")
+    return values.astype(np.int64), ()
+
+
+def unlabelled(images: ImageSet, fault: str | None = None) -> ImageSet:
+    return dataclasses.replace(images, labels=None, class_names=(), label_fault=fault)
+
+
+def labelled(images: ImageSet, where: object, values: Any, class_names: Sequence[str] = ()) -> ImageSet:
+    """Values that are no classes stop only those who need labels."""
+    values = np.atleast_1d(values)
+    values = values[0] if values.shape == (1, len(images)) else values
+    if len(values) != len(images):
+        raise DataError(
+            f"{where} has {len(values)} labels for {len(images)} images. --labels none reads the images alone."
+        )
+    try:
+        labels, found = _numbered(where, values)
+    except DataError as fault:
+        return unlabelled(images, str(fault))
+    names = found or (tuple(class_names) if labels.max() < len(class_names) else ())
+    return dataclasses.replace(images, labels=labels, class_names=names, label_fault=None)
+
+
+def needed_labels(images: ImageSet, needed_by: str, which: str = "the") -> np.ndarray:
+    if images.label_fault:
+        raise DataError(f"{needed_by} needs labels for {which} images. {images.label_fault}")
+    if images.labels is None:
+        raise DataError(f"{needed_by} needs labels, and {which} images have none (see --labels).")
+    return images.labels
+
+
+def _spelt(name: str) -> str:
+    """macOS stores an accent apart from its letter, and `prepare` pads numbers with zeros."""
+    return str(int(name)) if are_numbers([name]) else unicodedata.normalize("NFC", name)
+
+
+def _numbers_by_name(known: Sequence[str]) -> dict[str, int]:
+    return {spell(name): number for spell in (_spelt, str) for number, name in enumerate(known)}
+
+
+def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
+    """For each of the data's classes, the model's number for it, or -1."""
+    if known and (are_numbers(known) or not are_numbers(own)):
+        numbers = _numbers_by_name(known)
+        return [numbers.get(name, numbers.get(_spelt(name), -1)) for name in own]
+    if are_numbers(own) and (len(own) != count or max(map(int, own)) < count):
+        return [int(name) if int(name) < count else -1 for name in own]
+    if len(own) < count:
+        raise DataError(
+            f"The model has {count} classes but does not know their names, so it cannot tell which of them "
+            f"the data's {len(own)} are ({listed(own)}). Give each picture its number with --labels FILE."
+        )
+    log.warning("The model does not know its classes' names; they were taken as %s, in order.", listed(own))
+    return [number if number < count else -1 for number in range(len(own))]
+
+
+def for_classes(images: ImageSet, known: Sequence[str], count: int, which: str = "the") -> ImageSet:
+    """The images with the labels of a model that has `count` classes, whose names may be `known`."""
+    own = images.class_names
+    # One folder of pictures is a class only to a model that knows its name.
+    if images.labels is None and len(own) == 1 and _spelt(own[0]) in _numbers_by_name(known):
+        images = dataclasses.replace(images, labels=np.zeros(len(images), np.int64))
+    labels = needed_labels(images, "A conditional model", which)
+    if not own and are_numbers(known):
+        values, places = np.unique(labels, return_inverse=True)
+        if set(map(str, values)) <= _numbers_by_name(known).keys():
+            own, labels = tuple(map(str, values)), places
+    if not own or tuple(own) == tuple(known):
+        return images
+    matched = np.array(_renumbering(own, known, count))[labels]
+    if (matched < 0).any():
+        strange = [own[label] for label in np.unique(labels[matched < 0])]
+        classes = listed(known, 12) if known else f"0 to {count - 1}"
+        raise DataError(
+            f"The model has no class {listed(strange)}, which {which} images have. Its classes are {classes}. "
+            "--labels numbers matches by number instead."
+        )
+    return dataclasses.replace(images, labels=matched, class_names=tuple(known))
+
+
+def label_number(label: str, known: Sequence[str]) -> int:
+    """The class that `--label` means: a name wins over a number."""
+    numbers = _numbers_by_name(known)
+    if (number := numbers.get(label, numbers.get(_spelt(label)))) is not None:
+        return number
+    if are_numbers([label.removeprefix("-")]):
+        return int(label)
+    if not known:
+        raise SettingError(f"--label {label}: the model knows its classes by number only.")
+    hint = did_you_mean(label, known) or f" It has {listed(known, 12)}."
+    raise SettingError(f"--label {label}: the model has no such class.{hint}")

@@ -1,0 +1,95 @@
+"""The words that mean something in the name of a folder, a file, an array or a column."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+
+SPLIT_ORDER = ("all", "train", "valid", "test", "extra")
+# Images that are kept from training, by a name that does not say what for.
+HELD_OUT = "held out"
+_SPLIT_OF_WORD = {
+    word: split
+    for split, spellings in {
+        "train": "train training",
+        "valid": "valid val validation validate",
+        "test": "test testing t10k",
+        "extra": "extra unlabeled unlabelled",
+        HELD_OUT: "eval evaluation dev holdout heldout",
+    }.items()
+    for word in spellings.split()
+}
+PICTURE_WORDS = {"image", "images", "img", "imgs", "picture", "pictures", "photos", "jpg", "jpeg", "png"}
+# A folder with such a name only holds things, and is no class.
+HOLDER_WORDS = PICTURE_WORDS | {"data", "dataset", "set", "files", "split", "x"}
+# Beside a folder of images, a folder with such a name holds what was drawn on them.
+MASK_WORDS = {"mask", "masks", "label", "labels", "annotations", "gt", "segmentation", "segmentations"}
+# Beside the splits, a folder with such a name is neither trained on nor tested on.
+SPARE_WORDS = {"pred", "predict", "prediction", "predictions", "sample", "samples", "misc", "query"}
+
+IMAGE_KEYS = {"x", "images", "image", "imgs", "img", "data", "samples", "pixels"}
+LABEL_KEYS = {"y", "labels", "label", "targets", "target", "classes", "class"}
+OTHER_KEYS = {"mu", "sigma", "mean", "std", "names"}
+
+# Of the headers that a table has, the first in each list wins.
+FILE_HEADERS = (
+    *("filepath", "imagepath", "imgpath", "path", "filename", "file", "fname", "imagename", "imgname"),
+    *("imageid", "imgid", "image", "img", "idcode", "id", "name"),
+)
+LABEL_HEADERS = (
+    *("label", "labels", "finelabel", "finelabels", "class", "classname", "classid", "labelname", "labelid"),
+    *("category", "categoryid", "target", "y", "species", "breed", "digit", "emotion", "diagnosis"),
+)
+SPLIT_HEADERS = ("partition", "split", "subset", "set", "usage")
+
+_GLUED = re.compile(rf"^({'|'.join(_SPLIT_OF_WORD)})({'|'.join(sorted(HOLDER_WORDS))})$")
+
+
+def words(name: str) -> list[str]:
+    """The words in lower case, without numbers. `trainA` and `testset` are two words each."""
+    found = re.findall(r"t10k|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [part for word in found for part in _GLUED.sub(r"\1 \2", word).split()]
+
+
+@functools.lru_cache(4096)
+def split_named(name: str) -> str | None:
+    """The split that a word of the name stands for."""
+    found = {_SPLIT_OF_WORD[word] for word in words(name) if word in _SPLIT_OF_WORD}
+    found = found - {HELD_OUT} or found
+    return found.pop() if len(found) == 1 else None
+
+
+def split_of_path(path: str) -> str | None:
+    """The split that a file's own name gives, or else the nearest of its folders."""
+    return next(filter(None, map(split_named, reversed(path.split("/")))), None)
+
+
+def other_words(name: str) -> tuple[str, ...]:
+    """What a name says besides its split: nothing for `train2017` or `test_images`, `seg` for `seg_test`."""
+    return tuple(word for word in words(name) if word not in _SPLIT_OF_WORD and word not in HOLDER_WORDS)
+
+
+def is_holder(name: str) -> bool:
+    found = set(words(name))
+    return bool(found - {"x"}) and found <= HOLDER_WORDS
+
+
+def header_among(headers: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The header that spells the first of `wanted`, in any case and with any punctuation."""
+    spelt = {re.sub(r"[\W_]", "", header.lower()): header for header in reversed(list(headers))}
+    return next((spelt[name] for name in wanted if name in spelt), None)
+
+
+def is_row_number(header: str) -> bool:
+    """Whether this is what pandas, R or a spreadsheet calls the column that counts the rows."""
+    return bool(re.fullmatch(r"(?i)|#|unnamed: ?\d+|index|idx|row|no\.?", header))
+
+
+def base_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def natural_key(name: str) -> list[object]:
+    """Puts data_batch_10 after data_batch_9."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

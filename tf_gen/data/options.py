@@ -1,0 +1,133 @@
+"""What a user may say about how data is read: the values of the reading flags."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.data.image_set import ImageShape
+from tf_gen.data.transforms import cropped, fitted, with_channels
+from tf_gen.errors import SettingError
+
+FOLDERS, NUMBERS, NONE = "folders", "numbers", "none"
+SPLITS, CLASSES = "splits", "classes"
+# Pictures, and the results of --resize, may have this many pixels.
+MAX_PIXELS = 64 << 20
+_NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
+
+
+def parse_size(text: str, flag: str = "--resize") -> tuple[int, int]:
+    found = re.fullmatch(r"([1-9]\d*)(?:[xX,]([1-9]\d*))?", text)
+    if not found:
+        raise SettingError(f"{flag} must be a size such as 32 or 48x64 (height x width), not {text!r}.")
+    size = int(found[1]), int(found[2] or found[1])
+    if math.prod(size) > MAX_PIXELS:
+        raise SettingError(f"{flag} {text} is too large: the limit is {MAX_PIXELS:,} pixels in an image.")
+    return size
+
+
+def parse_range(text: str) -> tuple[float, float]:
+    found = re.fullmatch(rf"\s*({_NUMBER})\s*(?:,|\.\.|:|\s)\s*({_NUMBER})\s*", text)
+    if not found or not 0 < float(found[2]) - float(found[1]) < math.inf:
+        raise SettingError(
+            f"--pixel_range must give black and then white, such as 0,1 or -1,1 or 0,4095, not {text!r}."
+        )
+    return float(found[1]), float(found[2])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The words of --layout. Each is ignored by the formats that it says nothing about."""
+
+    # SPLITS or CLASSES: what folders with names such as train and test are.
+    folders: str | None = None
+    # The letters of an array's axes, such as NCHW.
+    axes: str | None = None
+    # The height and width of the images in flat rows.
+    size: tuple[int, int] | None = None
+    # AB or BA: the domains of a pair that stand side by side in one picture.
+    halves: str | None = None
+    # The array or column that holds the images.
+    images: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Layout:
+        found: dict[str, Any] = {}
+        for word in map(str.strip, text.split(",")):
+            letters = word.upper()
+            if word.lower() in (SPLITS, CLASSES):
+                found["folders"] = word.lower()
+            elif letters in ("AB", "BA"):
+                found["halves"] = letters
+            elif "".join(sorted(letters)) in ("CHNW", "HNW", "CHW", "HW"):
+                found["axes"] = letters
+            elif re.fullmatch(r"\d+X\d+", letters):
+                found["size"] = parse_size(word, "--layout")
+            elif word.startswith("images="):
+                found["images"] = word.removeprefix("images=")
+            else:
+                raise SettingError(
+                    f"--layout does not know {word!r}. It takes splits or classes, axes such as NCHW, a size "
+                    "such as 32x48, images=KEY, and AB or BA, with commas between them."
+                )
+        return cls(**found)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    # Conversions, made only when asked for. `size` is (height, width).
+    size: tuple[int, int] | None = None
+    channels: int | None = None
+    crop: tuple[int, int] | None = None
+    # For TFRecords that store neither their shape nor the order of their pixels.
+    record_shape: ImageShape | None = None
+    record_channels_first: bool | None = None
+    # FOLDERS, NUMBERS, NONE, FILE, FILE:COLUMN, or :COLUMN of the data's own file.
+    labels: str | None = None
+    # The values of black and of white.
+    pixel_range: tuple[float, float] | None = None
+    layout: Layout = Layout()
+    skip_damaged: bool = False
+    # The full paths of the pictures that a run found damaged. They keep their places even after they have been deleted.
+    known_damaged: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, flags: Any) -> ReadOptions:
+        """From anything that has the reading flags as attributes."""
+        return cls(
+            parse_size(str(flags.resize)) if flags.resize else None,
+            flags.channels,
+            labels=flags.labels,
+            pixel_range=parse_range(flags.pixel_range) if flags.pixel_range else None,
+            layout=Layout.parse(flags.layout) if flags.layout else Layout(),
+            skip_damaged=flags.skip_damaged,
+        )
+
+    @property
+    def label_source(self) -> tuple[str | None, str | None]:
+        """The file and the column that --labels names, if it names any."""
+        if self.labels in (None, FOLDERS, NUMBERS, NONE):
+            return None, None
+        file, colon, column = str(self.labels).rpartition(":")
+        is_whole = not colon or Path(str(self.labels)).expanduser().is_file()
+        return (self.labels, None) if is_whole else (file or None, column or None)
+
+    @property
+    def label_key(self) -> str | None:
+        """The array or column of the data's own file that holds the labels."""
+        file, column = self.label_source
+        return None if file else column
+
+    @property
+    def converts(self) -> bool:
+        return bool(self.size or self.channels or self.crop)
+
+    def convert(self, images: np.ndarray) -> np.ndarray:
+        images = cropped(images, self.crop) if self.crop else images
+        images = fitted(images, self.size) if self.size else images
+        return with_channels(images, self.channels) if self.channels else images
