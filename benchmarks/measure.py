@@ -102,7 +102,13 @@ def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
         )
         data = TrainingData(images, images)
     with tf.Graph().as_default():
-        training = build_training(FAMILY[family].training, config.for_data(data), data, cluster, devices)
+        training = build_training(
+            FAMILY[family].training,
+            FAMILY[family].model.DATA(config).fitted_config(data),
+            data,
+            cluster,
+            devices,
+        )
         with TrainingSession(devices) as session, contextlib.closing(training):
             training.initialise(session)
             training.start_averages(session)

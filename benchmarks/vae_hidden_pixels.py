@@ -27,7 +27,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     start_tensorflow()
     with tf_gen.load(arguments.model) as model:
-        dataset = model.config.open_data(model.config.data)
+        dataset = model.data.open(model.config.data)
         x = dataset.split()[: arguments.count]
         baseline = histogram_bits(dataset.split("train"), x, 2**model.bit_depth).mean(axis=-1)
         for name in ("random_rec", "center", "bottom_half"):

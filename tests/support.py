@@ -173,7 +173,7 @@ def built_training(family, settings, x, y=None, devices=None):
     """A family's training on the images x, and its session. The queues have not been started."""
     images = x if isinstance(x, ImageSet) else ImageSet.of(x, y)
     data, devices = TrainingData(images, images), devices or Devices.find()
-    config = FAMILY[family].config.of(settings).for_data(data)
+    config = FAMILY[family].model.DATA(FAMILY[family].config.of(settings)).fitted_config(data)
     # Small networks too take the traced blocks of the papers' sizes.
     with tf.Graph().as_default(), mock.patch("tf_gen.training.base.TRACED_FROM", 1):
         training = trainer.build_training(FAMILY[family].training, config, data, Cluster(), devices)

@@ -35,6 +35,10 @@ class CheckpointError(UserError, ValueError):
     """A checkpoint is damaged, or contradicts the settings."""
 
 
+class DamagedCheckpointError(CheckpointError):
+    """Its files cannot be read; an older checkpoint may still serve."""
+
+
 class NotFoundError(UserError, FileNotFoundError):
     """A file, folder or checkpoint is not there."""
 

@@ -18,7 +18,7 @@ def leaving_its_variables(kind):
     class Training(kind):
         def evaluate(self, session, images):
             name = f"{self.config.folder}.rank{self.towers.cluster.rank}.npz"
-            np.savez(name, **self.checkpoint_arrays(session), memory=json.dumps(self.memory))
+            np.savez(name, **self.checkpoint_arrays(session), memory=json.dumps(self.host_state))
             return super().evaluate(session, images)
 
     return Training

@@ -1,5 +1,6 @@
 """A family of a few weights, with dropout and batch norm, so that the core's own tests take no time."""
 
+import functools
 import os
 import signal
 from dataclasses import dataclass
@@ -36,10 +37,6 @@ class Config(RunConfig):
     kill_at: int | None = option(None, role=Role.FREE, help="SIGKILL arrives during this step")
     victim: int = option(0, role=Role.FREE, help="the rank that meets those three faults")
 
-    @classmethod
-    def shown_by(cls, shapes, prefix):
-        return {"width": shapes["model/w"][1]}
-
 
 def network(images, width, random=None):
     x = tf.reduce_mean(tf.cast(images, tf.float32), axis=[1, 2]) / 255
@@ -49,10 +46,22 @@ def network(images, width, random=None):
 
 
 class Model(model.Model):
+    CONFIG = Config
+
+    @classmethod
+    def settings_in(cls, shapes, prefix):
+        return {"width": shapes["model/w"][1]}
+
+    @functools.cached_property
+    def template(self):
+        return tf.make_template("model", network)
+
+    def build_networks(self):
+        self.template(tf.zeros([1, 1, 1, 3]), self.config.width)
+
     def score(self, images, indices, seed):
-        template = tf.make_template("model", network)
         return self.compute(
-            "loss", lambda x: {"loss": template(x, self.config.width)}, {"x": images[indices]}
+            "loss", lambda x: {"loss": self.template(x, self.config.width)}, {"x": images[indices]}
         )
 
 
@@ -89,13 +98,13 @@ class Training(base.Training):
         number = {self.config.signal_at: signal.SIGTERM, self.config.kill_at: signal.SIGKILL}.get(step + 1)
         if number and self.towers.cluster.rank == self.config.victim:
             os.kill(os.getpid(), number)
-        self.memory["steps seen"] = self.memory.get("steps seen", 0) + 1
+        self.host_state["steps seen"] = self.host_state.get("steps seen", 0) + 1
         return self.update.run(session)
 
     def due(self, step):
         return base.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
 
-    def draw(self, run, step):
+    def make_pictures(self, run, step):
         return np.zeros((2, 2, 1), np.uint8)
 
     def legacy_names(self, run, step):

@@ -20,7 +20,7 @@ from tf_gen.legacy import dnagan, genegan
 from tf_gen.models.dna_gan import config as dna_config
 from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import Config
-from tf_gen.models.gene_gan.data import open_pairs, resized_for_training
+from tf_gen.models.gene_gan.data import Data, open_pairs, resized_for_training
 from tf_gen.models.gene_gan.network import trainable_in
 
 FAMILIES = ["genegan", "dnagan"]
@@ -210,7 +210,7 @@ def test_the_originals_folder_layout_is_read(command, photos):
     shutil.copytree(photos, "celebA/align_5p")
     Path("celebA/list_attr_celeba.txt").write_text("\n".join(["12", "Smiling ", *rows]))
     config = Config.of(Config.explicit({"preset": "tiny", "attribute": "Smiling", "data_dir": "celebA"}))
-    images = config.open_data(config.data).split()
+    images = Data(config).open(config.data).split()
     assert images.shape == (32, 32, 3)
     assert dict(zip(images.names, images.attributes["Smiling"])) == {x[:-3]: int(x[-3:]) for x in rows}
 

@@ -18,8 +18,8 @@ from tf_gen.data.pairs import open_paired
 from tf_gen.data.splits import for_training
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
-from tf_gen.models.glow import data as problems
 from tf_gen.models.glow.config import Config
+from tf_gen.models.glow.data import Data, training_images
 from tf_gen.models.glow.original_files import HEADER
 from tf_gen.models.glow.training import Training
 
@@ -225,9 +225,9 @@ def test_lsun_realnvp_takes_random_crops_of_records_of_any_size(tmp_path):
         path = tmp_path / "tower" / split / f"{split}-r03-s-0000-of-0001.tfrecords"
         write_examples(path, ({"shape": x.shape, "data": x.tobytes(), "label": 0} for x in ramps))
     config = Config(problem="lsun_realnvp", data_dir=str(tmp_path), category="tower", image_size=8)
-    data = for_training(config.open_data(None), 0)
-    crops = problems.training_images(
-        config.for_data(data), data.train, np.ones(300, int), generator(0, "test")
+    data = for_training(Data(config).open(None), 0)
+    crops = training_images(
+        Data(config).fitted_config(data), data.train, np.ones(300, int), generator(0, "test")
     )
     assert crops.shape == (300, 8, 8, 3) and (crops[:, 0, 0, 0].min(), crops[:, 0, 0, 0].max()) == (0, 26)
     np.testing.assert_array_equal(data.test[:], data.test[:])

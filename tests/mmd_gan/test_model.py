@@ -222,5 +222,5 @@ def test_the_papers_presets(preset, last, start, sub_folder, tmp_path):
     )
     assert ("gen/l1/BN/BN/gamma" in variables) == (preset == "stl10")
     assert config.sub_folder == sub_folder
-    shown = recognition.shown_by(variables, tmp_path / "model.ckpt")
+    shown = recognition.settings_in(variables, tmp_path / "model.ckpt")
     assert Config(architecture=shown["architecture"].value).design == config.design

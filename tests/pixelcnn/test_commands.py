@@ -189,7 +189,9 @@ def test_four_towers_give_the_gradient_of_one_large_batch(record_property):
 def test_towers_lie_on_their_gpus_and_the_sum_on_the_first():
     images, family = ImageSet.of(small_images(8)[0]), FAMILY["pixelcnn"]
     data = TrainingData(images, images)
-    config = family.config(nr_gpu=4, nr_resnet=1, nr_filters=2, batch_size=1).for_data(data)
+    config = family.model.DATA(
+        family.config(nr_gpu=4, nr_resnet=1, nr_filters=2, batch_size=1)
+    ).fitted_config(data)
     with tf.Graph().as_default() as graph:
         build_training(
             family.training, config, data, Cluster(), Devices(tuple(f"/gpu:{i}" for i in range(4)))

@@ -13,6 +13,8 @@ from tests.support import arrays_of, assert_same_arrays, log_of, small_images, w
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli import train
 from tf_gen.models.vae.config import Config
+from tf_gen.models.vae.data import Data
+from tf_gen.models.vae.recognition import settings_in
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +115,7 @@ def test_one_stage_trains_all_four_networks_on_two_towers(command):
     kernels = [key for key in before if key.endswith("/V")]
     assert len({key.split("/")[1] for key in kernels}) == 4
     assert not any(np.array_equal(before[key], after[key]) for key in kernels)
-    shown = Config.shown_by(open_checkpoint("runs/vae").shapes, None)
+    shown = settings_in(open_checkpoint("runs/vae").shapes)
     assert (shown["network_type"], shown["phase"], shown["one_stage"]) == ("small", "ce", True)
 
 
@@ -134,7 +136,7 @@ def test_the_other_models_learn_and_load(model, size, channels, files, command):
     assert all(Path("runs/vae", name).exists() for name in files)
     scores = command("tf_gen", "evaluate", "runs/vae", "--json", "--seed", 1).json()
     assert scores["loss"] == pytest.approx(log[-1]["test_loss"])
-    shown = Config.shown_by(open_checkpoint("runs/vae").shapes, None)
+    shown = settings_in(open_checkpoint("runs/vae").shapes)
     assert (shown["model"], shown["channels"]) == (model, channels)
 
 
@@ -167,7 +169,7 @@ def test_the_originals_data_files(tmp_path):
     x = (small_images(5, 28, 1)[0] > 127).astype(np.uint8)
     np.savez(tmp_path / "binarized-mnist-train.npz", X=x[:3].reshape(3, -1))
     np.savez(tmp_path / "binarized-mnist-valid.npz", X=x[3:].reshape(2, -1).astype(np.float32))
-    dataset = Config(data_set="binarized-mnist", data_dir=str(tmp_path)).open_data(None)
+    dataset = Data(Config(data_set="binarized-mnist", data_dir=str(tmp_path))).open(None)
     np.testing.assert_array_equal(dataset.split("all")[:], x * 255)
     assert len(dataset.split()) == 2
 

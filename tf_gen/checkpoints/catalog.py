@@ -95,3 +95,8 @@ def candidates(path: Path) -> list[Path]:
     if all(_OWN_NAME.fullmatch(x.name) for x in found):
         newest = None  # the files are the truth: a kill can leave the state file one save behind
     return sorted(found, key=lambda x: (x == newest, x in unnumbered, step_in_name(x) or 0), reverse=True)
+
+
+def newest_in(folder: Path) -> Path | None:
+    """Unlike `candidates`, it looks only at the checkpoints directly in the folder."""
+    return candidates(folder)[0] if prefixes_in(folder) else None

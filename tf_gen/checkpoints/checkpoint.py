@@ -16,17 +16,13 @@ import numpy as np
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.compat import tf
-from tf_gen.errors import CheckpointError, NotFoundError, SettingError, UserError
+from tf_gen.errors import CheckpointError, DamagedCheckpointError, NotFoundError, SettingError, UserError
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # Our own state, as one JSON string. The originals ignore the key.
 STATE_KEY = "tf_gen/state"
-
-
-class DamagedCheckpointError(CheckpointError):
-    """Its files cannot be read; an older checkpoint may still serve."""
 
 
 def check_format(version: Any, where: Path) -> None:
@@ -42,6 +38,7 @@ class Checkpoint:
         try:
             self._reader = tf.train.NewCheckpointReader(self._plain_path())
             shapes = self._reader.get_variable_to_shape_map()
+            self._types = self._reader.get_variable_to_dtype_map()
         except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
             raise self._damaged(error) from error
         self.shapes: dict[str, tuple[int, ...]] = {key: tuple(shape) for key, shape in shapes.items()}
@@ -72,6 +69,9 @@ class Checkpoint:
 
     def __contains__(self, key: str) -> bool:
         return key in self.shapes
+
+    def is_float(self, key: str) -> bool:
+        return bool(self._types[key].is_floating)
 
     def __getitem__(self, key: str) -> np.ndarray:
         if key not in self:

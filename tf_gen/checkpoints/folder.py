@@ -1,11 +1,13 @@
-"""A run folder: run.json, the checkpoints and their legacy names."""
+"""A run folder: run.json, the log, the checkpoints and their legacy names."""
 
 from __future__ import annotations
 
 import json
+import logging
+import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +16,39 @@ from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import (
     FORMAT_VERSION,
     Checkpoint,
-    DamagedCheckpointError,
     check_format,
     name_newest,
     write_checkpoint,
 )
-from tf_gen.checkpoints.lock import exclusive
-from tf_gen.errors import CheckpointError
+from tf_gen.checkpoints.lock import LOCK_NAME, exclusive
+from tf_gen.errors import DamagedCheckpointError
+
+log = logging.getLogger(__name__)
+
+_RECORD = "run.json"
+_RECORD_TYPES = {"format": int, "family": str, "settings": dict, "changes": list, "step": int}
+# The originals keep their checkpoints at most this many folders down.
+_LEGACY_DEPTH = 2
+
+
+def _log_line(text: bytes) -> dict[str, Any] | None:
+    """A line that a kill cut short may have run into the next one, which is still good."""
+    try:
+        line = json.loads(text[max(0, text.rfind(b'{"step"')) :])
+    except ValueError:
+        return None
+    if not text.endswith(b"\n") or not isinstance(line, dict) or not isinstance(line.get("step"), int):
+        return None
+    return {name: x for name, x in line.items() if x is None or isinstance(x, int | float)}
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.record_file = path / "run.json"
+        self.record_file = path / _RECORD
         self.log_file = path / "log.jsonl"
         self.curves_file = path / "curves.png"
         self.samples = path / "samples"
-        self._is_locked = False
 
     @classmethod
     def around(cls, prefix: Path) -> RunFolder:
@@ -38,35 +56,62 @@ class RunFolder:
         return cls(prefix.parent.parent if prefix.parent.name == catalog.OWN_FOLDER else prefix.parent)
 
     def read_record(self) -> dict[str, Any]:
-        """run.json, or nothing if there is none."""
+        """Read run.json. What is damaged is left out with a warning, since the checkpoints say enough."""
         if not self.record_file.is_file():
             return {}
         try:
             record = dict(json.loads(self.record_file.read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise CheckpointError(
-                f"{self.record_file} is damaged ({error}). Delete it: the checkpoints say enough."
-            ) from error
-        check_format(record.get("format"), self.record_file)
-        return record
+        except (ValueError, TypeError):
+            record = {}
+        if "format" in record:
+            check_format(record["format"], self.record_file)
+        damaged = [name for name, kind in _RECORD_TYPES.items() if not isinstance(record.get(name), kind)]
+        if damaged:
+            log.warning("%s is damaged, so only the checkpoints tell about the run.", self.record_file)
+        return {name: value for name, value in record.items() if name not in damaged}
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         atomic.write_text(self.record_file, atomic.to_json({"format": FORMAT_VERSION, **record}, 2) + "\n")
 
+    def _log_lines(self) -> Iterator[tuple[dict[str, Any], int]]:
+        elapsed = 0.0
+        with suppress(FileNotFoundError), open(self.log_file, "rb") as file:
+            for line in filter(None, map(_log_line, file)):
+                elapsed = line["time"] = line.get("time") or elapsed
+                yield line, file.tell()
+
+    def read_log(self) -> Iterator[dict[str, Any]]:
+        """Give each sound line of log.jsonl. A damaged line costs only itself."""
+        return (line for line, _ in self._log_lines())
+
+    def rewind_log(self, step: int) -> Iterator[dict[str, Any]]:
+        """Give the lines up to `step`, and then cut off those after it."""
+        kept = 0
+        for line, end in self._log_lines():
+            if line["step"] <= step:
+                kept = end
+                yield line
+        with atomic.writing(self.log_file), open(self.log_file, "ab") as file:
+            file.truncate(kept)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Creates the folder. It may be entered again by the same job."""
-        if self._is_locked:
-            yield
-            return
+        """Create the folder and lock it. A job that ends before it has begun a run leaves nothing behind."""
+        lock = self.path / LOCK_NAME
+        new = [path for path in (lock, *lock.absolute().parents) if not path.exists()]
         with atomic.writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-        with exclusive(self.path):
-            self._is_locked = True
-            try:
-                yield
-            finally:
-                self._is_locked = False
+        try:
+            with exclusive(self.path):
+                try:
+                    yield
+                finally:
+                    if new and not self.record_file.exists():
+                        lock.unlink(missing_ok=True)
+        finally:
+            with suppress(OSError):  # a folder that holds anything stays
+                for folder in new[1:]:
+                    folder.rmdir()
 
     def checkpoints(self) -> dict[int, Path]:
         return catalog.own_checkpoints(self.path)
@@ -84,23 +129,52 @@ class RunFolder:
     def clear_after(self, step: int) -> None:
         """Tidy up after a kill, and set aside the damaged checkpoints that a resume has passed over."""
         own = self.path / catalog.OWN_FOLDER
-        for leftover in [x for folder in (self.path, own) for x in folder.glob(f"{atomic.PARTIAL_PREFIX}*")]:
+        folders = [own, *self._legacy_folders(self.path, _LEGACY_DEPTH)]
+        for leftover in [x for folder in folders for x in folder.glob(f"{atomic.PARTIAL_PREFIX}*")]:
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         for prefix in (prefix for later, prefix in self.checkpoints().items() if later > step):
             (own / "damaged").mkdir(exist_ok=True)
             for file in reversed(catalog.files_of(prefix)):
                 file.replace(own / "damaged" / file.name)
 
+    @classmethod
+    def _legacy_folders(cls, folder: Path, depth: int) -> Iterator[Path]:
+        """Give the folder and those below it, leaving out any other run that lies inside."""
+        yield folder
+        for inner in sorted(folder.iterdir()) if depth and folder.is_dir() else ():
+            if (
+                inner.name == catalog.OWN_FOLDER
+                or inner.name.startswith(".")
+                or not os.access(inner, os.R_OK | os.X_OK)
+            ):
+                continue
+            if inner.is_dir() and not any((inner / name).exists() for name in (_RECORD, catalog.OWN_FOLDER)):
+                yield from cls._legacy_folders(inner, depth - 1)
+
+    def _legacy_prefixes(self, depth: int) -> list[Path]:
+        return [x for folder in self._legacy_folders(self.path, depth) for x in catalog.prefixes_in(folder)]
+
     def originals(self) -> list[Path]:
-        """The checkpoints in this folder that an original program wrote."""
-        folders = [self.path, *(x for x in self.path.iterdir() if x.is_dir())] if self.path.is_dir() else []
-        found = (
-            x for folder in folders if folder.name != catalog.OWN_FOLDER for x in catalog.prefixes_in(folder)
-        )
-        return [prefix for prefix in found if not self.wrote(prefix)]
+        """List the checkpoints in this folder that an original program wrote."""
+        return [prefix for prefix in self._legacy_prefixes(1) if not self.wrote(prefix)]
+
+    def legacy_checkpoints(self, family: str) -> dict[int, Path]:
+        """List, by step, the legacy names from which a run of this family could resume."""
+        found = {}
+        for prefix in self._legacy_prefixes(_LEGACY_DEPTH):
+            with suppress(DamagedCheckpointError):
+                state = Checkpoint(prefix).state
+                if state.get("family") == family and state.get("step") and "draw" in state:
+                    found[state["step"]] = prefix
+        return found
+
+    def adopt(self, prefix: Path, step: int) -> None:
+        """Make a checkpoint that survived only under its legacy name one of the run's own again."""
+        if prefix != catalog.own_prefix(self.path, step):
+            _link(prefix, catalog.own_prefix(self.path, step))
 
     def wrote(self, prefix: Path) -> bool:
-        """Whether a checkpoint is one of our legacy names, and so may be replaced."""
+        """Whether tf_gen wrote a checkpoint, and not an original program."""
         try:
             return bool(Checkpoint(prefix).state)
         except DamagedCheckpointError:
@@ -108,13 +182,14 @@ class RunFolder:
             index = Path(f"{prefix}.index")
             return index.is_file() and b"tf_gen/state" in index.read_bytes()
 
-    def link(self, prefix: Path, name: str) -> bool:
-        """Give a checkpoint a legacy name too, unless an original's checkpoint has that name."""
+    def link(self, prefix: Path, name: str, seed: Path | None = None) -> bool:
+        """Give a checkpoint a legacy name too. It takes the name only from this run, or from our `seed` of it."""
         target = self.path / name
-        if catalog.exists(target) and not self.wrote(target):
-            return False
-        for file in catalog.files_of(prefix):
-            atomic.link_or_copy(file, target.with_name(target.name + file.name[len(prefix.name) :]))
+        if catalog.exists(target):
+            is_seed = seed is not None and seed.resolve() == target.resolve()
+            if not (self.wrote(target) and (is_seed or _same_run(prefix, target))):
+                return False
+        _link(prefix, target)
         name_newest(target)
         return True
 
@@ -122,3 +197,16 @@ class RunFolder:
 def remove_checkpoint(prefix: Path) -> None:
     for file in reversed(catalog.files_of(prefix)):
         file.unlink()
+
+
+def _link(prefix: Path, target: Path) -> None:
+    for file in catalog.files_of(prefix):
+        atomic.link_or_copy(file, target.with_name(target.name + file.name[len(prefix.name) :]))
+
+
+def _same_run(own: Path, other: Path) -> bool:
+    try:
+        ours, theirs = Checkpoint(own).state, Checkpoint(other).state
+    except DamagedCheckpointError:
+        return True  # a kill left the name with files of two saves
+    return "draw" in theirs and all(ours[key] == theirs[key] for key in ("family", "data"))

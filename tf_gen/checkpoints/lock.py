@@ -14,6 +14,7 @@ import filelock
 
 from tf_gen.errors import UserError
 
+LOCK_NAME = ".lock"
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 # A launcher can return while a rank that it killed is still dying.
 WAIT_SECONDS = 5.0
@@ -63,7 +64,9 @@ def exclusive(folder: Path) -> Iterator[None]:
     with ExitStack() as held:
         try:
             try:
-                held.enter_context(filelock.FileLock(folder / ".lock", WAIT_SECONDS, fallback_to_soft=False))
+                held.enter_context(
+                    filelock.FileLock(folder / LOCK_NAME, WAIT_SECONDS, fallback_to_soft=False)
+                )
             except OSError as error:
                 if error.errno not in _NO_FLOCK:
                     raise

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
 from tf_gen.compat import Session
-from tf_gen.errors import CheckpointError
+from tf_gen.errors import CheckpointError, DivergenceError
 from tf_gen.optim.packing import Part
 
 State = Mapping[str, Part]
+
+
+def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Axes of length 1 do not change the order of the values, and forks add and drop them freely."""
+    return [size for size in first if size != 1] == [size for size in second if size != 1]
 
 
 def read_state(session: Session, state: State) -> dict[str, np.ndarray]:
@@ -25,7 +33,7 @@ def write_state(session: Session, state: State, arrays: Mapping[str, np.ndarray]
     for key, part in state.items():
         if key not in arrays:
             raise CheckpointError(f"The checkpoint has no variable {key}.")
-        if arrays[key].shape != part.shape:
+        if not same_shape(arrays[key].shape, part.shape):
             raise CheckpointError(
                 f"The checkpoint's {key} has shape {list(arrays[key].shape)}, "
                 f"but these settings and this data need {list(part.shape)}."
@@ -39,5 +47,36 @@ def write_state(session: Session, state: State, arrays: Mapping[str, np.ndarray]
     session.run([part.variable.initializer for part, _ in values.values()], feed)
 
 
+def overwrite(session: Session, state: State, arrays: Mapping[str, np.ndarray]) -> None:
+    """Set the keys of `state` that `arrays` has. The others keep their values."""
+    kept = read_state(session, {key: part for key, part in state.items() if key not in arrays})
+    write_state(session, state, {**kept, **arrays})
+
+
+def restore(
+    session: Session,
+    state: State,
+    checkpoint: Checkpoint,
+    stored_key: Callable[[str], str] = str,
+    optional: Callable[[str], bool] = lambda key: False,
+) -> list[str]:
+    """Set `state` from a checkpoint. Returns the `optional` keys that it lacks, which keep their values."""
+    missing = [key for key in state if stored_key(key) not in checkpoint and optional(key)]
+    wanted = state.keys() - missing
+    overwrite(session, state, {key: checkpoint[stored_key(key)] for key in state if key in wanted})
+    return missing
+
+
 def first_not_finite(arrays: Mapping[str, np.ndarray]) -> str | None:
     return next((key for key, x in arrays.items() if x.dtype.kind == "f" and not np.isfinite(x).all()), None)
+
+
+def save_if_finite(
+    session: Session, state: State, prefix: Path, own: Mapping[str, Any] | None = None
+) -> None:
+    """Write a checkpoint and name it the newest, unless that would replace weights with diverged ones."""
+    arrays = read_state(session, state)
+    if name := first_not_finite(arrays):
+        raise DivergenceError(f"Training diverged: {name} is not finite. {prefix} was left as it is.")
+    write_checkpoint(prefix, arrays, own)
+    name_newest(prefix)

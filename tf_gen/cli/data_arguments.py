@@ -7,11 +7,10 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tf_gen.cli.flags import Parser
-from tf_gen.errors import SettingError
 
 if TYPE_CHECKING:
     from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import ImageSet
+    from tf_gen.inference.held_out import ChosenImages
 
 
 def size(text: str) -> tuple[int, int]:
@@ -34,7 +33,9 @@ def add_conversions(parser: Parser) -> None:
 
 def add_data_arguments(parser: Parser) -> None:
     parser.add_argument("--data", help="images in any supported form, or `sample` (default: the run's own)")
-    parser.add_argument("--split", help="train, valid, test or all (default: test, or all if unsplit)")
+    parser.add_argument(
+        "--split", help="train, valid, test or all (default: test; if unsplit, what the run held out, or all)"
+    )
     add_conversions(parser)
 
 
@@ -44,11 +45,7 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     return ReadOptions(arguments.resize, arguments.channels)
 
 
-def open_images(arguments: argparse.Namespace, model: Any) -> tuple[ImageSet, dict[str, str]]:
-    """The chosen split, and what identifies it."""
-    source = arguments.data or model.config.data
-    if source is None:
-        raise SettingError("Name the images with --data (`--data sample` is built in).")
-    dataset = model.config.open_data(source, read_options(arguments))
-    split = arguments.split or dataset.default_split
-    return dataset.split(split), {"data": source, "format": dataset.format, "split": split}
+def open_images(arguments: argparse.Namespace, model: Any) -> ChosenImages:
+    from tf_gen.inference.held_out import images_to_test
+
+    return images_to_test(model, arguments.data, arguments.split, read_options(arguments))

@@ -13,7 +13,7 @@ from tf_gen.checkpoints import catalog
 from tf_gen.cli import train
 from tf_gen.errors import CheckpointError, SettingError, did_you_mean
 from tf_gen.metrics.protocols import DOWNLOAD
-from tf_gen.models import Published, published_runs
+from tf_gen.models import PublishedRun, published_runs
 from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _SHAPING_A_RUN = (
 )
 
 
-def _named(text: str | None) -> tuple[str, Published]:
+def _named(text: str | None) -> tuple[str, PublishedRun]:
     runs, name = published_runs(), re.sub(r"[-/:]", "_", text or "")
     if name not in runs:
         raise SettingError(f"NAME must be a setting of `tf_gen reproduce --list`.{did_you_mean(name, runs)}")
@@ -53,10 +53,9 @@ def _changes(config: Any, published: Any, names: list[str]) -> list[str]:
 def _projection(folder: Path) -> Projection | None:
     from tf_gen.checkpoints.folder import RunFolder
     from tf_gen.report.comparison import Projection
-    from tf_gen.training.hooks.logs import read_log
 
     run = RunFolder(folder)
-    times = [line["time"] for line, _ in read_log(run.log_file)]
+    times = [line["time"] for line in run.read_log()]
     if not times:
         return None
     per_step = (times[-1] - times[0]) / (len(times) - 1) if times[1:] else times[0]
@@ -71,8 +70,8 @@ class Reproduction:
         if any(flag.partition("=")[0] == "--preset" for flag in arguments.family_flags):
             raise SettingError(f"{self.name} is a preset already, so --preset cannot be given.")
         kind, flags = self.family.config, ["--preset", self.preset]
-        self.published = kind.of({**self.figure.until, **train.parse(self.family, flags)[0]})
-        typed, self.dry_run = train.parse(self.family, [*flags, *arguments.family_flags])
+        self.published = kind.of({**self.figure.until, **train.parse(self.family, flags).settings})
+        typed, self.dry_run, _ = train.parse(self.family, [*flags, *arguments.family_flags])
         # A preset that names a folder is one that another preset goes on from.
         named = typed.keys() & {"run_dir", kind.FOLDER_SETTING}
         self.settings = {**self.figure.until, **({} if named else {"run_dir": f"runs/{self.name}"}), **typed}
@@ -132,10 +131,11 @@ class Reproduction:
         architecture = {
             k: v for k, v in self.settings.items() if self.config.options()[k].role is Role.WEIGHTS
         }
+        ignoring = {"ignore_unused": self.config.ignore_unused}
         try:  # the setting tells what an original's variables do not show
-            return load_checkpoint(checkpoint, devices, **architecture)
+            return load_checkpoint(checkpoint, devices, **architecture, **ignoring)
         except CheckpointError:
-            return load_checkpoint(checkpoint, devices)
+            return load_checkpoint(checkpoint, devices, **ignoring)
 
     def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
         from tf_gen.checkpoints.folder import RunFolder
@@ -155,6 +155,8 @@ class Reproduction:
             for change in RunFolder(self.config.folder).read_record()["changes"]:
                 if change["setting"] not in neutral:
                     found.append(f"{change['setting']} was {change['from']} until step {change['step']}.")
+        if model.unused_variables:
+            found.append(f"--ignore_unused left out {len(model.unused_variables)} trained variables.")
         if self.figure.count not in (None, available):
             found.append(
                 f"the data has {available:,} images to score, and the paper's has {self.figure.count:,}."
@@ -170,12 +172,14 @@ class Reproduction:
     def compare(self, cluster: Any) -> Comparison:
         import numpy as np
 
+        from tf_gen.inference.held_out import images_to_test
         from tf_gen.report.comparison import Comparison
 
-        dataset = cluster.chief_first(lambda: self.config.open_data(self.config.data))
-        images = dataset.split(self.figure.split if self.figure.split in dataset.splits else None)
-        chosen = images.subset(np.arange(len(images))[: self.image_limit])
         with self._model(cluster) as model:
+            images = cluster.chief_first(
+                lambda: images_to_test(model, config=self.config, prefer=self.figure.split)
+            ).images
+            chosen = images.subset(np.arange(len(images))[: self.image_limit])
             model.show_progress = cluster.is_chief
             scores = model.evaluate(chosen, 0, cluster, **(self.protocol if cluster.is_chief else {})).summary
         return Comparison(

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tf_gen.cli.command import INTERRUPTED, MISTAKE, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
@@ -39,8 +39,15 @@ def build_parser(family: Family) -> Parser:
     return parser
 
 
-def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
-    """The explicit settings (preset < JSON file < flag), and whether this is a dry run."""
+class Request(NamedTuple):
+    # What the user chose. A flag beats the JSON file, which beats the preset.
+    settings: dict[str, Any]
+    dry_run: bool
+    # The same without the preset's settings.
+    typed: dict[str, Any]
+
+
+def parse(family: Family, argv: Sequence[str]) -> Request:
     if argv and not argv[0].startswith("-"):
         argv = ["--config", *argv]
     typed = build_parser(family).parse_all(
@@ -52,7 +59,7 @@ def parse(family: Family, argv: Sequence[str]) -> tuple[dict[str, Any], bool]:
         from_file = {k: v for k, v in from_file.items() if k not in ("run_dir", family.config.FOLDER_SETTING)}
     chosen, launch = {**from_file, **typed}, find_launch()
     ranks = launch.size if launch and chosen.get("cluster") != "alone" else 1
-    return family.config.explicit(chosen, ranks), dry_run
+    return Request(family.config.explicit(chosen, ranks), dry_run, chosen)
 
 
 @contextmanager
@@ -83,12 +90,15 @@ def joined(program: str, config: Any) -> Iterator[Any]:
         cluster.abort(1)
 
 
-def run_family(family: Family, config: Any, settings: Mapping[str, Any]) -> int:
+def run_family(
+    family: Family, config: Any, settings: Mapping[str, Any], typed: Mapping[str, Any] | None = None
+) -> int:
     with joined(family.trainer, config) as cluster:
+        from tf_gen.training.modes import Invocation
         from tf_gen.training.trainer import train
 
         if not config.trains:
-            family.modes(config, settings, cluster)
+            family.modes(Invocation(family.training, config, typed or settings, cluster))
             return 0
         return STOPPED_BY_SIGNAL if train(family.config, family.training, settings, cluster).halted else 0
 
@@ -105,8 +115,8 @@ def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
         family = next((family for family in FAMILIES if family.trainer == name), None)
         if family is None:
             raise SettingError(f"The trainers are {', '.join(family.trainer for family in FAMILIES)}.")
-        settings, dry_run = parse(family, sys.argv[1:] if argv is None else argv)
+        settings, dry_run, typed = parse(family, sys.argv[1:] if argv is None else argv)
         config = family.config.of(settings)
-        return print_settings(config) if dry_run else run_family(family, config, settings)
+        return print_settings(config) if dry_run else run_family(family, config, settings, typed)
 
     return run_command(name, command)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -17,13 +18,15 @@ from tf_gen.checkpoints.state import write_state
 from tf_gen.compat import Session, Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.inference.data import Data
+from tf_gen.inference.unused import refuse_unless_ignored, unused_variables
 from tf_gen.nn.style import Style, styled
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.report.progress import progress_bar
-from tf_gen.settings.config import ConfigT
+from tf_gen.settings.config import ConfigT, RunConfig, Shapes
 from tf_gen.settings.options import Role
 
 ModelT = TypeVar("ModelT", bound="Model[Any]")
@@ -38,11 +41,26 @@ class Evaluation:
     per_image: Arrays
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What one of our checkpoints knows of the run that wrote it."""
+
+    config: Any
+    # Of the images that it trained, tested and validated on.
+    fingerprints: Mapping[str, str]
+    # Whether `config` is whole. A checkpoint away from its run.json does not know where its data lay.
+    has_record: bool
+
+
 class Model(Generic[ConfigT]):
     """Each part of the graph is built, and given its weights, when it is first needed."""
 
+    CONFIG: ClassVar[type[RunConfig]]
+    DATA: ClassVar[type[Data[Any]]] = Data
     # The keys of the weights start with one of these.
     SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
+    # Networks that only training uses, such as critics. A checkpoint may hold them.
+    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = ()
     # `ema` or `raw`: whichever is behind the family's published figure.
     DEFAULT_WEIGHTS: ClassVar[str] = "raw"
     # Images per evaluation; results do not depend on it.
@@ -61,7 +79,12 @@ class Model(Generic[ConfigT]):
         """`arrays` holds the weights under their variables' names."""
         self.config, self.step, self.weights = config, step, weights or self.DEFAULT_WEIGHTS
         self.family: str = config.FAMILY
-        self.arrays = arrays
+        self.arrays, self.data = arrays, self.DATA(config)
+        # Released programs open data as `model.config.open_data(...)`.
+        object.__setattr__(config, "open_data", self.data.open)
+        self.provenance: Provenance | None = None
+        # The checkpoint's trained variables that --ignore_unused has left out.
+        self.unused_variables: list[str] = []
         self.show_progress = False
         self._devices = devices or Devices.find()
         self._style = Style(config.precision == "bfloat16", products=not self._devices.gpus)
@@ -72,6 +95,11 @@ class Model(Generic[ConfigT]):
         # The variables that each session has been given.
         self._loaded: dict[Session, set[str]] = {}
         self._stored_keys: Mapping[str, str] = {}
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        """Read the settings from a checkpoint's variables, some perhaps `Assumed`. None means another family."""
+        return {}
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
@@ -111,7 +139,35 @@ class Model(Generic[ConfigT]):
         step = checkpoint.state["step"] if checkpoint.state else cls.original_step(checkpoint)
         model = cls(config, {name: checkpoint[key] for name, key in keys.items()}, step, weights, devices)
         model._stored_keys = keys
+        try:
+            model.unused_variables = cls.check_unused(
+                checkpoint, model.variable_names(), config.ignore_unused
+            )
+        except BaseException:
+            model.close()
+            raise
         return model
+
+    @classmethod
+    def check_unused(cls, checkpoint: Checkpoint, used: Collection[str], ignore: bool) -> list[str]:
+        found = unused_variables(checkpoint, used, cls.SCOPES)
+        found = [name for name in found if not name.startswith(cls.TRAINING_SCOPES)]
+        refuse_unless_ignored(checkpoint, found, ignore)
+        return found
+
+    def build_networks(self) -> None:
+        """Apply each network to a blank input, so that the default graph has every variable of the model."""
+        raise NotImplementedError
+
+    def variable_names(self) -> Collection[str]:
+        with self._building(self._devices.names[0]):
+            self.build_networks()
+            return [variable.op.name for variable in tf.global_variables()]
+
+    @contextmanager
+    def _building(self, device: str) -> Iterator[None]:
+        with self.graph.as_default(), tf.device(device), styled(self._style):
+            yield
 
     @property
     def classes(self) -> int | None:
@@ -123,7 +179,9 @@ class Model(Generic[ConfigT]):
         arrays = {self._stored_keys.get(name, name): array for name, array in self.arrays.items()}
         settings = self.config.settings(Role.WEIGHTS, Role.RUN)
         prefix = Path(folder, "model.ckpt")
-        write_checkpoint(prefix, arrays, {"family": self.family, "step": self.step, "settings": settings})
+        data = {"data": self.provenance.fingerprints} if self.provenance else {}
+        state = {"family": self.family, "step": self.step, "settings": settings, **data}
+        write_checkpoint(prefix, arrays, state)
         name_newest(prefix)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -178,11 +236,7 @@ class Model(Generic[ConfigT]):
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         key = (name, device, *((key, x.shape[1:], x.dtype) for key, x in arrays.items()))
         if key not in self._functions:
-            with (
-                self.graph.as_default(),
-                tf.device(device),
-                styled(self._style),
-            ):
+            with self._building(device):
                 placeholders = {
                     key: tf.placeholder(x.dtype, [None, *x.shape[1:]]) for key, x in arrays.items()
                 }

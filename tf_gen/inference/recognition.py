@@ -1,4 +1,4 @@
-"""Reconciling the user's settings with what a checkpoint shows and records."""
+"""From a checkpoint to its model: reconciling the user's settings with what it shows and records."""
 
 from __future__ import annotations
 
@@ -6,30 +6,33 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from tf_gen.checkpoints import catalog
-from tf_gen.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.compat import use_precision
-from tf_gen.errors import CheckpointError, NotFoundError
-from tf_gen.parallel.cluster import Cluster
+from tf_gen.errors import CheckpointError, UserError
+from tf_gen.inference.model import Model, ModelT, Provenance
 from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import Assumed, RunConfig
 from tf_gen.settings.options import Role
 
 log = logging.getLogger(__name__)
 
+# How a run computed, sampled and started is no default for whoever loads it.
+_NOT_INHERITED = {"precision", "jit", "take_max", "ignore_unused"}
 
-def belongs_to(config: type[RunConfig], checkpoint: Checkpoint) -> bool:
+
+def belongs_to(kind: type[Model[Any]], checkpoint: Checkpoint) -> bool:
     if checkpoint.state:
-        return bool(checkpoint.state["family"] == config.FAMILY)
-    return config.shown_by(checkpoint.shapes, checkpoint.prefix) is not None
+        return bool(checkpoint.state["family"] == kind.CONFIG.FAMILY)
+    return bool(kind.settings_in(checkpoint.shapes, checkpoint.prefix))
 
 
 def settings_for(
-    config: type[RunConfig], checkpoint: Checkpoint, given: Mapping[str, Any], *binding: Role
+    kind: type[Model[Any]], checkpoint: Checkpoint, given: Mapping[str, Any], *binding: Role
 ) -> dict[str, Any]:
     """`given`, and for the rest what the checkpoint says. In a `binding` role the two must agree."""
-    shown = config.shown_by(checkpoint.shapes, checkpoint.prefix)
-    if shown is None or checkpoint.state.get("family", config.FAMILY) != config.FAMILY:
+    config, shown = kind.CONFIG, kind.settings_in(checkpoint.shapes, checkpoint.prefix)
+    if shown is None or not belongs_to(kind, checkpoint):
         other = f" but of {checkpoint.state['family']}" if checkpoint.state else ""
         raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
     options, settings = config.options(), dict(given)
@@ -49,19 +52,36 @@ def settings_for(
     return settings
 
 
-def trained_model(
-    kind: Any, config: RunConfig, given: Mapping[str, Any], cluster: Cluster, best: str = ""
-) -> Any:
-    """For a trainer's other modes: the model that its load flag names, else `best` or the folder's newest."""
-    default = config.folder / best if best and catalog.exists(config.folder / best) else config.folder
-    try:
-        checkpoint = open_checkpoint(config.seed_checkpoint() or default)
-    except NotFoundError as error:
-        raise NotFoundError(f"{error} Name a trained model with {config.LOAD_FLAG}.") from error
-    config = config.of(settings_for(type(config), checkpoint, given, Role.WEIGHTS))
+def _recorded_settings(config: type[RunConfig], checkpoint: Checkpoint) -> dict[str, Any]:
+    """The settings in run.json, if one of our checkpoints still lies in its run's folder."""
+    folder = RunFolder.around(checkpoint.prefix)
+    record, settings = folder.read_record() if checkpoint.state else {}, {}
+    recorded = record.get("settings", {}) if record.get("family") == config.FAMILY else {}
+    for name in (recorded.keys() & config.options().keys()) - _NOT_INHERITED:
+        try:
+            settings[name] = config.checked(name, recorded[name])
+        except UserError as error:
+            log.warning("A setting in %s is left out. %s", folder.record_file, error)
+    return settings
+
+
+def open_model(
+    kind: type[ModelT],
+    checkpoint: Checkpoint,
+    typed: Mapping[str, Any],
+    devices: Devices | None = None,
+    weights: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+) -> ModelT:
+    """The one way to a model. Precedence: `defaults` < run.json < the checkpoint < what was typed."""
+    given, recorded = kind.CONFIG.for_loading(typed), _recorded_settings(kind.CONFIG, checkpoint)
+    settings = {**(defaults or {}), **recorded}
+    if given.keys() & set(kind.CONFIG.DATA_SETTINGS):
+        settings.pop("data", None)
+    config = kind.CONFIG.of({**settings, **settings_for(kind, checkpoint, given, Role.WEIGHTS)})
     use_precision(config.precision)
-    model = kind.from_checkpoint(
-        checkpoint, config, None, Devices.find(cluster.local_rank, cluster.local_size)
-    )
-    model.show_progress = cluster.is_chief
+    model = kind.from_checkpoint(checkpoint, config, weights, devices)
+    if checkpoint.state:
+        as_trained = kind.CONFIG.of({**recorded, **checkpoint.state.get("settings", {})})
+        model.provenance = Provenance(as_trained, checkpoint.state.get("data", {}), bool(recorded))
     return model

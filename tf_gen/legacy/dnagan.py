@@ -12,6 +12,7 @@ from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.dna_gan import config as commands
 from tf_gen.models.dna_gan.training import Training
 from tf_gen.models.gene_gan.batches import Batches
+from tf_gen.models.gene_gan.data import open_examples
 from tf_gen.models.gene_gan.objective import dna_game
 
 __all__ = ["Config", "Dataset", "Model", "config", "run"]
@@ -56,7 +57,7 @@ class Dataset:
             }
         )
         self._streams = _streams(settings.piece_count)
-        images = settings.open_data(str(data_dir)).split("all")
+        images = open_examples(settings, str(data_dir)).split("all")
         self._batches = Batches(settings, images, mismatched_labels=mismatched_labels)
 
     def input(self) -> tuple[list[Tensor], list[Tensor]]:

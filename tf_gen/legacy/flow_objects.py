@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import name_newest, open_checkpoint, write_checkpoint
-from tf_gen.checkpoints.state import read_state, write_state
+from tf_gen.checkpoints.state import read_state, restore, write_state
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.models.glow.config import FlowConfig
 from tf_gen.models.glow.descent import Descent
@@ -83,8 +83,7 @@ class Checkpoints:
         return path
 
     def restore(self, path: str) -> None:
-        checkpoint = open_checkpoint(path)
-        write_state(self._sess, self._state, {key: checkpoint[key] for key in self._state})
+        restore(self._sess, self._state, open_checkpoint(path))
 
     def start(self, path: str, initialise: Callable[[], None], descents: Sequence[Descent]) -> None:
         """Rank 0 restores `path`, or else initialises; then every rank gets its variables."""

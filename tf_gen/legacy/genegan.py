@@ -11,8 +11,9 @@ from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.gene_gan import config as commands
 from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.data import open_pairs
+from tf_gen.models.gene_gan.data import open_examples, open_pairs
 from tf_gen.models.gene_gan.objective import gene_game
+from tf_gen.models.gene_gan.restoring import checkpoint_to_upgrade
 
 __all__ = ["Config", "Dataset", "Model", "config", "run"]
 
@@ -45,7 +46,7 @@ class Dataset:
         settings = commands.Config.of(
             {"attribute": feature, "nhwc": nhwc, "num_threads": num_threads, "shuffle": shuffle}
         )
-        images = settings.open_data(str(data_dir)).split("all")
+        images = open_examples(settings, str(data_dir)).split("all")
         pairs = None if paired_dir is None else open_pairs(str(paired_dir), images, feature)
         self._batches = Batches(settings, images, pairs=pairs)
         self._keys = ("Ax_0", "Be_0") if pairs is None else ("Ax_0", "Be_0", "Ae_dst")
@@ -90,4 +91,4 @@ def run(config: Any, dataset: Any, model: Model, gpu: str | None = None) -> None
         raise SettingError("Model(paired=True) and Dataset(paired_dir=...) go together.")
     settings = model.settings.replace(attribute=getattr(dataset, "feature", commands.Config.attribute))
     inputs = dict(zip(model.inputs.values(), batches))
-    Runner(config, model, settings, inputs, one_draw=False).run(gpu, commands.checkpoint_to_upgrade)
+    Runner(config, model, settings, inputs, one_draw=False).run(gpu, checkpoint_to_upgrade)

@@ -15,7 +15,7 @@ from tf_gen.legacy.flow_objects import Checkpoints, FlowFunctions, host_mean, me
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow_joint.config import DOMAINS, Config
 from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
-from tf_gen.models.glow_joint.training import statistics_of
+from tf_gen.models.glow_joint.training import Training, statistics_of
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 
@@ -89,7 +89,7 @@ def model(
             dict(zip(inputs, (data[name] for data in (data_init_A, data_init_B) for name in "xy"))),
         )
 
-    checkpoints.start(str(config.seed_checkpoint() or ""), initialise, list(descents.values()))
+    checkpoints.start(str(Training.seed_checkpoint(config) or ""), initialise, list(descents.values()))
     functions = {flow.scope: FlowFunctions(sess, flow) for flow in flows}
     methods: dict[str, Any] = {
         "sess": sess,

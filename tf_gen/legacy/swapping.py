@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from tf_gen.checkpoints import catalog
-from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.checkpoints.state import first_not_finite, read_state
+from tf_gen.checkpoints.state import save_if_finite
 from tf_gen.compat import Operation, Tensor, Variable, no_deprecation_warnings, tf
-from tf_gen.errors import DivergenceError, SettingError
+from tf_gen.errors import SettingError
 from tf_gen.models.gene_gan import objective, original_files
 from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig, newest_in
+from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig
 from tf_gen.models.gene_gan.inference import SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
 from tf_gen.models.gene_gan.restoring import check_attributes, restore_available, restore_trainable
@@ -171,17 +171,13 @@ class Runner(Hook):
         )
 
     def _save(self, name: str, step: int) -> None:
-        folder, arrays = Path(self._config.model_dir), read_state(self._session.sess, self._state)
-        if culprit := first_not_finite(arrays):
-            raise DivergenceError(f"Training diverged by step {step}: {culprit} is not finite.")
+        folder = Path(self._config.model_dir)
         # Beside an original's own model.ckpt, ours takes a number.
         if catalog.exists(folder / name) and not RunFolder(folder).wrote(folder / name):
             name = f"{name}-{step}"
         settings = self._settings.settings(Role.WEIGHTS, Role.RUN)
-        write_checkpoint(
-            folder / name, arrays, {"family": self._settings.FAMILY, "step": step, "settings": settings}
-        )
-        name_newest(folder / name)
+        own = {"family": self._settings.FAMILY, "step": step, "settings": settings}
+        save_if_finite(self._session.sess, self._state, folder / name, own)
         original_files.prune_numbered(folder, self._settings.keep_checkpoints)
 
     def after_step(self, loop: Loop) -> None:
@@ -195,7 +191,7 @@ class Runner(Hook):
 
     def _restore(self, fallback: Callable[[Path], Path | None]) -> int:
         folder = Path(self._config.model_dir)
-        if own := newest_in(folder):
+        if own := catalog.newest_in(folder):
             checkpoint = Checkpoint(own)
             check_attributes(self._settings, checkpoint)
             restore_available(self._session.sess, self._state, checkpoint, self._settings)

@@ -37,7 +37,7 @@ class Family:
 
     @property
     def modes(self) -> Any:
-        """`run(config, explicit settings, cluster)`: what the original's trainer does other than train."""
+        """The function that takes an `Invocation`, and does what the original's trainer does other than train."""
         return self._room("verbs").run
 
 
@@ -56,7 +56,7 @@ FAMILIES = (
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedRun:
     """One of an original's documented runs."""
 
     family: Family
@@ -64,10 +64,10 @@ class Published:
     figure: Figure
 
 
-def published_runs() -> dict[str, Published]:
+def published_runs() -> dict[str, PublishedRun]:
     """By `<family>_<preset>`."""
     return {
-        f"{family.name}_{preset}": Published(family, preset, family.config.FIGURES.get(preset, Figure()))
+        f"{family.name}_{preset}": PublishedRun(family, preset, family.config.FIGURES.get(preset, Figure()))
         for family in FAMILIES
         for preset in family.config.PRESETS
         if preset not in ("demo", "tiny")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,6 @@ from tf_gen.errors import SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.session import turns
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.session.trace import Trace
-
-if TYPE_CHECKING:
-    from tf_gen.session.my_session import MySession
 
 Condition = Callable[[int, int], bool]
 
@@ -46,7 +41,7 @@ class Iteration:
 
     def __init__(
         self,
-        session: MySession,
+        session: Any,
         op_list: Any,
         loss_list: Any,
         counter: Tensor,
@@ -148,17 +143,6 @@ class Finish(Hook):
         if loop.step and not loop.halted:
             self._iteration.session.save_model(self._iteration.step, self._summary_image_op)
         FLAGS.print(f"Training for {loop.step} steps took {time.monotonic() - self._began:.3f} seconds.")
-
-
-class CounterTrace(Trace):
-    """Tags each trace with the graph's own counter."""
-
-    def __init__(self, iteration: Iteration, folder: Path) -> None:
-        super().__init__(iteration.session, folder)
-        self._iteration = iteration
-
-    def tag(self, loop: Loop) -> str:
-        return f"step{self._iteration.step}"
 
 
 class FitMixture(Hook):

@@ -6,12 +6,13 @@ import numbers
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tf_gen.checkpoints.checkpoint import Checkpoint, first_whole
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError, UserError
 from tf_gen.flags import FLAGS
@@ -20,6 +21,7 @@ from tf_gen.session import iterations
 from tf_gen.session.iterations import Iteration, is_query_step
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.restoring import get_ckpt, restore_by_name
+from tf_gen.session.trace import Trace
 
 Folder = str | os.PathLike[str] | None
 _JOIN_SECONDS = 10
@@ -117,6 +119,28 @@ class MySession:
         loop.run()
         return loop
 
+    def debug_loop(
+        self,
+        take_step: Callable[[int], Any],
+        hooks: Sequence[Hook],
+        steps: range,
+        folder: Folder,
+        counter: Callable[[], int] | None = None,
+    ) -> Loop:
+        """Run the short loop of `debug_mode`. With `do_trace`, it writes timeline.json in the folder."""
+        tracing = [Trace(self, Path(folder or ""), counter)] if self.do_trace else []
+        return self.loop(take_step, [*tracing, *hooks], steps.start, steps.stop)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        variables = self.ckpt_var_list or self.sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+        restore_by_name(self.sess, checkpoint, variables)
+
+    def roll_back(self, prefixes: Iterable[Path]) -> Checkpoint:
+        """Set the variables from the first of these checkpoints that is not damaged, and return it."""
+        checkpoint = first_whole(prefixes)
+        self.restore(checkpoint)
+        return checkpoint
+
     def _load(
         self,
         ckpt_folder: Folder,
@@ -133,8 +157,7 @@ class MySession:
         if state is None:
             FLAGS.print(f"No checkpoint in {ckpt_folder}: training starts from scratch.", force_print)
             return
-        variables = self.ckpt_var_list or self.sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        restore_by_name(self.sess, state.model_checkpoint_path, variables)
+        self.roll_back([Path(state.model_checkpoint_path)])
         FLAGS.print(f"Model reloaded from {state.model_checkpoint_path}.", force_print)
 
     def run_once(
@@ -254,15 +277,12 @@ class MySession:
         def summarised(step: int, number: int) -> bool:
             return printed(step, number) if simultaneous else is_query_step(step, 100)
 
-        hooks: list[Hook] = (
-            [iterations.CounterTrace(iteration, Path(summary_folder or ""))] if self.do_trace else []
-        )
-        if print_loss:
-            hooks.append(iterations.PrintLosses(iteration, printed))
+        hooks: list[Hook] = [iterations.PrintLosses(iteration, printed)] if print_loss else []
         hooks.append(iterations.StopIfAbnormal(iteration, summary_op))
         if summary_op is not None:
             hooks.append(iterations.WriteSummaries(iteration, summarised, [summary_op]))
-        self.loop(iteration, [*hooks, iterations.Finish(iteration)], 0, max_step)
+        hooks.append(iterations.Finish(iteration))
+        self.debug_loop(iteration, hooks, range(int(max_step)), summary_folder, lambda: iteration.step)
 
     def _check_loop(self, max_step: int, query_step: int) -> None:
         _check_count("max_step", max_step, 0)

@@ -65,11 +65,10 @@ def _stored_value(checkpoint: Checkpoint, key: str, variable: Variable) -> np.nd
 
 
 def restore_by_name(
-    session: Session, prefix: str, variables: Sequence[Variable] | Mapping[str, Variable]
+    session: Session, checkpoint: Checkpoint, variables: Sequence[Variable] | Mapping[str, Variable]
 ) -> None:
     named = isinstance(variables, Mapping)
     state = {key: Part.whole(x) for key, x in dict(variables).items()} if named else by_name(variables)
-    checkpoint = Checkpoint(Path(prefix))
     arrays = {key: _stored_value(checkpoint, key, part.variable) for key, part in state.items()}
     # Values are fed to the initialisers, so variables that start from one tensor must go one at a time.
     shared = len({part.variable.initializer.inputs[1].ref() for part in state.values()}) < len(state)

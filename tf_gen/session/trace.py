@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tf_gen import atomic
 from tf_gen.compat import timeline
 from tf_gen.session.loop import Hook, Loop
-
-if TYPE_CHECKING:
-    from tf_gen.session.my_session import MySession
 
 TRACED_STEPS = 5
 
@@ -37,12 +35,14 @@ class TimeLiner:
 class Trace(Hook):
     """Traces the last steps into `<folder>/timeline.json` and the session's event file."""
 
-    def __init__(self, session: MySession, folder: Path) -> None:
+    def __init__(self, session: Any, folder: Path, counter: Callable[[], int] | None = None) -> None:
+        """`session` is a `MySession`. A trace is tagged with the `counter`, or else with the loop's step."""
+        self._counter = counter
         self._session, self._file, self._timeline = session, folder / "timeline.json", TimeLiner()
         self._tags: set[str] = set()
 
     def tag(self, loop: Loop) -> str:
-        return f"step{loop.step}"
+        return f"step{self._counter() if self._counter else loop.step}"
 
     def before_step(self, loop: Loop) -> None:
         self._session.traces = [] if loop.step >= loop.stop - TRACED_STEPS else None

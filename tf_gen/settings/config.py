@@ -1,19 +1,14 @@
-"""The flags that every trainer takes, and what a family's `Config` answers without TensorFlow."""
+"""The flags that every trainer takes, and the base of each family's `Config`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from tf_gen.errors import SettingError, did_you_mean
-from tf_gen.settings.options import Options, Role, derived, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 ConfigT = TypeVar("ConfigT", bound="RunConfig")
 Shapes = Mapping[str, tuple[int, ...]]
@@ -56,10 +51,6 @@ class SamplingOptions(Options):
     )
 
 
-def _common(default: Any, help: str, role: Role = Role.FREE, **limits: Any) -> Any:
-    return option(default, help=help, role=role, original=False, **limits)
-
-
 @dataclass(frozen=True)
 class RunConfig(Options):
     FAMILY: ClassVar[str]
@@ -71,25 +62,52 @@ class RunConfig(Options):
     FOLDER_SETTING: ClassVar[str | None] = None
     # What a user adds to go on from an original's checkpoint that lies in the run folder.
     LOAD_FLAG: ClassVar[str] = "--init_from"
+    # The original's own flags that name data. Typing one sets aside the --data that a run recorded.
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ()
     # Further flags of `tf_gen VERB` for this family; they reach the model's method as keywords.
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {}
 
-    preset: str | None = _common(None, "a published setting, `demo` (minutes) or `tiny` (seconds)")
-    data: str | None = _common(None, "images in any supported form, or `sample` for the built-in set")
-    valid: str | None = _common(None, "choose the best checkpoint on N held-out images, or on a path's")
-    hold_out: bool = _common(True, "test on a tenth of data that has no split; else on the training images")
-    run_dir: str | None = _common(None, "the run folder; the same command resumes it")
-    max_steps: int | None = _common(None, "end at this step, in place of any other end", at_least=0)
-    init_from: str | None = _common(None, "fine-tune: start from this model's weights alone")
-    nr_gpu: int = _common(1, "towers in each process, with or without GPUs", Role.NOTED, at_least=1)
-    seed: int = _common(0, "the seed of everything", Role.RUN, at_least=0, below=2**31)
-    precision: str = _common("float32", "of the networks' products", Role.NOTED, choices=PRECISIONS)
-    jit: bool = _common(False, "compile each tower with XLA", Role.NOTED)
-    cluster: str = _common("auto", "how ranks talk", choices=("auto", "alone", "horovod", "mpi4py"))
-    checkpoint_steps: int | None = _common(None, "also save every N steps", at_least=1)
-    keep_checkpoints: int = _common(5, "how many to keep beside the best; 0 keeps all", at_least=0)
-    on_nan: str = _common("stop", "what to do when training diverges", choices=("stop", "rollback"))
-    trace: bool = _common(False, "take a few steps, and write timeline.json")
+    preset: str | None = our_option(
+        None, role=Role.FREE, help="a published setting, `demo` (minutes) or `tiny` (seconds)"
+    )
+    data: str | None = our_option(
+        None, role=Role.FREE, help="images in any supported form, or `sample` for the built-in set"
+    )
+    valid: str | None = our_option(
+        None, role=Role.FREE, help="choose the best checkpoint on N held-out images, or on a path's"
+    )
+    hold_out: bool = our_option(
+        True, role=Role.FREE, help="test on a tenth of data that has no split; else on the training images"
+    )
+    run_dir: str | None = our_option(None, role=Role.FREE, help="the run folder; the same command resumes it")
+    max_steps: int | None = our_option(
+        None, at_least=0, role=Role.FREE, help="end at this step, in place of any other end"
+    )
+    init_from: str | None = our_option(
+        None, role=Role.FREE, help="fine-tune: start from this model's weights alone"
+    )
+    nr_gpu: int = our_option(1, at_least=1, help="towers in each process, with or without GPUs")
+    seed: int = our_option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
+    precision: str = our_option("float32", choices=PRECISIONS, help="of the networks' products")
+    jit: bool = our_option(False, help="compile each tower with XLA")
+    cluster: str = our_option(
+        "auto", choices=("auto", "alone", "horovod", "mpi4py"), role=Role.FREE, help="how ranks talk"
+    )
+    checkpoint_steps: int | None = our_option(
+        None, at_least=1, role=Role.FREE, help="also save every N steps"
+    )
+    keep_checkpoints: int = our_option(
+        5, at_least=0, role=Role.FREE, help="how many to keep beside the best; 0 keeps all"
+    )
+    on_nan: str = our_option(
+        "stop", choices=("stop", "rollback"), role=Role.FREE, help="what to do when training diverges"
+    )
+    trace: bool = our_option(False, role=Role.FREE, help="take a few steps, and write timeline.json")
+    ignore_unused: bool = our_option(
+        False,
+        role=Role.FREE,
+        help="accept a checkpoint with trained variables that this network does not use",
+    )
     image_shape: tuple[int, ...] | None = derived(None, help="height, width and channels", role=Role.RUN)
 
     def __post_init__(self) -> None:
@@ -138,7 +156,7 @@ class RunConfig(Options):
 
     @property
     def trains(self) -> bool:
-        """False if a flag of the original asks for something else, which the family's `modes.run` does."""
+        """False if a flag of the original asks for something else, which the family's `verbs.run` does."""
         return True
 
     @property
@@ -150,33 +168,3 @@ class RunConfig(Options):
     def visible_gpus(self) -> str | None:
         """What CUDA_VISIBLE_DEVICES becomes, for an original with such a flag, if it was typed."""
         return None
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        """The settings that a checkpoint shows, some perhaps `Assumed`. None if it is another family's."""
-        raise NotImplementedError
-
-    def seed_checkpoint(self) -> Path | None:
-        """The checkpoint that the original's own flags start from. It only seeds a folder that has none."""
-        return None
-
-    def open_default_data(self) -> Dataset:
-        """The data that the original's own flags name, when there is no --data."""
-        raise SettingError("Name the images with --data (`--data sample` is built in).")
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        """A data set as this family reads it: for training, for --valid, and for the verbs."""
-        from tf_gen.data.reading import SAMPLE, open_dataset
-
-        if source is None:
-            return self.open_default_data()
-        dataset = open_dataset(source, options)
-        return self.adapt_sample(dataset) if source == SAMPLE else dataset
-
-    def adapt_sample(self, dataset: Dataset) -> Dataset:
-        """The built-in 28x28 grey images, padded, repeated or paired as the family needs."""
-        return dataset
-
-    def for_data(self: ConfigT, data: TrainingData) -> ConfigT:
-        """Fill in what the data decides. Raises if the family cannot train on it."""
-        return self.replace(image_shape=data.train.shape)

@@ -61,6 +61,11 @@ def option(
     return dataclasses.field(default=default, metadata={"option": details})
 
 
+def our_option(default: Any, *flags: str, **details: Any) -> Any:
+    """A setting that the original program lacks, or had fixed in its source."""
+    return option(default, *flags, original=False, **details)
+
+
 def derived(default: Any, *, help: str, role: Role = Role.WEIGHTS) -> Any:
     """A setting without a flag: the data or the checkpoint supplies it."""
     return option(default, help=help, role=role, is_flag=False)

@@ -1,16 +1,17 @@
-"""What a family tells the loop: its step, its state, and what to evaluate and draw."""
+"""What a family tells the loop: its step, its state, and what to evaluate and show."""
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import State, read_state, write_state
+from tf_gen.checkpoints.state import State, read_state, restore
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
@@ -22,24 +23,11 @@ from tf_gen.parallel.towers import Batches, Built, Tower, Towers
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
-
-if TYPE_CHECKING:
-    from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 T = TypeVar("T")
 # Tracing a block costs about as much as building it this many times.
 TRACED_FROM = 3
-
-
-@dataclass(frozen=True)
-class Due:
-    """What follows a step."""
-
-    # An epoch ends: the means of the training values are logged, and start again.
-    report: bool = False
-    evaluate: bool = False
-    save: bool = False
-    draw: bool = False
 
 
 def training_style(config: RunConfig, devices: Devices) -> Style:
@@ -69,29 +57,34 @@ class Training(ABC, Generic[ConfigT]):
     def __init__(self, config: ConfigT, data: TrainingData, towers: Towers, devices: Devices) -> None:
         self.config, self.data, self.towers, self.devices = config, data, towers, devices
         # Host-side state, as JSON. It is saved with the variables, and must be equal on all ranks.
-        self.memory: dict[str, Any] = {}
+        self.host_state: dict[str, Any] = {}
         self._model: Any = None
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        """Find the checkpoint that the original's own flags start from. It only seeds a folder that has none."""
+        return None
 
     @property
     def last_step(self) -> int:
         return self.total_steps if self.config.max_steps is None else self.config.max_steps
 
     def build_towers(self, batches: Batches, build: Callable[[Tower], T]) -> list[Built[T]]:
-        """One tower on each device, each fed by a queue runner. Call it once."""
+        """Build one tower on each device, each fed by a queue runner. Call it once."""
         like = self.towers.element(batches, 0, 0)
         devices = range(len(self.towers.devices))
         return self.towers.build([prefetched(self.towers.elements(batches, d), like) for d in devices], build)
 
     @abstractmethod
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        """One iteration of the original's outer loop, after `step` others. Returns the values to log."""
+        """Take one iteration of the original's outer loop, after `step` others. Return the values to log."""
 
     @abstractmethod
     def due(self, step: int) -> Due:
-        """What the original does once `step` steps are complete."""
+        """Say what the original does once `step` steps are complete."""
 
     def initialise(self, session: MySession) -> None:
-        """Rank 0, in a new run: anything beyond the variables' own initial values."""
+        """Rank 0, in a new run: do any initialisation beyond the variables' own initial values."""
 
     def start_averages(self, session: MySession) -> None:
         """Rank 0, after `initialise` or --init_from: start any Polyak averages from the weights."""
@@ -102,16 +95,16 @@ class Training(ABC, Generic[ConfigT]):
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         """Rank 0: set all of `state`."""
-        keys = {key: self.stored_key(checkpoint, key) for key in self.state}
-        if missing := next((stored for stored in keys.values() if stored not in checkpoint), None):
+        stored_key = functools.partial(self.stored_key, checkpoint)
+        if missing := next((x for x in map(stored_key, self.state) if x not in checkpoint), None):
             raise CheckpointError(
                 f"{checkpoint.prefix} has no variable {missing}, so training cannot resume from it. "
                 "--init_from starts from its weights alone."
             )
-        write_state(session.sess, self.state, {key: checkpoint[stored] for key, stored in keys.items()})
+        restore(session.sess, self.state, checkpoint, stored_key)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        """Rank 0: start from `config.seed_checkpoint()`. Returns the step to go on from."""
+        """Rank 0: start from what `seed_checkpoint` found. Returns the step to go on from."""
         self.restore(session, checkpoint)
         return int(checkpoint.state.get("step") or self.MODEL.original_step(checkpoint) or 0)
 
@@ -119,7 +112,7 @@ class Training(ABC, Generic[ConfigT]):
         """Rank 0: take the weights that `tf_gen.load` would use, and nothing else."""
         _, keys = self.MODEL.choose_weights(checkpoint, None)
         weights = {name: self.state[name] for name in self.MODEL.weight_keys(self.state, "raw")}
-        write_state(session.sess, weights, {name: checkpoint[key] for name, key in keys.items()})
+        restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name))
 
     def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
         """All of `state`, and any other key that the original expects."""
@@ -139,7 +132,7 @@ class Training(ABC, Generic[ConfigT]):
         return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
 
     @abstractmethod
-    def draw(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
         """Rank 0: write the original's own pictures, and return a uint8 HWC sheet for `samples/`."""
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
@@ -156,7 +149,7 @@ class Training(ABC, Generic[ConfigT]):
 
 
 class EpochTraining(Training[Any]):
-    """PixelCNN++'s schedule: evaluate after each epoch; save and draw after every `save_interval`-th, from 0."""
+    """PixelCNN++'s schedule: evaluate after each epoch; save and sample after every `save_interval`-th, from 0."""
 
     steps_per_epoch: int
 
@@ -167,4 +160,4 @@ class EpochTraining(Training[Any]):
     def due(self, step: int) -> Due:
         ends_epoch = step % self.steps_per_epoch == 0
         saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
-        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, draw=saves)
+        return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, pictures=saves)

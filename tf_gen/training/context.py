@@ -3,24 +3,56 @@
 from __future__ import annotations
 
 import copy
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.options import Role
-from tf_gen.training.base import Due, Training
+
+
+@dataclass(frozen=True)
+class Due:
+    """What follows a step."""
+
+    # An epoch ends: the means of the training values are logged, and start again.
+    report: bool = False
+    evaluate: bool = False
+    save: bool = False
+    pictures: bool = False
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What the log says about one epoch, or about the part of one with which a run ended."""
+
+    step: int
+    is_whole: bool
+    # The seconds in this epoch, and since the run began.
+    seconds: float
+    time: float
+    # The means of the training values, and the test scores if it was followed by an evaluation.
+    train: dict[str, float]
+    test: dict[str, float]
+
+
+def values_in(line: Mapping[str, Any], prefix: str) -> dict[str, float]:
+    """Take the values of a line of the log whose names start with `prefix`. JSON holds NaN as null."""
+    named = ((name.removeprefix(prefix), x) for name, x in line.items() if name.startswith(prefix))
+    return {name: math.nan if value is None else value for name, value in named}
 
 
 @dataclass
 class Run:
-    training: Training[Any]
+    # The family's `Training`.
+    training: Any
     session: MySession
     folder: RunFolder
     # Whether the last step is followed by an evaluation and by samples.
@@ -49,12 +81,21 @@ class Run:
         finally:
             self.seconds[work] += time.monotonic() - began
 
-    def epoch_mean(self, name: str) -> float:
-        """Of a training value, over the epoch that has just ended or else over the epoch so far."""
-        if f"mean_{name}" in self.line:
-            return self.line[f"mean_{name}"]
-        total, count = self.sums[name]
-        return total / count
+    def epochs(self, step: int) -> list[Epoch]:
+        """Rank 0: list the epochs so far. Part of an epoch counts only if it was evaluated at this very `step`.
+
+        The originals' logs are written afresh from this, so that a resume repeats nothing.
+        """
+        epochs: list[Epoch] = []
+        for line in self.reports:
+            means, began = values_in(line, "mean_"), epochs[-1].time if epochs else 0.0
+            if means or line["step"] == step:
+                train = means or {name: total / count for name, (total, count) in self.sums.items()}
+                test = values_in(line, "test_")
+                epochs.append(
+                    Epoch(line["step"], bool(means), line["time"] - began, line["time"], train, test)
+                )
+        return epochs
 
     def saved_state(self, step: int) -> dict[str, Any]:
         """Nothing here may depend on paths, clocks or stop limits: a resumed run saves the same bytes."""
@@ -66,15 +107,14 @@ class Run:
             "data": self.training.data.fingerprints,
             "best": self.best,
             "sums": self.sums,
-            "memory": self.training.memory,
+            "memory": self.training.host_state,
         }
 
-    def resume(self, checkpoint: Checkpoint) -> int:
-        """Rank 0: go back to one of the folder's own checkpoints, and return its step."""
-        self.training.restore(self.session, checkpoint)
-        state = copy.deepcopy(checkpoint.state)
-        self.best, self.sums, self.training.memory = state["best"], state["sums"], state["memory"]
-        return int(state["step"])
+    def roll_back(self, prefixes: Iterable[Path]) -> dict[str, Any]:
+        """Rank 0: go back to the first sound one of the run's own checkpoints, and return its state."""
+        state = copy.deepcopy(self.session.roll_back(prefixes).state)
+        self.best, self.sums, self.training.host_state = state["best"], state["sums"], state["memory"]
+        return state
 
     def follow_chief(self) -> None:
         """Give every rank the variables and the host-side state of rank 0."""
@@ -83,6 +123,6 @@ class Run:
         session, training = self.session.sess, self.training
         arrays = self.cluster.from_chief(lambda: read_state(session, training.state))
         write_state(session, training.state, arrays)
-        self.best, self.sums, training.memory = self.cluster.broadcast(
-            (self.best, self.sums, training.memory)
+        self.best, self.sums, training.host_state = self.cluster.broadcast(
+            (self.best, self.sums, training.host_state)
         )

@@ -11,11 +11,12 @@ from typing import Any
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, first_whole, open_checkpoint
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.data.splits import TrainingData, for_training
+from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference.recognition import settings_for
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role
+from tf_gen.training.base import Training
 from tf_gen.training.context import Run
 
 log = logging.getLogger(__name__)
@@ -34,19 +35,35 @@ class Start:
     prefix: Path | None
     # The user's settings, with what the checkpoint adds.
     settings: dict[str, Any]
+    # The folder's run.json, if there is one.
+    record: Mapping[str, Any]
     fingerprints: Mapping[str, str] | None = None
 
 
-def choose_start(config: RunConfig, given: Mapping[str, Any], folder: RunFolder) -> Start:
+def _resumable(kind: type[Training[Any]], config: RunConfig, folder: RunFolder, is_a_run: bool) -> list[Path]:
+    """List the run's checkpoints, newest first, with those that survive only under the original's names."""
+    own, legacy = folder.checkpoints(), folder.legacy_checkpoints(config.FAMILY)
+    if legacy and not (own or is_a_run):
+        # A checkpoint that was copied into a new folder and named by the load flag seeds a new run.
+        seed = kind.seed_checkpoint(config)
+        if seed is not None and seed.resolve().is_relative_to(folder.path.resolve()):
+            return []
+    ranked = [(step, is_own, x) for is_own, found in enumerate((legacy, own)) for step, x in found.items()]
+    return [prefix for *_, prefix in sorted(ranked, reverse=True)]
+
+
+def choose_start(
+    kind: type[Training[Any]], config: RunConfig, given: Mapping[str, Any], folder: RunFolder
+) -> Start:
     """A folder's own newest checkpoint always wins; other flags only seed a folder that has none."""
-    kind = type(config)
-    if (family := folder.read_record().get("family", config.FAMILY)) != config.FAMILY:
+    record = folder.read_record()
+    if (family := record.get("family", config.FAMILY)) != config.FAMILY:
         raise CheckpointError(f"{folder.path} holds a run of {family}. Use another --run_dir.")
-    if own := folder.checkpoints():
-        checkpoint = first_whole(reversed(own.values()))
-        settings = settings_for(kind, checkpoint, given, Role.WEIGHTS, Role.RUN)
-        return Start(Origin.OWN, checkpoint.prefix, settings, checkpoint.state["data"])
-    seed = config.seed_checkpoint()
+    if prefixes := _resumable(kind, config, folder, bool(record)):
+        checkpoint = first_whole(prefixes)
+        settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS, Role.RUN)
+        return Start(Origin.OWN, checkpoint.prefix, settings, record, checkpoint.state["data"])
+    seed = kind.seed_checkpoint(config)
     if seed is not None and config.init_from is not None:
         raise SettingError(f"--init_from and {config.LOAD_FLAG} both say where to start. Give one.")
     source = seed or config.init_from
@@ -56,23 +73,21 @@ def choose_start(config: RunConfig, given: Mapping[str, Any], folder: RunFolder)
                 f"{originals[0]} is a checkpoint of the original program. "
                 f"Add {config.LOAD_FLAG} to go on from it, or use another --run_dir."
             )
-        return Start(Origin.NEW, None, dict(given))
+        return Start(Origin.NEW, None, dict(given), record)
     checkpoint = open_checkpoint(source)
-    settings = settings_for(kind, checkpoint, given, Role.WEIGHTS)
+    settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS)
     # Only the architecture is inherited: the seed and the data are this run's own.
-    inherited = {k: v for k, v in settings.items() if k in given or kind.options()[k].role is Role.WEIGHTS}
-    return Start(Origin.SEED if seed else Origin.PARENT, checkpoint.prefix, inherited)
+    inherited = {k: v for k, v in settings.items() if k in given or config.options()[k].role is Role.WEIGHTS}
+    return Start(Origin.SEED if seed else Origin.PARENT, checkpoint.prefix, inherited, record)
 
 
-def open_training_data(config: RunConfig) -> TrainingData:
-    valid: Any = config.valid
-    if valid is not None:
-        if valid.isdigit():
-            valid = int(valid)
-        else:
-            dataset = config.open_data(valid)
-            valid = dataset.split("valid" if "valid" in dataset.splits else None)
-    return for_training(config.open_data(config.data), config.seed, valid, config.hold_out)
+def check_nothing_is_lost(start: Start, folder: RunFolder, step: int) -> None:
+    """Starting again would empty the log of a run whose checkpoints were moved away."""
+    if start.origin is not Origin.OWN and (reached := start.record.get("step", 0)) > step:
+        raise CheckpointError(
+            f"{folder.path} holds a run that reached step {reached}, but its checkpoints are gone. "
+            "Put them back, or use another --run_dir."
+        )
 
 
 def check_same_data(start: Start, data: TrainingData) -> None:
@@ -94,8 +109,10 @@ def set_variables(start: Start, run: Run) -> tuple[int, int]:
         return 0, 0
     checkpoint = Checkpoint(start.prefix)
     log.info("%s from %s.", start.origin.value, start.prefix)
+    training.MODEL.check_unused(checkpoint, training.state, run.config.ignore_unused)
     if start.origin is Origin.OWN:
-        return run.resume(checkpoint), checkpoint.state["draw"]
+        state = run.roll_back([start.prefix])
+        return state["step"], state["draw"]
     if start.origin is Origin.SEED:
         step = training.seed_from(session, checkpoint)
         return step, checkpoint.state.get("draw", step) if step else 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.splits import TrainingData
@@ -16,19 +18,25 @@ from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Towers
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
-from tf_gen.session.trace import Trace
 from tf_gen.settings.config import RunConfig
 from tf_gen.training.base import Training, training_style
 from tf_gen.training.context import Run
+from tf_gen.training.hooks.agenda import Agenda
 from tf_gen.training.hooks.divergence import Divergence
 from tf_gen.training.hooks.logs import Events, JsonLog
 from tf_gen.training.hooks.pictures import Curves, Samples
 from tf_gen.training.hooks.progress import Progress
 from tf_gen.training.hooks.record import Record
 from tf_gen.training.hooks.saving import Saving
-from tf_gen.training.hooks.schedule import Schedule
 from tf_gen.training.hooks.scores import Scores
-from tf_gen.training.start import Start, check_same_data, choose_start, open_training_data, set_variables
+from tf_gen.training.start import (
+    Origin,
+    Start,
+    check_nothing_is_lost,
+    check_same_data,
+    choose_start,
+    set_variables,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +46,13 @@ TRACE_STEPS = 10
 class TrainingSession(MySession):
     """A `MySession` on a rank's own devices and share of the cores."""
 
-    def __init__(self, devices: Devices) -> None:
-        self._devices = devices
-        super().__init__()
+    def __init__(self, devices: Devices, training: Any = None, do_trace: bool = False) -> None:
+        self._devices, self._training = devices, training
+        super().__init__(do_trace=do_trace)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """A family's state lies under the original's keys, which need not be its variables' names."""
+        self._training.restore(self, checkpoint)
 
     def _session_config(self) -> Any:
         return self._devices.session_config(for_training=True)
@@ -57,13 +69,30 @@ def build_training(
 
 
 def _hooks(run: Run, start: Start) -> list[Hook]:
-    on_every_rank = [Schedule(run), Divergence(run), Scores(run)]
+    on_every_rank = [Agenda(run), Divergence(run), Scores(run)]
     if not run.cluster.is_chief:
         return on_every_rank
-    tracing = [Trace(run.session, run.folder.path)] if run.config.trace else []
     # The log comes before the save, and the save before anything slow.
-    writers = [JsonLog(run), Events(run), Saving(run), Record(run, start), *run.training.hooks(run)]
-    return [*tracing, *on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
+    writers = [JsonLog(run), Events(run), Saving(run, start), Record(run, start), *run.training.hooks(run)]
+    return [*on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
+
+
+def _tidy(folder: RunFolder, start: Start, step: int) -> None:
+    check_nothing_is_lost(start, folder, step)
+    folder.clear_after(step)
+    if start.origin is Origin.OWN and start.prefix is not None:
+        folder.adopt(start.prefix, step)
+
+
+def _run_loop(run: Run, start: Start, step: int) -> Loop:
+    take_step, last = functools.partial(run.training.step, run.session), run.training.last_step
+    if not run.config.trace:
+        return run.session.loop(take_step, _hooks(run, start), step, last)
+    if step < last:
+        steps = range(step, min(last, step + TRACE_STEPS))
+        return run.session.debug_loop(take_step, _hooks(run, start), steps, run.folder.path)
+    log.info("The run is finished, so the %d steps of the trace are not kept.", TRACE_STEPS)
+    return run.session.debug_loop(take_step, [], range(step, step + TRACE_STEPS), run.folder.path)
 
 
 def train(
@@ -83,30 +112,25 @@ def train(
     config = config_kind.of(settings)
     folder = RunFolder(config.folder)
     with ExitStack() as stack:
-        # Nothing may be written before all is checked, but an existing run is locked before it is read.
-        cluster.from_chief(
-            lambda: stack.enter_context(folder.locked()) if folder.record_file.exists() else None
-        )
-        start = cluster.from_chief(lambda: choose_start(config, settings, folder))
-        config = config_kind.of(start.settings)
-        data = cluster.chief_first(lambda: open_training_data(config))
+        # Nothing is written until all is checked, but the folder is locked before it is read.
+        cluster.from_chief(lambda: stack.enter_context(folder.locked()))
+        start = cluster.from_chief(lambda: choose_start(training_kind, config, settings, folder))
+        reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
+        data = cluster.chief_first(reader.for_training)
         check_same_data(start, data)
-        config = config.for_data(data)
+        config = reader.fitted_config(data)
 
         use_precision(config.precision)
         stack.enter_context(tf.Graph().as_default())
         training = build_training(training_kind, config, data, cluster, devices)
         stack.callback(training.close)
         log.info("%s: %s.", config.FAMILY, training.towers.describe())
-        run = Run(training, stack.enter_context(TrainingSession(devices)), folder, concludes)
+        session = stack.enter_context(TrainingSession(devices, training, config.trace and cluster.is_chief))
+        run = Run(training, session, folder, concludes and not config.trace)
         step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
         run.follow_chief()
 
-        cluster.from_chief(lambda: stack.enter_context(folder.locked()))
-        cluster.from_chief(lambda: folder.clear_after(step))
-        stop = min(training.last_step, step + TRACE_STEPS) if config.trace else training.last_step
-        loop = run.session.loop(
-            lambda taken: training.step(run.session, taken), _hooks(run, start), step, stop
-        )
+        cluster.from_chief(lambda: _tidy(folder, start, step))
+        loop = _run_loop(run, start, step)
         cluster.collect(None)  # no rank may leave while rank 0 is still saving
         return loop

@@ -11,13 +11,15 @@ from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_data_arguments, open_images
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
-from tf_gen.errors import SettingError
+from tf_gen.errors import DamagedCheckpointError, NotFoundError, SettingError, UserError
 
 if TYPE_CHECKING:
-    from tf_gen.data.image_set import ImageSet
+    from tf_gen.inference.held_out import ChosenImages
     from tf_gen.inference.model import Evaluation
 
 log = logging.getLogger(__name__)
+
+PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg", ".svgz", ".eps", ".ps", ".tif", ".tiff", ".webp")
 
 
 def add_arguments(parser: Parser) -> None:
@@ -31,7 +33,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _write_per_image(path: Path, evaluation: Evaluation, images: ImageSet) -> None:
+def _write_per_image(path: Path, evaluation: Evaluation, chosen: ChosenImages) -> None:
     from tf_gen import atomic
     from tf_gen.report.tables import csv_text
 
@@ -40,8 +42,8 @@ def _write_per_image(path: Path, evaluation: Evaluation, images: ImageSet) -> No
     if path.suffix == ".npy":
         atomic.write_arrays(path, next(iter(evaluation.per_image.values())))
     else:
-        names = {"file": images.names} if images.names else {}
-        atomic.write_text(path, csv_text({"index": range(len(images)), **names, **evaluation.per_image}))
+        names = {"file": chosen.images.names} if chosen.images.names else {}
+        atomic.write_text(path, csv_text({"index": chosen.rows, **names, **evaluation.per_image}))
 
 
 def _steps(arguments: argparse.Namespace) -> list[Any]:
@@ -53,53 +55,89 @@ def _steps(arguments: argparse.Namespace) -> list[Any]:
     return [*sorted(step for step in steps if step is not None)] or ["latest"]
 
 
-def _plot(arguments: argparse.Namespace, results: list[dict[str, Any]], scores: list[str]) -> Path:
-    from tf_gen import atomic
-    from tf_gen.report.curves import plot_panels
+def _plot_path(arguments: argparse.Namespace) -> Path | None:
+    """A plot that was not asked for must not stand in the way of the figures."""
+    from tf_gen.atomic import check_writable
 
     model = arguments.model.expanduser()
     path = arguments.plot or (model if model.is_dir() else model.parent) / "evaluation.png"
+    if path.suffix.lower() not in PLOT_SUFFIXES:
+        raise SettingError(f"--plot must end in {', '.join(PLOT_SUFFIXES)}, not {path}.")
+    try:
+        check_writable(path)
+    except UserError as error:
+        if arguments.plot:
+            raise
+        log.warning("%s There will be no plot; --plot names another place.", error)
+        return None
+    return path
+
+
+def _plot(path: Path, results: list[dict[str, Any]], evaluation: Evaluation) -> None:
+    from tf_gen import atomic
+    from tf_gen.report.curves import plot_panels
+
     steps, split = [result["step"] or 0 for result in results], results[0]["split"]
+    scores = [name for name, value in evaluation.summary.items() if isinstance(value, float)]
     with atomic.replacing(path) as partial:
         plot_panels(
             partial, {name: {split: (steps, [result[name] for result in results])} for name in scores}
         )
     log.info("Wrote the plot to %s.", path)
-    return path
+
+
+def _result(
+    arguments: argparse.Namespace, model: Any, evaluation: Evaluation, chosen: ChosenImages
+) -> dict[str, Any]:
+    """The scores, with all that they depend on."""
+    return {
+        "family": model.family,
+        "step": model.step,
+        **evaluation.summary,
+        **chosen.facts,
+        "weights": model.weights,
+        "bit_depth": model.bit_depth,
+        "precision": arguments.precision,
+        "data_fingerprint": chosen.images.fingerprint,
+        "seed": arguments.seed,
+        "unused_variables": model.unused_variables,
+    }
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tf_gen.atomic import to_json
+    from tf_gen.atomic import check_writable, to_json
     from tf_gen.report.progress import scores_text
 
-    if arguments.per_image and arguments.per_image.suffix not in (".npy", ".csv"):
-        raise SettingError(f"--per_image must end in .npy or .csv, not {arguments.per_image}.")
+    if arguments.per_image:
+        if arguments.per_image.suffix not in (".npy", ".csv"):
+            raise SettingError(f"--per_image must end in .npy or .csv, not {arguments.per_image}.")
+        check_writable(arguments.per_image)
+    steps, is_table = _steps(arguments), arguments.step == "all"
+    plot = _plot_path(arguments) if is_table else None
     results: list[dict[str, Any]] = []
-    for step in _steps(arguments):
-        model, options = open_model(arguments, step=step)
+    skipped = []
+    for step in steps:
+        try:
+            model, options = open_model(arguments, step=step)
+        except (DamagedCheckpointError, NotFoundError) as error:  # a live run may have pruned it meanwhile
+            skipped.append(step)
+            if len(skipped) == len(steps):
+                raise
+            log.warning("Step %s is left out. %s", step, error)
+            continue
         with model:
             if not results:
-                images, source = open_images(arguments, model)
-            evaluation = model.evaluate(images, arguments.seed, **options)
-        conditions = {
-            "weights": model.weights,
-            "bit_depth": model.bit_depth,
-            "precision": arguments.precision,
-        }
-        results.append(
-            {"family": model.family, "step": model.step, **evaluation.summary, **source, **conditions}
-            | {"data_fingerprint": images.fingerprint, "seed": arguments.seed}
-        )
+                chosen = open_images(arguments, model)
+            evaluation = model.evaluate(chosen.images, arguments.seed, **options)
+        results.append(_result(arguments, model, evaluation, chosen))
         if not arguments.json:
             where = f"{model.family}{'' if model.step is None else f' at step {model.step}'}"
-            print(
-                f"{where}, {model.weights} weights, split {source['split']}: {scores_text(evaluation.summary)}"
-            )
-    if arguments.per_image:
-        _write_per_image(arguments.per_image, evaluation, images)
-    answer = results[-1]
-    if arguments.step == "all":
-        scores = [name for name, value in evaluation.summary.items() if isinstance(value, float)]
-        answer = {**answer, "steps": results, "plot": str(_plot(arguments, results, scores))}
+            split = "held out by the run" if chosen.facts["held_out"] else f"split {chosen.facts['split']}"
+            print(f"{where}, {model.weights} weights, {split}: {scores_text(evaluation.summary)}", flush=True)
+    table = {"steps": results, "skipped": skipped, "plot": plot and str(plot)} if is_table else {}
     if arguments.json:
-        print(to_json(answer))
+        print(to_json({**results[-1], **table}), flush=True)
+    if arguments.per_image:
+        _write_per_image(arguments.per_image, evaluation, chosen)
+    if plot:
+        _plot(plot, results, evaluation)

@@ -19,9 +19,12 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from tf_gen.atomic import check_writable
+
     folder = arguments.folder
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SettingError(f"{folder} exists and is not an empty folder. Export to a new one.")
+    check_writable(folder, is_folder=True)
     model, _ = open_model(arguments)
     with model:
         model.export(folder)

@@ -147,7 +147,7 @@ class Learner(FedTowers):
             return
         skipped = set() if self._optimiser_fits(prefix) else {x.ref() for x in self._optimiser}
         wanted = [x for x in running.all_variables(self.sess) if x.ref() not in skipped]
-        restore_by_name(self.sess, str(prefix), wanted)
+        restore_by_name(self.sess, Checkpoint(prefix), wanted)
 
     def preload(self, from_dir: Folder, var_list: Sequence[Variable | str]) -> None:
         """Restore some variables only. Strings are parts of the names of trainable ones."""
@@ -155,7 +155,7 @@ class Learner(FedTowers):
             found = [
                 y for x in var_list for y in (get_trainable_variables([x]) if isinstance(x, str) else [x])
             ]
-        restore_by_name(self.sess, str(self._existing(from_dir)), found)
+        restore_by_name(self.sess, Checkpoint(self._existing(from_dir)), found)
 
     def _masks(self, mgen: MaskGenerator, count: int) -> np.ndarray:
         masks = np.asarray(mgen.gen(count))

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
-from tf_gen.checkpoints.state import first_not_finite, read_state
+from tf_gen.checkpoints.state import save_if_finite
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
-from tf_gen.errors import DivergenceError, UserError
+from tf_gen.errors import UserError
 from tf_gen.optim.adam import adam_updates
 from tf_gen.optim.packing import by_name
 from tf_gen.session.loop import Hook, Loop
@@ -84,8 +83,4 @@ def all_variables(session: Session) -> list[Variable]:
 
 
 def save_all(session: Session, prefix: Path) -> None:
-    arrays = read_state(session, by_name(all_variables(session)))
-    if name := first_not_finite(arrays):
-        raise DivergenceError(f"Training diverged: {name} is not finite. {prefix} was left as it is.")
-    write_checkpoint(prefix, arrays)
-    name_newest(prefix)
+    save_if_finite(session, by_name(all_variables(session)), prefix)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.legacy.vae import running
@@ -128,7 +129,7 @@ class StepLearner(running.SessionUser):
     def restore(self) -> None:
         if not catalog.exists(self._prefix()):
             raise NotFoundError(f"There is no checkpoint at {self._prefix()}.")
-        restore_by_name(self.sess, str(self._prefix()), running.all_variables(self.sess))
+        restore_by_name(self.sess, Checkpoint(self._prefix()), running.all_variables(self.sess))
 
     def run(
         self,

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
-from tf_gen.models.gene_gan.config import DEMO, TINY, SwapConfig, ours
+from tf_gen.models.gene_gan.config import DEMO, TINY, SwapConfig
 from tf_gen.models.gene_gan.edit_options import EditOptions
-from tf_gen.settings.config import Shapes
-from tf_gen.settings.options import Options, Role, derived, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.splits import TrainingData
-
-log = logging.getLogger(__name__)
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,10 @@ class Config(SwapConfig):
     attributes: tuple[str, ...] = option(
         (), "-a", role=Role.RUN, help="columns of the table, or classes by their names or numbers"
     )
-    max_iter: int = ours(200000, at_least=0, role=Role.FREE, help="where the run ends")
-    mismatched_labels: bool = ours(False, help="as the original, give the critic the labels of other images")
+    max_iter: int = our_option(200000, at_least=0, role=Role.FREE, help="where the run ends")
+    mismatched_labels: bool = our_option(
+        False, help="as the original, give the critic the labels of other images"
+    )
     attribute_count: int | None = derived(None, help="the number of attributes that the critic scores")
 
     def __post_init__(self) -> None:
@@ -77,15 +71,3 @@ class Config(SwapConfig):
 
     def piece(self, index: int) -> slice:
         return slice(index * self.piece_size, (index + 1) * self.piece_size)
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        shown = super().shown_by(shapes, prefix)
-        if shown is not None and "D/fct/b" in shapes:
-            shown["attribute_count"] = shapes["D/fct/b"][0]
-        return shown
-
-    def for_data(self, data: TrainingData) -> Config:
-        if self.piece_count * self.piece_size == self.code_size:
-            log.warning("The attributes take the whole code, and leave no background. Lower --second_ratio.")
-        return super().for_data(data).replace(attribute_count=len(self.attributes))

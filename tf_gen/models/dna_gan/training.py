@@ -33,5 +33,5 @@ class Training(SwapTraining):
         return self.towers.take(session, self.built)
 
     def look(self, session: MySession, iteration: int) -> original_files.Seen:
-        """At the batches of the iteration just taken."""
+        """Run the networks on the batches of the iteration just taken."""
         return self._see(session, iteration, self.towers.draw - 1, self.config.attributes)

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
-from tf_gen.models.pixelcnn.config import FREE, SMALL, WEIGHTS, AutoregressiveConfig, shown_by_pixelcnn
-from tf_gen.settings.config import Figure, Shapes
-from tf_gen.settings.options import Role, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
+from tf_gen.models.pixelcnn.config import FREE, SMALL, WEIGHTS, AutoregressiveConfig
+from tf_gen.settings.config import Figure
+from tf_gen.settings.options import Role, option, our_option
 
 SIDES = ("I2L", "L2I")
-# The attribute in which each training image carries its place in the file, through any hold-out.
-FILE_ROW = "file row"
 _SMALL = {"resnet_units": 1, "init_batch_size": 16, "lm_constant": 3.2, "learning_rate_I2L": 0.05}
 
 
@@ -30,6 +20,7 @@ class Config(AutoregressiveConfig):
     """Train a classifier and a conditional PixelCNN++ together, so that P(x)P(y|x) = P(y)P(x|y)."""
 
     FAMILY: ClassVar[str] = "dual"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": Figure(remark="The documented run fine-tunes the authors' checkpoint: give --load_params.")
     }
@@ -81,18 +72,10 @@ class Config(AutoregressiveConfig):
     )
     show_interval: int = option(100, at_least=1, role=FREE, help="steps between progress lines")
     num_classes: int = option(10, role=FREE, help="accepted; there are 10, or as many as the labels need")
-    resnet_units: int = option(
-        18, at_least=1, role=WEIGHTS, original=False, help="per stage; 18 is ResNet-110"
-    )
-    lm_scores: str | None = option(
-        None, original=False, help="a file of each training image's marginal bits/dim"
-    )
-    lm_model: str | None = option(
-        None, original=False, help="an unconditional PixelCNN++ to compute them with"
-    )
-    lm_constant: float | None = option(
-        None, above=0, original=False, help="one marginal score for all, as a trial"
-    )
+    resnet_units: int = our_option(18, at_least=1, role=WEIGHTS, help="per stage; 18 is ResNet-110")
+    lm_scores: str | None = our_option(None, help="a file of each training image's marginal bits/dim")
+    lm_model: str | None = our_option(None, help="an unconditional PixelCNN++ to compute them with")
+    lm_constant: float | None = our_option(None, above=0, help="one marginal score for all, as a trial")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,36 +85,3 @@ class Config(AutoregressiveConfig):
     @property
     def trains(self) -> bool:
         return self.mode == "train"
-
-    def seed_checkpoint(self) -> Path | None:
-        return self.folder / self.load_params if self.load_params else None
-
-    def open_default_data(self) -> Dataset:
-        """--data_set only names the sample pictures."""
-        return AutoregressiveConfig.open_default_data(self.replace(data_set="cifar"))
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        import numpy as np
-
-        dataset = super().open_data(source, options)
-        name = "train" if "train" in dataset.splits else dataset.default_split
-        if source != self.data:
-            return dataset
-        numbered = dataclasses.replace(
-            dataset.splits[name], attributes={FILE_ROW: np.arange(len(dataset.splits[name]))}
-        )
-        return dataclasses.replace(dataset, splits={**dataset.splits, name: numbered})
-
-    def for_data(self, data: TrainingData) -> Config:
-        classes = data.count_classes(
-            "Dual learning", self.classes or max(10, data.count_classes("Dual learning"))
-        )
-        return AutoregressiveConfig.for_data(self.replace(class_conditional=True, classes=classes), data)
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        shown = shown_by_pixelcnn(shapes)
-        if shown is None or "I2L/logit/DW" not in shapes or shown.pop("energy_distance"):
-            return None
-        units = sum(bool(re.fullmatch(r"I2L/unit_1_\d+/sub1/conv1/DW", key)) for key in shapes)
-        return {**shown, "resnet_units": units, "use_wide_resnet": shapes["I2L/logit/DW"][0] > 64}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,12 +13,25 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.inference.arguments import checked_images, checked_labels
+from tf_gen.models.dual.config import Config
+from tf_gen.models.dual.data import Data
 from tf_gen.models.dual.network import SCOPE, Classifier
 from tf_gen.models.pixelcnn import inference
+from tf_gen.settings.config import Shapes
 
 
 class Model(inference.Model):
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", f"{SCOPE}/")
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        shown = super().settings_in(shapes, prefix)
+        if shown is None or "I2L/logit/DW" not in shapes or shown.pop("energy_distance"):
+            return None
+        units = sum(bool(re.fullmatch(r"I2L/unit_1_\d+/sub1/conv1/DW", key)) for key in shapes)
+        return {**shown, "resnet_units": units, "use_wide_resnet": shapes["I2L/logit/DW"][0] > 64}
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
@@ -26,6 +41,11 @@ class Model(inference.Model):
     @functools.cached_property
     def classifier(self) -> Classifier:
         return Classifier(self.config)
+
+    def build_networks(self) -> None:
+        super().build_networks()
+        side = self.config.size_multiple
+        self.classifier(tf.zeros([1, side, side, self.config.channels]), training=False)
 
     def _log_probabilities(self, x: Any) -> np.ndarray:
         def build(images: Tensor) -> dict[str, Tensor]:

@@ -14,9 +14,8 @@ from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.safe_pickle import load_dictionary
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, NotFoundError
-from tf_gen.inference.recognition import settings_for
-from tf_gen.models.dual.config import FILE_ROW
-from tf_gen.models.pixelcnn import config as pixelcnn_config
+from tf_gen.inference.recognition import open_model
+from tf_gen.models.dual.data import FILE_ROW
 from tf_gen.models.pixelcnn.inference import Model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
@@ -33,14 +32,13 @@ def _computed(config: Any, data: TrainingData, cluster: Cluster, devices: Device
     resuming = cluster.from_chief(lambda: kept.exists() and bool(catalog.own_checkpoints(config.folder)))
     if resuming:
         return cluster.from_chief(lambda: load_array(kept))
-    checkpoint = open_checkpoint(config.lm_model)
-    settings = pixelcnn_config.Config.of(settings_for(pixelcnn_config.Config, checkpoint, {}))
-    if settings.class_conditional or settings.energy_distance:
-        raise CheckpointError(
-            f"--lm_model must be an unconditional PixelCNN++ with a likelihood; {config.lm_model} is not."
-        )
-    log.info("Computing the marginal scores with %s.", checkpoint.prefix)
-    with Model.from_checkpoint(checkpoint, settings, None, devices) as model:
+    typed = {"precision": config.precision, "ignore_unused": config.ignore_unused}
+    with open_model(Model, open_checkpoint(config.lm_model), typed, devices) as model:
+        if model.config.class_conditional or model.config.energy_distance:
+            raise CheckpointError(
+                f"--lm_model must be an unconditional PixelCNN++ with a likelihood; {config.lm_model} is not."
+            )
+        log.info("Computing the marginal scores with %s.", config.lm_model)
         model.show_progress = cluster.is_chief
         return model.evaluate(data.train, cluster=cluster).per_image["bits_per_dim"]
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import read_state, write_state
+from tf_gen.checkpoints.state import overwrite, restore
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.augmentation import random_crop
 from tf_gen.data.order import generator
@@ -35,8 +37,7 @@ from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.towers import Terms, Tower, Update
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,10 @@ _SCOPES = {"L2I": "model/", "I2L": f"{SCOPE}/"}
 class Training(AutoregressiveTraining):
     MODEL: ClassVar[type[Model]] = Model
     INIT_CONV_EPSILON: ClassVar[float] = 1e-8
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        return config.folder / config.load_params if config.load_params else None
 
     def build(self) -> None:
         config = self.config
@@ -148,9 +153,6 @@ class Training(AutoregressiveTraining):
         saves = not rest and epochs % self.config.save_interval == 0
         return Due(not rest, not rest and epochs % self.config.valid_interval == 0, saves, saves)
 
-    def _overwrite(self, session: MySession, arrays: Mapping[str, np.ndarray]) -> None:
-        write_state(session.sess, self.state, {**read_state(session.sess, self.state), **arrays})
-
     def start_averages(self, session: MySession) -> None:
         """Warm starts come first, so that the averages follow them; and last, since they may hold averages."""
         warm = {}
@@ -166,24 +168,20 @@ class Training(AutoregressiveTraining):
             )
             warm.update(matched)
         if warm:
-            self._overwrite(session, warm)
+            overwrite(session.sess, self.state, warm)
         super().start_averages(session)
         if warm:
-            self._overwrite(session, warm)
+            overwrite(session.sess, self.state, warm)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         """The epoch starts again, and with it the classifier's schedule: the documented run relies on that."""
         self.fine_tune_from(session, checkpoint)
         super().start_averages(session)
-        stored = {key: self.stored_key(checkpoint, key) for key in self.state}
-        found = {key: checkpoint[name] for key, name in stored.items() if name in checkpoint}
-        if len(found) < len(stored):
+        stored_key = functools.partial(self.stored_key, checkpoint)
+        if missing := restore(session.sess, self.state, checkpoint, stored_key, optional=lambda key: True):
             log.warning(
-                "%s lacks %d variables of the optimisers; they start afresh.",
-                checkpoint.prefix,
-                len(stored) - len(found),
+                "%s lacks %d variables of the optimisers; they start afresh.", checkpoint.prefix, len(missing)
             )
-        self._overwrite(session, found)
         return 0
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
@@ -193,8 +191,8 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [original_files.Opening(run), original_files.ProgressLines(run)]
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
-        samples, name = self.draw_samples(run), self.config.data_set
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+        samples, name = self.global_batches_of_samples(run), self.config.data_set
         square = samples[: math.isqrt(len(samples)) ** 2]
         write_figure(run.folder.path / f"{name}_sample{self.epoch_of(step)}.png", square, name)
         return self.sheet(samples)

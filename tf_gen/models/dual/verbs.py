@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from tf_gen.inference.recognition import trained_model
-from tf_gen.models.dual.inference import Model
 from tf_gen.models.dual.original_files import classifier_line, generator_line
 from tf_gen.models.pixelcnn import inference
 from tf_gen.models.pixelcnn.original_files import write_figure
-from tf_gen.parallel.cluster import Cluster
 from tf_gen.report.progress import say
+from tf_gen.training.modes import Invocation
 
 log = logging.getLogger(__name__)
 
 
-def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
-    with trained_model(Model, config, settings, cluster) as model:
+def run(call: Invocation) -> None:
+    with call.open_model(call.source()) as model:
+        config, cluster = model.config, call.cluster
         if config.mode == "ImgGen":
             if cluster.is_chief:
                 path = config.folder / f"{config.data_set}_sample0.png"
@@ -29,7 +26,7 @@ def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
                 write_figure(path, model.sample_floats(count, seed=config.seed), config.data_set)
                 log.info("Wrote %s.", path)
             return
-        images = cluster.chief_first(lambda: config.open_data(config.data)).split()
+        images = call.test_images(model)
 
         def score(rows: np.ndarray) -> dict[str, np.ndarray]:
             if config.mode == "I2L":

@@ -5,27 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
-from tf_gen.checkpoints import catalog
-from tf_gen.errors import NotFoundError, SettingError
+from tf_gen.errors import SettingError
 from tf_gen.models.gene_gan.edit_options import EditOptions
-from tf_gen.settings.config import Assumed, RunConfig, Shapes
-from tf_gen.settings.options import Options, Role, derived, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
+from tf_gen.settings.config import RunConfig
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
-SwapConfigT = TypeVar("SwapConfigT", bound="SwapConfig")
 MODEL_FOLDER, LOG_FOLDER, PICTURE_FOLDER = "model", "logs", "sample_img"
 DEFAULT_SIDE = 64
 # The encoder halves an image three times, and a critic four times.
 SIZE_MULTIPLE, CRITIC_STRIDE = 8, 16
-_UPGRADE_FOLDER, _PLAIN_FOLDER = "train_log_saveBN", "train_log"
 
 _SMALL = {"data": "sample", "image_shape": (32, 32, 3), "nr_gpu": 1}
 DEMO = {
@@ -44,21 +35,6 @@ DEMO = {
 TINY = {**_SMALL, "width": 4, "batch_size": 4, "g_lr": 0.005, "d_lr": 0.001, "max_steps": 30}
 
 
-def ours(default: Any, *flags: str, **details: Any) -> Any:
-    """A setting that was fixed in the original's source."""
-    return option(default, *flags, original=False, **details)
-
-
-def newest_in(folder: Path) -> Path | None:
-    return catalog.candidates(folder)[0] if catalog.prefixes_in(folder) else None
-
-
-def checkpoint_to_upgrade(folder: Path) -> Path | None:
-    """The paired variant starts a model folder under train_log_saveBN from its like under train_log."""
-    plain = Path(str(folder).replace(_UPGRADE_FOLDER, _PLAIN_FOLDER))
-    return None if plain == folder else newest_in(plain)
-
-
 def critic_cells(height: int, width: int) -> int:
     return -(-height // CRITIC_STRIDE) * -(-width // CRITIC_STRIDE)
 
@@ -68,6 +44,7 @@ class SwapConfig(RunConfig):
     """What GeneGAN and DNA-GAN share."""
 
     FOLDER_SETTING: ClassVar[str | None] = "exp_dir"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     # The variable scopes, and the pixel range that the encoder and the critics see.
     ENCODER: ClassVar[str]
     DECODER: ClassVar[str]
@@ -78,38 +55,50 @@ class SwapConfig(RunConfig):
     DATA_FOLDERS: ClassVar[tuple[str, ...]]
 
     gpu: str | None = option(None, "-g", role=FREE, help="the visible GPUs, such as 0 or 0,1 (default: all)")
-    data_dir: str = ours("datasets/celebA/", role=FREE, help="CelebA as the original lays it out")
-    exp_dir: str = ours("train_log", role=FREE, help="the run folder")
-    attribute_table: str | None = ours(None, role=FREE, help="the table, if it is not with the pictures")
-    skip_missing: bool = ours(False, role=FREE, help="leave out the table's rows that have no picture")
-    image_shape: tuple[int, ...] | None = ours(
+    data_dir: str = our_option("datasets/celebA/", role=FREE, help="CelebA as the original lays it out")
+    exp_dir: str = our_option("train_log", role=FREE, help="the run folder")
+    attribute_table: str | None = our_option(
+        None, role=FREE, help="the table, if it is not with the pictures"
+    )
+    skip_missing: bool = our_option(False, role=FREE, help="leave out the table's rows that have no picture")
+    image_shape: tuple[int, ...] | None = our_option(
         None, at_least=1, role=Role.RUN, help="height and width to resize to, multiples of 8 (default: 64)"
     )
-    batch_size: int = ours(64, at_least=1, help="images with, and as many without, each attribute, per tower")
-    nhwc: tuple[int, int, int, int] | None = ours(
+    batch_size: int = our_option(
+        64, at_least=1, help="images with, and as many without, each attribute, per tower"
+    )
+    nhwc: tuple[int, int, int, int] | None = our_option(
         None, role=FREE, help="--batch_size and --image_shape in one"
     )
-    width: int = ours(
+    width: int = our_option(
         128, at_least=1, role=WEIGHTS, help="channels of the first layers; the code has 4 times as many"
     )
-    second_ratio: float = ours(
+    second_ratio: float = our_option(
         0.25, above=0, at_most=1, role=WEIGHTS, help="an attribute's share of the code"
     )
-    max_iter: int = ours(100000, at_least=0, role=FREE, help="where the run ends")
-    g_lr: float = ours(5e-5, above=0, help="the generator's learning rate")
-    d_lr: float = ours(5e-5, above=0, help="the critic's learning rate")
-    decay_rate: float = ours(1.0, above=0, at_most=1, help="factor on both rates over each --decay_step")
-    decay_step: int = ours(10000, at_least=1, help="iterations for one --decay_rate")
-    weight_decay: float = ours(5e-5, at_least=0, help="on the generator's kernels; DNA-GAN applies none")
-    critic_weight: float = ours(
+    max_iter: int = our_option(100000, at_least=0, role=FREE, help="where the run ends")
+    g_lr: float = our_option(5e-5, above=0, help="the generator's learning rate")
+    d_lr: float = our_option(5e-5, above=0, help="the critic's learning rate")
+    decay_rate: float = our_option(
+        1.0, above=0, at_most=1, help="factor on both rates over each --decay_step"
+    )
+    decay_step: int = our_option(10000, at_least=1, help="iterations for one --decay_rate")
+    weight_decay: float = our_option(
+        5e-5, at_least=0, help="on the generator's kernels; DNA-GAN applies none"
+    )
+    critic_weight: float = our_option(
         1.0, at_least=0, help="of the critic's scores in the generator's loss; a narrow critic needs more"
     )
-    critic_burst: int = ours(100, at_least=1, help="critic steps, in place of one, at every --burst_every")
-    burst_every: int = ours(500, at_least=1, help="iterations between bursts of critic steps")
-    summary_every: int = ours(20, at_least=1, role=FREE, help="iterations between summaries")
-    save_every: int = ours(500, at_least=1, role=FREE, help="iterations between checkpoints and pictures")
-    shuffle: bool = ours(True, help="--no_shuffle takes the images in the data's order")
-    num_threads: int = ours(10, at_least=1, role=FREE, help="threads that decode pictures")
+    critic_burst: int = our_option(
+        100, at_least=1, help="critic steps, in place of one, at every --burst_every"
+    )
+    burst_every: int = our_option(500, at_least=1, help="iterations between bursts of critic steps")
+    summary_every: int = our_option(20, at_least=1, role=FREE, help="iterations between summaries")
+    save_every: int = our_option(
+        500, at_least=1, role=FREE, help="iterations between checkpoints and pictures"
+    )
+    shuffle: bool = our_option(True, help="--no_shuffle takes the images in the data's order")
+    num_threads: int = our_option(10, at_least=1, role=FREE, help="threads that decode pictures")
     critic_cells: int | None = derived(None, help="the places that a critic's last layer reads")
 
     def __post_init__(self) -> None:
@@ -198,43 +187,6 @@ class SwapConfig(RunConfig):
         decay = self.decay_rate ** (iteration / self.decay_step)
         return self.g_lr * decay, self.d_lr * decay
 
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        first = shapes.get(f"{cls.ENCODER}/conv1/W", ())
-        if first[:3] != (4, 4, 3) or f"{cls.DECODER}/deconv3/W" not in shapes:
-            return None
-        shown = {"width": first[3], "second_ratio": Assumed(cls.second_ratio)}
-        if last := shapes.get(f"{cls.CRITICS[0]}/fct/W"):
-            shown["critic_cells"] = last[0] // (4 * first[3])
-        return shown
-
-    def seed_checkpoint(self) -> Path | None:
-        """The original goes on from its folder's newest checkpoint without being asked."""
-        return None if self.init_from else newest_in(self.folder / MODEL_FOLDER)
-
-    def open_default_data(self) -> Dataset:
-        root = Path(self.data_dir).expanduser()
-        if not any((root / name).is_dir() for name in self.DATA_FOLDERS):
-            raise NotFoundError(
-                f"There is no {root / self.DATA_FOLDERS[0]} (see --data_dir); `tf_gen prepare --align` makes "
-                "the aligned faces. Or name any images with --data, or try --preset demo."
-            )
-        return self.open_data(str(root))
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.gene_gan.data import open_examples
-
-        return self.open_default_data() if source is None else open_examples(self, source, options)
-
-    def for_data(self: SwapConfigT, data: TrainingData) -> SwapConfigT:
-        height, width, _ = data.train.shape
-        cells = critic_cells(height, width)
-        if self.critic_cells not in (None, cells):
-            raise SettingError(
-                f"The checkpoint's critic was not made for {height}x{width} images. Give its --image_shape."
-            )
-        return self.replace(image_shape=data.train.shape, critic_cells=cells)
-
 
 @dataclass(frozen=True)
 class Config(SwapConfig):
@@ -257,7 +209,7 @@ class Config(SwapConfig):
     attribute: str = option(
         "Smiling", "-a", role=Role.RUN, help="a column of the table, or a class by its name or number"
     )
-    paired: str | None = ours(
+    paired: str | None = our_option(
         None, role=FREE, help="pictures without the attribute, named like those with it (Ae_dst)"
     )
 
@@ -278,7 +230,3 @@ class Config(SwapConfig):
 
     def piece(self, index: int) -> slice:
         return slice(self.code_size - self.piece_size, self.code_size)
-
-    def seed_checkpoint(self) -> Path | None:
-        own = super().seed_checkpoint()
-        return own if own or self.init_from else checkpoint_to_upgrade(self.folder / MODEL_FOLDER)

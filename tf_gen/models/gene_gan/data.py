@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from tf_gen.data.annotations import TableOptions
 from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.splits import TrainingData
 from tf_gen.data.tables import match_names
 from tf_gen.data.transforms import padded, with_channels
-from tf_gen.errors import DataError, SettingError, did_you_mean
+from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
+from tf_gen.inference import data
+from tf_gen.models.gene_gan.config import SwapConfig, critic_cells
 from tf_gen.models.gene_gan.painting import PAINTS, painted
-
-if TYPE_CHECKING:
-    from tf_gen.models.gene_gan.config import SwapConfig
 
 log = logging.getLogger(__name__)
 
@@ -144,3 +144,31 @@ def open_pairs(source: str, images: ImageSet, attribute: str) -> ImageSet:
             f"({missing.sum()} of the {len(having)} with {attribute} lack one)."
         )
     return others.subset(found)
+
+
+class Data(data.Data[Any]):
+    def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        config, root = self.config, Path(self.config.data_dir).expanduser()
+        if source is None and not any((root / name).is_dir() for name in config.DATA_FOLDERS):
+            raise NotFoundError(
+                f"There is no {root / config.DATA_FOLDERS[0]} (see --data_dir); `tf_gen prepare --align` makes "
+                "the aligned faces. Or name any images with --data, or try --preset demo."
+            )
+        return open_examples(config, source or str(root), options)
+
+    def fitted_config(self, data: TrainingData) -> Any:
+        height, width, _ = data.train.shape
+        cells = critic_cells(height, width)
+        if self.config.critic_cells not in (None, cells):
+            raise SettingError(
+                f"The checkpoint's critic was not made for {height}x{width} images. Give its --image_shape."
+            )
+        return self.config.replace(image_shape=data.train.shape, critic_cells=cells)
+
+    def open_to_edit(self, source: str) -> Dataset:
+        """Pictures keep their size here, since the originals resize them in another way to edit than to train."""
+        return (
+            open_sample(self.config.attribute_names)
+            if source == SAMPLE
+            else open_dataset(source, tables=None)
+        )

@@ -5,27 +5,20 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from tf_gen import atomic
-from tf_gen.data.formats.decoding import decode
 from tf_gen.data.transforms import from_picture, to_picture
-from tf_gen.errors import DataError, NotFoundError, SettingError
-from tf_gen.models.gene_gan.data import open_sample
+from tf_gen.errors import DataError, SettingError
 from tf_gen.models.gene_gan.edit_options import EditOptions
 from tf_gen.models.gene_gan.original_files import to_pixels
 from tf_gen.report.image_files import checked_target, is_sheet, save_picture
 from tf_gen.report.sheets import tile
 
-if TYPE_CHECKING:
-    from tf_gen.models.gene_gan.inference import SwapModel
-
 log = logging.getLogger(__name__)
-
-_BUILT_IN = "sample:"
 
 
 def as_batch(x: Any) -> np.ndarray:
@@ -66,21 +59,14 @@ def framed(tiles: np.ndarray, corners: Mapping[tuple[int, int], np.ndarray]) -> 
     return tile(cells.reshape(-1, *cells.shape[2:]), cells.shape[1])
 
 
-def _read(model: SwapModel, name: str) -> np.ndarray:
-    path, number = Path(name).expanduser(), name.removeprefix(_BUILT_IN)
-    if path.is_file():
-        return decode(path, path.read_bytes())
-    if name.startswith(_BUILT_IN) and number.isdecimal():
-        images = open_sample(model.config.attribute_names).split("test")
-        if int(number) >= len(images):
-            raise SettingError(
-                f"The built-in pictures are {_BUILT_IN}0 to {_BUILT_IN}{len(images) - 1}, not {name}."
-            )
-        return images[[int(number)]][0]
-    raise NotFoundError(f"There is no picture file {path}.")
+def _read(model: Any, name: str) -> np.ndarray:
+    images = model.data.pictures(name, "--input", 2)
+    if len(images) > 1:
+        raise DataError(f"{name} holds several pictures. Name one picture file, or sample:N.")
+    return images[0]
 
 
-def _write_gradients(model: SwapModel, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
+def _write_gradients(model: Any, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
     for index in indices:
         for channel, gradient in enumerate(model.gradients(image, index)):
             atomic.write_arrays(folder / f"{index}_{channel:03d}.npy", gradient)
@@ -101,7 +87,7 @@ def _write(pictures: Mapping[str, np.ndarray], output: str) -> None:
     log.info("Wrote %s.", " and ".join(map(str, files)))
 
 
-def edit(model: SwapModel, options: EditOptions) -> None:
+def edit(model: Any, options: EditOptions) -> None:
     output = checked_target(options.output or "./")
     if output.lower().endswith((".npy", ".npz")) or (options.mode == "gradients" and is_sheet(output)):
         raise SettingError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +17,13 @@ from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference import model
 from tf_gen.models.gene_gan import editing
 from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, critic_cells
+from tf_gen.models.gene_gan.data import Data
 from tf_gen.models.gene_gan.edit_options import EditOptions
 from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.restoring import check_attributes
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.parallel.devices import Devices
+from tf_gen.settings.config import Assumed, Shapes
 
 
 class SwapModel(model.Model[Any]):
@@ -29,8 +32,20 @@ class SwapModel(model.Model[Any]):
     Images are on the scale 0..255: one or a batch, grey, RGB or RGBA, of any size. Results are float32 RGB.
     """
 
+    CONFIG: ClassVar[Any]
+    DATA: ClassVar[Any] = Data
     # The attributes, if the checkpoint recorded them.
     trained_for: tuple[str, ...] = ()
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        config, first = cls.CONFIG, shapes.get(f"{cls.CONFIG.ENCODER}/conv1/W", ())
+        if first[:3] != (4, 4, 3) or f"{config.DECODER}/deconv3/W" not in shapes:
+            return None
+        shown = {"width": first[3], "second_ratio": Assumed(config.second_ratio)}
+        if last := shapes.get(f"{config.CRITICS[0]}/fct/W"):
+            shown["critic_cells"] = last[0] // (4 * first[3])
+        return shown
 
     @classmethod
     def original_step(cls, checkpoint: Checkpoint) -> int | None:
@@ -60,6 +75,9 @@ class SwapModel(model.Model[Any]):
     @functools.cached_property
     def networks(self) -> Networks:
         return Networks(self.config, training=False)
+
+    def build_networks(self) -> None:
+        self.networks.decode(self.networks.encode(tf.zeros([1, *self.config.size, 3])))
 
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
         """An original's checkpoint shows only the area of its images, so an input of that area is kept."""
@@ -205,7 +223,9 @@ class SwapModel(model.Model[Any]):
 
 
 class Model(SwapModel):
+    CONFIG: ClassVar[Any] = Config
     SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
+    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
 
     def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> dict[str, np.ndarray]:
         gained, lost = self.swap(x, target, swap_list)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import State, read_state, write_state
+from tf_gen.checkpoints.state import State, restore
 from tf_gen.compat import Session, tf
 from tf_gen.errors import CheckpointError
 from tf_gen.models.gene_gan.config import SwapConfig
@@ -16,6 +18,12 @@ from tf_gen.report.progress import say
 log = logging.getLogger(__name__)
 
 _OPTIONAL = {"/fct/W": "critic", "/moving_mean": "moving statistics", "/RMSProp": "RMSProp slots"}
+
+
+def checkpoint_to_upgrade(folder: Path) -> Path | None:
+    """The paired variant starts a model folder under train_log_saveBN from its like under train_log."""
+    plain = Path(str(folder).replace("train_log_saveBN", "train_log"))
+    return None if plain == folder else catalog.newest_in(plain)
 
 
 def check_attributes(config: SwapConfig, checkpoint: Checkpoint) -> None:
@@ -33,15 +41,12 @@ def check_attributes(config: SwapConfig, checkpoint: Checkpoint) -> None:
 def restore_available(session: Session, state: State, checkpoint: Checkpoint, config: SwapConfig) -> None:
     """The generator's trainable variables must be there. Whatever else is missing keeps its value."""
     needed = by_name(trainable_in([config.ENCODER, config.DECODER]))
-    stored = {key: checkpoint[key] for key in state if key in checkpoint or key in needed}
-    missing = {key: part for key, part in state.items() if key not in stored}
+    missing = restore(session, state, checkpoint, optional=lambda key: key not in needed)
     if lacking := [title for ending, title in _OPTIONAL.items() if any(x.endswith(ending) for x in missing)]:
         log.warning("Not in %s, and so started afresh: %s.", checkpoint.prefix, ", ".join(lacking))
-    write_state(session, state, {**read_state(session, missing), **stored})
 
 
 def restore_trainable(session: Session, checkpoint: Checkpoint) -> None:
     """As the paired variant starts: the moving statistics and the slots keep their initial values."""
-    state = by_name(tf.trainable_variables())
-    write_state(session, state, {key: checkpoint[key] for key in state})
+    restore(session, by_name(tf.trainable_variables()), checkpoint)
     say("restored")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.splits import TrainingData
@@ -18,7 +20,12 @@ from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLD
 from tf_gen.models.gene_gan.data import open_pairs
 from tf_gen.models.gene_gan.inference import Model, SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
-from tf_gen.models.gene_gan.restoring import check_attributes, restore_available, restore_trainable
+from tf_gen.models.gene_gan.restoring import (
+    check_attributes,
+    checkpoint_to_upgrade,
+    restore_available,
+    restore_trainable,
+)
 from tf_gen.optim.classic import RMSProp
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
@@ -27,8 +34,7 @@ from tf_gen.parallel.towers import Arrays, Terms, Towers, Update
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +46,11 @@ class SwapTraining(base.Training[Any]):
     CRITERIA: ClassVar[tuple[str, ...]] = ("cycle_error",)
     # How often a critic step applies its one gradient.
     CRITIC_REPEATS: ClassVar[int] = 1
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        """The original goes on from its folder's newest checkpoint without being asked."""
+        return None if config.init_from else catalog.newest_in(config.folder / MODEL_FOLDER)
 
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
@@ -91,12 +102,12 @@ class SwapTraining(base.Training[Any]):
 
     def due(self, step: int) -> Due:
         saves = (step - 1) % self.config.save_every == 0
-        return Due(report=saves, evaluate=saves, save=saves, draw=saves)
+        return Due(report=saves, evaluate=saves, save=saves, pictures=saves)
 
     def _see(
         self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]
     ) -> original_files.Seen:
-        """It feeds the first tower, so looking takes nothing from the queues and changes no variable."""
+        """Run the first tower on one draw. The draw is fed, so the queues and the variables stay as they are."""
         tower = self.built[0]
         feed = {tower.inputs[name]: array for name, array in self.batches(draw, 0).items()}
         scalars, pictures = session.execute([tower.result.scalars, tower.result.pictures], feed)
@@ -104,12 +115,12 @@ class SwapTraining(base.Training[Any]):
         return original_files.Seen({**scalars, **rates}, pictures, attributes)
 
     def look(self, session: MySession, iteration: int) -> original_files.Seen:
-        """At the batches that no update has had yet."""
+        """Run the networks on the batches that no update has had yet."""
         return self._see(session, iteration, self.towers.draw, ())
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
         seen = self.look(run.session, step - 1)
-        if self.due(step).draw:
+        if self.due(step).pictures:
             seen.write_rows(run.folder.path / PICTURE_FOLDER, step - 1)
         rows = seen.rows()
         return rows.reshape(-1, *rows.shape[3:])
@@ -159,18 +170,23 @@ class _Pruning(Hook):
 class Training(SwapTraining):
     MODEL: ClassVar[type[SwapModel]] = Model
 
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        own = super().seed_checkpoint(config)
+        return own if own or config.init_from else checkpoint_to_upgrade(config.folder / MODEL_FOLDER)
+
     def make_batches(self) -> Batches:
         config, images, pairs = self.config, self.data.train, None
         if config.paired and (images.attributes[config.attribute] > 0).any():
             pairs = open_pairs(config.paired, images, config.attribute)
-            self.memory["pairs"] = pairs.fingerprint
+            self.host_state["pairs"] = pairs.fingerprint
         return Batches(config, images, self.towers.total, pairs)
 
     def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
         return objective.gene_game(networks, inputs)
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
-        if checkpoint.state["memory"].get("pairs") != self.memory.get("pairs"):
+        if checkpoint.state["memory"].get("pairs") != self.host_state.get("pairs"):
             raise DataError(
                 f"--paired is not as it was when {checkpoint.prefix} was saved. "
                 "To go on with other pairs, or none, use --init_from and another --run_dir."

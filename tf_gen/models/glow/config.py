@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from tf_gen.errors import DataError, SettingError
-from tf_gen.settings.config import Assumed, Figure, RunConfig, Shapes
-from tf_gen.settings.options import Options, Role, derived, option
+from tf_gen.settings.config import Figure, RunConfig
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
-
-FlowConfigT = TypeVar("FlowConfigT", bound="FlowConfig")
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 REVERSE, SHUFFLE, INVCONV = 0, 1, 2
 
@@ -119,9 +110,7 @@ class FlowConfig(RunConfig):
     """What Glow and joint Glow share."""
 
     FOLDER_SETTING: ClassVar[str | None] = "logdir"
-    # The scope of the first flow's variables, and the log whose first line holds the original's flags.
-    SCOPE: ClassVar[str] = "model"
-    FLAGS_LOG: ClassVar[str] = "train.txt"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("problem", "data_dir", "category")
 
     problem: str = option("cifar10", choices=tuple(PROBLEMS), role=FREE, help="a named data set")
     data_dir: str = option("", role=FREE, help="where the problem's files lie (default: under ./data)")
@@ -168,9 +157,7 @@ class FlowConfig(RunConfig):
     )
     flow_coupling: int = option(0, choices=(0, 1), role=WEIGHTS, help="additive or affine")
     seed: int = option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
-    lu_decomposed: bool = option(
-        False, role=WEIGHTS, original=False, help="the LU form of the 1x1 convolution"
-    )
+    lu_decomposed: bool = our_option(False, role=WEIGHTS, help="the LU form of the 1x1 convolution")
     channels: int | None = derived(None, help="of the images: 1 or 3")
     classes: int | None = derived(None, help="of a conditional model")
 
@@ -223,76 +210,6 @@ class FlowConfig(RunConfig):
     def steps_per_epoch(self, towers: int) -> int:
         return math.ceil(self.n_train / (self.n_batch_train * towers))
 
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.glow.data import open_problem
-
-        return open_problem(self, source, options)
-
-    def for_data(self: FlowConfigT, data: TrainingData) -> FlowConfigT:
-        height, width, channels = self.shape_of(data)
-        self.check_size(height, width)
-        if self.channels not in (None, channels):
-            raise DataError(
-                f"The checkpoint models {self.channels} channels, but the images have {channels}."
-            )
-        known = self.classes or (PROBLEMS[self.problem].classes if self.data is None else None)
-        classes = data.count_classes("--ycond", known) if self.ycond else None
-        config = self.replace(image_shape=(height, width, channels), channels=channels, classes=classes)
-        for name in ("n_batch_train", "n_batch_init"):
-            config.local_batch(name)
-        return config
-
-    def shape_of(self, data: TrainingData) -> tuple[int, int, int]:
-        """The images that a flow sees. Some problems are shrunk only after their augmentation."""
-        height, width, channels = data.train.shape
-        return (
-            (height, width, channels) if self.image_size < 0 else (self.image_size, self.image_size, channels)
-        )
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        pattern = re.compile(rf"(?:optim_A/)?{cls.SCOPE}/(.*?)(?:/ExponentialMovingAverage)?")
-        weights = {found[1]: shape for key, shape in shapes.items() if (found := pattern.fullmatch(key))}
-        if "0/0/f1/l_last/W" not in weights:
-            return None
-        steps = [name.split("/")[:2] for name in weights if name.endswith("/f1/l_1/W")]
-        squeezed, logged = weights["0/0/actnorm_center/b"][-1], _logged_flags(prefix.parent / cls.FLAGS_LOG)
-        lu = "0/0/invconv/L" in weights
-        mixing = (
-            INVCONV
-            if lu or "0/0/invconv/W" in weights
-            else SHUFFLE
-            if "0/0/shuffle/indices" in weights
-            else REVERSE
-        )
-        shown = {
-            "channels": squeezed // 4,
-            "n_levels": len({level for level, _ in steps}),
-            "depth": len({step for _, step in steps}),
-            "width": weights["0/0/f1/l_2/W"][-1],
-            "flow_permutation": mixing,
-            "lu_decomposed": lu,
-            "flow_coupling": int(weights["0/0/f1/l_last/W"][-1] == squeezed),
-            "learntop": "prior/p/W" in weights,
-            "ycond": "prior/y_emb/W" in weights,
-            "classes": weights.get("prior/y_emb/W", (None,))[0],
-            "n_bits_x": logged.get("n_bits_x", Assumed(8)),
-        }
-        if "classifier/W" in weights:
-            shown["weight_y"] = logged.get("weight_y", Assumed(0.01))
-        if isinstance(size := logged.get("image_size"), int) and size > 0:
-            shown["image_shape"] = (size, size, squeezed // 4)
-        return shown
-
-
-def _logged_flags(path: Path) -> dict[str, Any]:
-    """The first line of the original's log. Older versions wrote other keys, so few are ever read."""
-    try:
-        with open(path, "rb") as file:
-            return dict(json.loads(file.readline()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
 
 @dataclass(frozen=True)
 class Config(FlowConfig):
@@ -335,6 +252,3 @@ class Config(FlowConfig):
         super().__post_init__()
         if self.problem == "edges2shoes":
             raise SettingError("--problem edges2shoes is paired data, for train_glow_joint.")
-
-    def seed_checkpoint(self) -> Path | None:
-        return Path(self.restore_path) if self.restore_path else None

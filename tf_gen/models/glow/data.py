@@ -13,10 +13,11 @@ from tf_gen.data.downloads import open_published
 from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.order import generator
-from tf_gen.data.pairs import open_paired
 from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
-from tf_gen.errors import SettingError
+from tf_gen.errors import DataError
+from tf_gen.inference import data
 from tf_gen.models.glow.config import PROBLEMS, FlowConfig
 
 SMALL_SIDE = 32
@@ -61,7 +62,7 @@ def as_small_problem(dataset: Dataset, config: FlowConfig, source: str | None) -
 def open_problem(config: FlowConfig, source: str | None, options: ReadOptions | None = None) -> Dataset:
     problem, side, options = PROBLEMS[config.problem], side_of(config, source), options or ReadOptions()
     if source is None and problem.records is None:
-        dataset = open_published(config.problem, config.data_dir or "data")
+        dataset = open_published(config.problem, config.data_dir or "data", options)
     elif source == SAMPLE or (source is not None and config.problem == "mnist"):
         dataset = open_dataset(source, options)
     else:
@@ -85,9 +86,8 @@ def at_model_size(config: FlowConfig, images: np.ndarray) -> np.ndarray:
     )
 
 
-def test_images(config: FlowConfig, images: ImageSet) -> ImageSet:
-    chosen = images.subset(np.arange(len(images))[: config.n_test if config.n_test > 0 else None])
-    return chosen.mapped(lambda x: at_model_size(config, x))
+def first_n_test(config: FlowConfig, images: ImageSet) -> ImageSet:
+    return images.subset(np.arange(len(images))[: config.n_test if config.n_test > 0 else None])
 
 
 def training_images(
@@ -106,21 +106,31 @@ def training_images(
     return at_model_size(config, batch)
 
 
-def open_pairs(
-    config: FlowConfig, source: str | None, partner: str | None, options: ReadOptions | None
-) -> Dataset:
-    """Joint Glow's data. Digits and the built-in images are paired with their negatives."""
-    if partner is None and (source == SAMPLE or config.problem == "mnist"):
-        single = open_problem(config, source, options)
-        return single.mapped(lambda images: images.mapped(lambda x: np.concatenate([x, 255 - x], axis=-1)))
-    if source is None and config.problem != "edges2shoes":
-        raise SettingError(f"--problem {config.problem} has no pairs. Use mnist, edges2shoes, or --data.")
-    if side := side_of(config, source):
-        options = (
-            options
-            if options and options.size
-            else dataclasses.replace(options or ReadOptions(), size=(side, side))
-        )
-    # The original reads ../edges2shoes_32, and ignores --data_dir.
-    places = [config.data_dir] if config.data_dir else ["../edges2shoes_32", "data/edges2shoes_32"]
-    return open_paired(source or next((x for x in places if Path(x).exists()), places[-1]), partner, options)
+class Data(data.Data[Any]):
+    # The images that lie one after another along the channels of an example.
+    DOMAINS = 1
+
+    def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        return open_problem(self.config, source, options)
+
+    def _flow_size(self, images: ImageSet) -> tuple[int, int]:
+        """Some problems are shrunk to --image_size only after their augmentation."""
+        return images.shape[:2] if self.config.image_size < 0 else (self.config.image_size,) * 2
+
+    def default_at_model_size(self, images: ImageSet) -> ImageSet:
+        config = self.config.replace(image_shape=self._flow_size(images))
+        return images.mapped(lambda x: at_model_size(config, x))
+
+    def fitted_config(self, data: TrainingData) -> Any:
+        config, size, channels = self.config, self._flow_size(data.train), data.train.shape[2] // self.DOMAINS
+        config.check_size(*size)
+        if config.channels not in (None, channels):
+            raise DataError(
+                f"The checkpoint models {config.channels} channels, but the images have {channels}."
+            )
+        known = config.classes or (PROBLEMS[config.problem].classes if config.data is None else None)
+        classes = data.count_classes("--ycond", known) if config.ycond else None
+        config = config.replace(image_shape=(*size, channels), channels=channels, classes=classes)
+        for name in ("n_batch_train", "n_batch_init"):
+            config.local_batch(name)
+        return config

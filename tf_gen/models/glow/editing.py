@@ -11,10 +11,9 @@ import numpy as np
 
 from tf_gen import atomic
 from tf_gen.data.files import Extent
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.formats.numpy_files import in_memory, open_arrays
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.reading import open_dataset
+from tf_gen.data.reading import SAMPLE
 from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.models.glow.config import EditOptions
 from tf_gen.report.image_files import checked_target, save_images
@@ -122,20 +121,6 @@ class Editor:
         return z @ directions.T / np.square(directions).sum(axis=1)
 
 
-def like_the_model(model: Any) -> ReadOptions:
-    shape = model.config.image_shape
-    return ReadOptions((shape[0], shape[1]) if shape else None, model.config.channels)
-
-
-def pictures(model: Any, flag: str, source: str | None, most: int | None = SHEET_ROWS) -> np.ndarray:
-    """The first images of `source`, at the size that the model was trained on."""
-    if source is None:
-        raise SettingError(f"Name the images with {flag}.")
-    if source == "sample":
-        return model.config.open_data(source).split()[:most]
-    return open_dataset(source, like_the_model(model)).split()[:most]
-
-
 def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
     kept = Path(options.directions) if options.directions else None
     if kept and kept.exists():
@@ -144,9 +129,7 @@ def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
         raise SettingError(
             "Give --directions an existing file, or --data to find them (and an npz to keep them)."
         )
-    dataset = model.config.open_data(
-        options.data, None if options.data == "sample" else like_the_model(model)
-    )
+    dataset = model.data.open(options.data, None if options.data == SAMPLE else model.data.like_the_model())
     found = find_directions(model, dataset.splits.get("train") or dataset.split(), dataset.class_names)
     if kept:
         atomic.write_arrays(kept, **found)
@@ -156,9 +139,12 @@ def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
 
 def edit(model: Any, options: EditOptions) -> np.ndarray:
     checked_target(options.output)
-    editor, images = Editor(model, label=options.label), pictures(model, "--input", options.input)
+    editor, images = (
+        Editor(model, label=options.label),
+        model.data.pictures(options.input, "--input", SHEET_ROWS),
+    )
     if options.mode == "interpolation":
-        targets = pictures(model, "--target", options.target)
+        targets = model.data.pictures(options.target, "--target", SHEET_ROWS)
         if targets.shape[1:] != images.shape[1:]:
             raise DataError("--input and --target must be images of one size.")
         codes = editor.encode(images)

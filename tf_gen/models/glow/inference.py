@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import logging
 import math
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor
-from tf_gen.data.image_set import ImageSet
+from tf_gen.compat import Tensor, tf
+from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.errors import DataError, DivergenceError
 from tf_gen.inference import model
 from tf_gen.inference.arguments import (
@@ -22,19 +24,25 @@ from tf_gen.inference.arguments import (
     noise_per_image,
     sample_labels,
 )
-from tf_gen.models.glow import editing, objective
-from tf_gen.models.glow.config import EditOptions
+from tf_gen.models.glow import editing, objective, recognition
+from tf_gen.models.glow.config import Config, EditOptions
+from tf_gen.models.glow.data import Data
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.objective import BIN_CENTRE
 from tf_gen.models.glow.steps import KEEP_INPUTS
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.polyak import shadow_key
+from tf_gen.settings.config import Shapes
 
 log = logging.getLogger(__name__)
 
 ASSUMED_SIDE = 32
 # A young affine flow overflows on a few of its own samples. Each such sample gets this many draws.
 DRAWS = 4
+
+
+def _digest(code: np.ndarray) -> bytes:
+    return hashlib.blake2b(code.tobytes(), digest_size=8).digest()
 
 
 def _overflowed(decoded: model.Arrays) -> np.ndarray:
@@ -49,10 +57,15 @@ def _overflow_error(broken: np.ndarray) -> DivergenceError:
 
 
 class Model(model.Model[Any]):
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     SCOPE: ClassVar[str] = "model"
     GUARD: ClassVar[float] = 0.0
-    # The size of the images that were last encoded, which their flat codes do not show.
-    _encoded_size: tuple[int, ...] = ()
+    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = ("model/classifier/",)
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes, cls.SCOPE, prefix.parent / "train.txt")
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
@@ -79,6 +92,14 @@ class Model(model.Model[Any]):
             self.config if has_classifier else self.config.replace(weight_y=0), self.SCOPE, self.GUARD
         )
 
+    def build_networks(self) -> None:
+        self.flow.layers((2**self.config.n_levels,) * 2, tf.zeros([1], tf.int32))
+
+    @functools.cached_property
+    def _encoded_sizes(self) -> dict[bytes, tuple[int, ...]]:
+        """By the digest of each code that `encode` has given, the size of its image, which it does not show."""
+        return {}
+
     def _labels(self, y: Any, count: int) -> np.ndarray | None:
         """The original passes labels to unconditional models too, and they ignore them."""
         return checked_labels(y if self.classes else None, count, self.classes)
@@ -91,7 +112,6 @@ class Model(model.Model[Any]):
     def statistics(self, x: Any, y: Any, noise: np.ndarray | float) -> model.Arrays:
         """`loss`, `bits_x`, `bits_y`, `pred_loss` and `code` for each image. `noise` is in bins, from 0 to 1."""
         inputs = self._inputs(x, y)
-        self._encoded_size = inputs["images"].shape[1:3]
 
         def build(images: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
             return objective.statistics(self.flow, images, labels, noise)
@@ -132,24 +152,35 @@ class Model(model.Model[Any]):
 
     def encode(self, x: Any, y: Any = None) -> np.ndarray:
         """Flat codes [N,D], of the bins' centres, so that `decode` gives the images back exactly."""
-        return self.statistics(x, y, BIN_CENTRE)["code"]
+        codes = self.statistics(x, y, BIN_CENTRE)["code"]
+        self._encoded_sizes.update(dict.fromkeys(map(_digest, codes), np.shape(x)[1:3]))
+        return codes
 
-    def _size_of_codes(self, dimensions: int) -> tuple[int, ...]:
-        side = math.isqrt(dimensions // self.config.channels)
-        for size in (self._encoded_size, (self.config.image_shape or ())[:2], (side, side)):
-            if size and math.prod(size) * self.config.channels == dimensions:
-                self.config.check_size(*size)
-                return size
-        raise DataError(
-            f"Codes of {dimensions} values fit no known image size. Load the model with image_shape."
-        )
+    def _size_of_codes(self, codes: np.ndarray) -> tuple[int, ...]:
+        """A code from `encode` has its image's size. Any other must fit just one size that the model has met."""
+        pixels, encoded = codes.shape[1] / self.config.channels, self._encoded_sizes
+        sizes = {encoded.get(_digest(code), ()) for code in codes}
+        if () in sizes:
+            met = {*encoded.values(), (self.config.image_shape or ())[:2]}
+            sizes = {size for size in met if size and math.prod(size) == pixels}
+        side = math.isqrt(int(pixels))
+        if len(sizes) > 1 or not (sizes or side * side == pixels):
+            could_be = " or ".join(sorted(map(shape_text, sizes))) or "no known size"
+            raise DataError(
+                f"Codes of {codes.shape[1]} values fit images of {could_be}. "
+                "Give decode size=(height, width), or load the model with image_shape."
+            )
+        return sizes.pop() if sizes else (side, side)
 
     def decode_floats(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> model.Arrays:
         """`values`, on the flow's own scale of about -0.5..0.5, and the uint8 `images`."""
         codes = np.atleast_2d(np.asarray(z, np.float32))
         if codes.ndim != 2:
             raise DataError(f"Codes must be flat, [N,D], not of shape {codes.shape}.")
-        shape = size or self._size_of_codes(codes.shape[1])
+        shape = tuple(size or self._size_of_codes(codes))
+        self.config.check_size(*shape)
+        if math.prod(shape) * self.config.channels != codes.shape[1]:
+            raise DataError(f"Codes of {codes.shape[1]} values do not fit images of {shape_text(shape)}.")
 
         def build(codes: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
             values = self.flow.decode(codes, shape, labels)

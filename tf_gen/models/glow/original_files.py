@@ -18,7 +18,7 @@ from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say
 from tf_gen.report.sheets import tile
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.context import Run
+from tf_gen.training.context import Run, values_in
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _TEST_BATCH = {64: 50, 32: 25, 16: 10, 8: 5, 4: 2}
 Statistics = Callable[[Mapping[str, float]], Mapping[str, float]]
 
 
-def draw_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
+def write_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
     """`<stem>_sample_<i>.png` for each temperature. Returns the sheet at 0.7, or the nearest below it."""
     side = 4 if max(model.sample_size) > 64 else 10
     labels = np.arange(side * side) % side % model.classes if model.classes else None
@@ -48,14 +48,6 @@ def draw_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
     return shown
 
 
-def _with_prefix(line: Mapping[str, Any], prefix: str) -> dict[str, float]:
-    return {
-        name.removeprefix(prefix): np.nan if x is None else x
-        for name, x in line.items()
-        if name.startswith(prefix)
-    }
-
-
 def _earlier_lines(path: Path, before_epoch: int) -> list[str]:
     """What the original wrote before this run took over."""
     kept = []
@@ -69,7 +61,7 @@ def _earlier_lines(path: Path, before_epoch: int) -> list[str]:
 
 
 class Logs(Hook):
-    """train.txt and test.txt, written afresh from the run's own log so that a resume repeats nothing."""
+    """Writes train.txt and test.txt, and prints the original's line after an epoch."""
 
     def __init__(self, run: Run, suffix: str, statistics: Statistics, criteria: set[str]) -> None:
         """`statistics` turns logged values into the original's; `criteria` earn a line its star."""
@@ -80,7 +72,7 @@ class Logs(Hook):
         self._since, self._steps = self._clocks(), 0
 
     def _clocks(self) -> np.ndarray:
-        return np.array([self._run.seconds["evaluate"], self._run.seconds["draw"], time.monotonic()])
+        return np.array([self._run.seconds["evaluate"], self._run.seconds["pictures"], time.monotonic()])
 
     def _flags(self) -> dict[str, Any]:
         config, training = self._run.config, self._training
@@ -109,25 +101,24 @@ class Logs(Hook):
         images = step * training.towers.total * self._batch
         return {"epoch": training.epoch_of(step), "n_processed": training.processed(step), "n_images": images}
 
-    def _entry(self, line: Mapping[str, Any], prefix: str) -> str:
-        timing = {"train_time": int(line["time"])} if prefix == "mean_" else {}
-        figures = {name: f"{x:.4f}" for name, x in self._statistics(_with_prefix(line, prefix)).items()}
-        return json.dumps({**self._counts(line["step"]), **timing, **figures})
+    def _entry(self, step: int, values: Mapping[str, float], **timing: int) -> str:
+        figures = {name: f"{x:.4f}" for name, x in self._statistics(values).items()}
+        return json.dumps({**self._counts(step), **timing, **figures})
 
     def _write(self, loop: Loop) -> None:
-        run, training = self._run, self._training
-        first_epoch = training.epoch_of(min([loop.start + 1, *(line["step"] for line in run.reports[:1])]))
-        for name, prefix in (("train", "mean_"), ("test", "test_")):
-            # An evaluation that only closed an earlier start of the run is left out.
-            lines = [x for x in run.reports if _with_prefix(x, prefix)]
-            lines = [
-                x
-                for x in lines
-                if name == "train" or x["step"] == loop.step or training.due(x["step"]).evaluate
-            ]
+        run, epochs = self._run, self._run.epochs(loop.step)
+        first_epoch = self._training.epoch_of(
+            min([loop.start + 1, *(line["step"] for line in run.reports[:1])])
+        )
+        train = [self._entry(x.step, x.train, train_time=int(x.time)) for x in epochs if x.is_whole]
+        # An evaluation that only closed an earlier start of the run is left out.
+        scored = (
+            x for x in epochs if x.test and (x.step == loop.step or self._training.due(x.step).evaluate)
+        )
+        for name, entries in (("train", train), ("test", [self._entry(x.step, x.test) for x in scored])):
             path = run.folder.path / f"{name}{self._suffix}.txt"
-            entries = [*_earlier_lines(path, first_epoch), *(self._entry(line, prefix) for line in lines)]
-            atomic.write_text(path, "\n".join([atomic.to_json(self._flags()), *entries]) + "\n")
+            lines = [atomic.to_json(self._flags()), *_earlier_lines(path, first_epoch), *entries]
+            atomic.write_text(path, "\n".join(lines) + "\n")
 
     def begin(self, loop: Loop) -> None:
         self._write(loop)
@@ -150,13 +141,13 @@ class Logs(Hook):
             self._write(loop)
 
     def _figures(self, line: Mapping[str, Any], prefix: str) -> str:
-        values = _with_prefix(line, prefix)
+        values = values_in(line, prefix)
         return f"[{' '.join(f'{x:.4f}' for x in self._statistics(values).values()) if values else ''}]"
 
     def _close_epoch(self) -> None:
         """Not in `after_step`: the line holds the time of the samples, which a later hook draws."""
         line, training, now = self._run.line, self._training, self._clocks()
-        if self._steps and _with_prefix(line, "mean_"):
+        if self._steps and values_in(line, "mean_"):
             if training.prints_at(training.epoch_of(line["step"])):
                 self._print(line["step"], *(now - self._since))
             self._since, self._steps = now, 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,8 +15,8 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
-from tf_gen.models.glow import data as problems
 from tf_gen.models.glow import original_files
+from tf_gen.models.glow.data import at_model_size, first_n_test, training_images
 from tf_gen.models.glow.descent import Descent
 from tf_gen.models.glow.inference import Model
 from tf_gen.models.glow.network import Flow
@@ -30,8 +31,7 @@ from tf_gen.parallel.towers import Terms, Tower, Towers, Update
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 
 class FlowTraining(base.Training[Any]):
@@ -92,7 +92,7 @@ class FlowTraining(base.Training[Any]):
             if self.config.ycond and train.labels is not None
             else {}
         )
-        return {"images": problems.training_images(self.config, train, indices, random), **labels}
+        return {"images": training_images(self.config, train, indices, random), **labels}
 
     def initialise(self, session: MySession) -> None:
         config = self.config
@@ -132,10 +132,11 @@ class FlowTraining(base.Training[Any]):
         if step % self.steps_per_epoch:
             return Due()
         draws = self.prints_at(epoch) and (epoch in (1, 10) or epoch % config.epochs_full_sample == 0)
-        return Due(report=True, evaluate=epoch % config.epochs_full_valid == 0, draw=draws)
+        return Due(report=True, evaluate=epoch % config.epochs_full_valid == 0, pictures=draws)
 
     def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
-        return super().evaluate(session, problems.test_images(self.config, images))
+        shrunk = first_n_test(self.config, images).mapped(lambda x: at_model_size(self.config, x))
+        return super().evaluate(session, shrunk)
 
 
 class Training(FlowTraining):
@@ -143,6 +144,10 @@ class Training(FlowTraining):
     SCOPES: ClassVar[Mapping[str, str]] = {"model": ""}
     # Without a classifier the two are one, and only the second is reported.
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss", "bits_per_dim")
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        return Path(config.restore_path) if config.restore_path else None
 
     def objective(
         self, inputs: Mapping[str, Tensor], random: Randomness, mode: int, init: list[Operation] | None = None
@@ -184,7 +189,7 @@ class Training(FlowTraining):
         plain = dict(zip(STATISTICS, (bits_x, bits_x, 0.0, 1.0)))
         return {name: values.get(name, value) for name, value in plain.items()}
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
-        return original_files.draw_sheets(
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+        return original_files.write_sheets(
             self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}"
         )

@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from tf_gen import atomic
-from tf_gen.data.image_set import ImageSet
-from tf_gen.inference.recognition import trained_model
-from tf_gen.models.glow import data as problems
-from tf_gen.models.glow.inference import Model
-from tf_gen.parallel.cluster import Cluster
+from tf_gen.models.glow.data import first_n_test
+from tf_gen.training.modes import Invocation
 
 log = logging.getLogger(__name__)
 
 
-def open_test_set(model: Any, cluster: Cluster) -> ImageSet:
-    config = model.config
-    images = cluster.chief_first(lambda: config.open_data(config.data)).split()
-    size = images.shape[:2] if config.image_size < 0 else (config.image_size,) * 2
-    return problems.test_images(config.replace(image_shape=size), images)
-
-
-def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
-    model = trained_model(Model, config, settings, cluster, "model_best_loss.ckpt")
-    images = open_test_set(model, cluster)
+def run(call: Invocation) -> None:
+    model = call.open_model(call.source("model_best_loss.ckpt"))
+    config, cluster = model.config, call.cluster
+    images = first_n_test(config, call.test_images(model))
 
     def round_trip(rows: np.ndarray) -> dict[str, np.ndarray]:
         labels = None if images.labels is None else images.labels[rows]
         codes = model.statistics(images[rows], labels, model.noise(config.seed, rows, images.shape))["code"]
-        return {"z": codes, "x": model.decode(codes, labels)}
+        return {"z": codes, "x": model.decode(codes, labels, images.shape[:2])}
 
     with model:
         found = cluster.map_shares(len(images), lambda rows: model.in_chunks(rows, round_trip, "encoding"))

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.models.glow.config import ENDLESS, FREE, SMALL_PRESETS, FlowConfig
 from tf_gen.settings.config import Figure
-from tf_gen.settings.options import Options, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
-
-log = logging.getLogger(__name__)
+from tf_gen.settings.options import Options, option, our_option
 
 DOMAINS = ("A", "B")
 _PUBLISHED = {"image_size": 32, "flow_coupling": 1, "learntop": True, "joint_train": True, "total_towers": 4}
@@ -46,8 +37,6 @@ class Config(FlowConfig):
 
     FAMILY: ClassVar[str] = "glow_joint"
     LOAD_FLAG: ClassVar[str] = "--restore_path_A"
-    SCOPE: ClassVar[str] = "model_A"
-    FLAGS_LOG: ClassVar[str] = "train_A.txt"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = dict.fromkeys(("mnist", "edges2shoes"), ENDLESS)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -79,9 +68,7 @@ class Config(FlowConfig):
     flip_color: bool = option(False, role=FREE, help="accepted; the original never used it")
     epochs_full_valid: int = option(5, at_least=1, role=FREE, help="epochs between evaluations")
     epochs_full_sample: int = option(5, at_least=1, role=FREE, help="epochs between sheets of samples")
-    data_B: str | None = option(
-        None, role=FREE, original=False, help="domain B's images, if --data has only A's"
-    )
+    data_B: str | None = our_option(None, role=FREE, help="domain B's images, if --data has only A's")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,39 +78,3 @@ class Config(FlowConfig):
     @property
     def has_classifier(self) -> bool:
         return False
-
-    def seed_checkpoint(self) -> Path | None:
-        if self.restore_path_A and self.restore_path_B and self.restore_path_A != self.restore_path_B:
-            log.warning(
-                "Each file holds both flows, so everything comes from --restore_path_B, as in the original."
-            )
-        path = self.restore_path_B or self.restore_path_A
-        return Path(path) if path else None
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        """Each pair is one image, with A's channels and then B's."""
-        from tf_gen.models.glow.data import open_pairs
-
-        return open_pairs(self, source, self.data_B if source == self.data else None, options)
-
-    def shape_of(self, data: TrainingData) -> tuple[int, int, int]:
-        height, width, both = super().shape_of(data)
-        return height, width, both // 2
-
-    def for_data(self, data: TrainingData) -> Config:
-        for ignored, reason in (
-            (self.optimizer != "adamax", "--optimizer has no effect: joint Glow always uses adamax"),
-            (self.weight_y > 0, "--weight_y has no effect: joint Glow has no classifier"),
-            (self.flip_color, "--flip_color has no effect"),
-            (
-                self.code_loss_fn == "l1" and "code" in self.code_loss_type,
-                "--code_loss_fn applies to B_all only",
-            ),
-            (
-                self.joint_train and self.code_loss_type == "B_all",
-                "B_all has no gradient; B_all_float trains",
-            ),
-        ):
-            if ignored:
-                log.warning("%s.", reason)
-        return super().for_data(data).replace(optimizer="adamax")

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor
+from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import SettingError
 from tf_gen.inference import model
 from tf_gen.inference.arguments import checked_images, checked_labels, noise_per_image
-from tf_gen.models.glow import editing, inference
+from tf_gen.models.glow import editing, inference, recognition
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow_joint.config import DOMAINS, EditOptions
+from tf_gen.models.glow_joint.config import DOMAINS, Config, EditOptions
+from tf_gen.models.glow_joint.data import Data
 from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
 from tf_gen.report.image_files import checked_target, is_sheet, save_images
+from tf_gen.settings.config import Shapes
 
 
 class _FlowA(inference.Model):
+    DATA: ClassVar[Any] = Data
     SCOPE: ClassVar[str] = "model_A"
     GUARD: ClassVar[float] = GUARD
 
@@ -33,12 +37,19 @@ class _FlowB(_FlowA):
 class Model(model.Model[Any]):
     """`A` and `B` are whole Glow models. The methods here take the domain as `model_name`."""
 
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
 
     def __init__(self, config: Any, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:
         super().__init__(config, arrays, *more, **keywords)
         self.A, self.B = (kind(config, arrays, *more, **keywords) for kind in (_FlowA, _FlowB))
+        self.B._encoded_sizes = self.A._encoded_sizes  # one flow's codes are decoded by the other
         self.bit_depth = config.n_bits_x
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes, "model_A", prefix.parent / "train_A.txt")
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
@@ -71,8 +82,10 @@ class Model(model.Model[Any]):
     def encode(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
         return self.domain(model_name).encode(x, y)
 
-    def decode(self, z: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
-        return self.domain(model_name).decode(z, y)
+    def decode(
+        self, z: Any, y: Any = None, model_name: str = "A", size: tuple[int, ...] | None = None
+    ) -> np.ndarray:
+        return self.domain(model_name).decode(z, y, size)
 
     def bits_per_dim(
         self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True, model_name: str = "A"
@@ -97,6 +110,10 @@ class Model(model.Model[Any]):
     @functools.cached_property
     def _flows(self) -> list[Flow]:
         return [Flow(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
+
+    def build_networks(self) -> None:
+        for flow in self._flows:
+            flow.layers((2**self.config.n_levels,) * 2, tf.zeros([1], tf.int32))
 
     def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> model.Arrays:
         """Of pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
@@ -124,7 +141,7 @@ class Model(model.Model[Any]):
         """What `tf_gen edit` does; the keywords are its flags. Returns the translations."""
         options = EditOptions.of(keywords)
         sheet = is_sheet(checked_target(options.output))
-        images = editing.pictures(self, "--input", options.input, editing.SHEET_ROWS if sheet else None)
+        images = self.data.pictures(options.input, "--input", editing.SHEET_ROWS if sheet else None)
         if images.shape[-1] == 2 * self.config.channels:  # the built-in pairs
             images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]
         translated = self.translate(images, options.label, options.source)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from tf_gen.nn.randomness import Randomness
 from tf_gen.session.loop import Hook
 from tf_gen.training.context import Run
 
+log = logging.getLogger(__name__)
+
 
 def statistics_of(domain: str, values: Mapping[str, float]) -> dict[str, float]:
     """One domain's five figures, in the original's order."""
@@ -30,6 +34,15 @@ class Training(FlowTraining):
     SCOPES: ClassVar[Mapping[str, str]] = {f"model_{domain}": f"optim_{domain}/" for domain in DOMAINS}
     GUARD: ClassVar[float] = GUARD
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss_A", "loss_B")
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        paths = {config.restore_path_A, config.restore_path_B} - {""}
+        if len(paths) > 1:
+            log.warning(
+                "Each file holds both flows, so everything comes from --restore_path_B, as in the original."
+            )
+        return Path(config.restore_path_B or config.restore_path_A) if paths else None
 
     def objective(
         self, inputs: Mapping[str, Tensor], random: Randomness, mode: int, init: list[Operation] | None = None
@@ -51,8 +64,8 @@ class Training(FlowTraining):
             for x in DOMAINS
         ]
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
         model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
         return np.hstack(
-            [original_files.draw_sheets(model.domain(x), run.folder.path, f"{x}_{stem}") for x in DOMAINS]
+            [original_files.write_sheets(model.domain(x), run.folder.path, f"{x}_{stem}") for x in DOMAINS]
         )

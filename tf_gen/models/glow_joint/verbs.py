@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from tf_gen import atomic
-from tf_gen.inference.recognition import trained_model
-from tf_gen.models.glow.verbs import open_test_set
+from tf_gen.models.glow.data import first_n_test
 from tf_gen.models.glow_joint.config import DOMAINS
-from tf_gen.models.glow_joint.inference import Model
 from tf_gen.models.glow_joint.objective import LAST_ENTRIES
-from tf_gen.parallel.cluster import Cluster
 from tf_gen.report.image_files import save_images
 from tf_gen.report.progress import say
+from tf_gen.training.modes import Invocation
 
 SHEET_SIDE = 10
 
 
-def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
-    model = trained_model(Model, config, settings, cluster, "model_B_best_loss.ckpt")
-    pairs = open_test_set(model, cluster)
+def run(call: Invocation) -> None:
+    model = call.open_model(call.source("model_B_best_loss.ckpt"))
+    config, cluster = model.config, call.cluster
+    pairs = first_n_test(config, call.test_images(model))
     labels = np.zeros(len(pairs), np.int32) if pairs.labels is None else pairs.labels
 
     def encode(rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -41,7 +37,7 @@ def run(config: Any, settings: Mapping[str, Any], cluster: Cluster) -> None:
         shown = slice(SHEET_SIDE**2)
         for source, target in (DOMAINS, DOMAINS[::-1]):
             atomic.write_arrays(config.folder / f"z_{source}.npy", codes[source])
-            translated = model.decode(codes[source][shown], labels[shown], target)
+            translated = model.decode(codes[source][shown], labels[shown], target, pairs.shape[:2])
             save_images(str(config.folder / f"{source}2{target}.png"), translated, SHEET_SIDE, gap=0)
     squares = np.square(codes["A"] - codes["B"])
     whole, top = squares.mean(), squares[:, -LAST_ENTRIES:].mean()

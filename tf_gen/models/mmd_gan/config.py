@@ -2,38 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import logging
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from tf_gen.checkpoints import catalog
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.metrics.protocols import INCEPTION_HELP, PROTOCOLS
-from tf_gen.models.mmd_gan import published, recognition
+from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.design import FIRST, INITIALIZERS, LAST, LAYOUTS, NORM_MODES, Design
 from tf_gen.models.mmd_gan.dictionary import checked_dictionary, read_dictionary
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
-from tf_gen.settings.config import Figure, RunConfig, Shapes
-from tf_gen.settings.options import Options, Role, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
-
-log = logging.getLogger(__name__)
+from tf_gen.settings.config import Figure, RunConfig
+from tf_gen.settings.options import Options, Role, option, our_option
 
 WEIGHTS, RUN, FREE = Role.WEIGHTS, Role.RUN, Role.FREE
 OPTIMIZERS = ("adam", "rmsprop", "momentum", "sgd")
 _PAPER_NETWORKS = {"cifar": "cifar10", "stl": "stl10", "celebA": "celeba", "lsun": "lsun"}
-_DOWNLOADS = {"mnist": "mnist", "fashion": "fashion_mnist", "cifar": "cifar10"}
 _SPELLINGS: dict[str, Mapping[str, str]] = {
     "image_format": LAYOUTS,
     "spectral_norm_mode": NORM_MODES,
@@ -72,10 +61,6 @@ def _paper(dataset: str, lr_dis: float, lr_gen: float) -> dict[str, Any]:
     }
 
 
-def _ours(default: Any, help: str, role: Role, **limits: Any) -> Any:
-    return option(default, help=help, role=role, original=False, **limits)
-
-
 @dataclass(frozen=True)
 class ScoringOptions(Options):
     inception: str | None = option(None, help=f"also give IS, FID and KID, by {INCEPTION_HELP}")
@@ -95,6 +80,7 @@ class Config(RunConfig):
     """Train MMD-GAN: a DCGAN pair with spectral normalisation, and the repulsive or another loss."""
 
     FAMILY: ClassVar[str] = "mmd_gan"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("dataset", "data_dir")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": _figure(17.00, 50000, "The paper's abstract gives 16.21."),
@@ -205,26 +191,26 @@ class Config(RunConfig):
     map_em: bool = option(False, "--map-em", help="fit the mixture with priors")
     store_encodings: bool = option(False, "--store-encodings", role=FREE, help="write scores and the mixture")
 
-    architecture: Any = _ours(  # noqa: RUF009 (the default is None)
-        None, f"a JSON file of the dictionary, or {', '.join(published.PAPER_SIZES)}", WEIGHTS
+    architecture: Any = our_option(
+        None, role=WEIGHTS, help=f"a JSON file of the dictionary, or {', '.join(published.PAPER_SIZES)}"
     )
-    image_format: str = _ours(
-        FIRST, "of the dictionary, checkpoints and records", WEIGHTS, choices=(FIRST, LAST)
+    image_format: str = our_option(
+        FIRST, choices=(FIRST, LAST), role=WEIGHTS, help="of the dictionary, checkpoints and records"
     )
-    spectral_norm_mode: str = _ours(
+    spectral_norm_mode: str = our_option(
         "default",
-        "the convolution's own norm, or its reshaped kernel's",
-        WEIGHTS,
         choices=("default", "sn_paper"),
+        role=WEIGHTS,
+        help="the convolution's own norm, or its reshaped kernel's",
     )
-    weight_initializer: str = _ours("default", "of the kernels", WEIGHTS, choices=INITIALIZERS)
-    mmd_g_scale: float | None = _ours(
-        None, "the penalty's weight (default: 0.1; wasserstein 10)", Role.NOTED, at_least=0
+    weight_initializer: str = our_option("default", choices=INITIALIZERS, role=WEIGHTS, help="of the kernels")
+    mmd_g_scale: float | None = our_option(
+        None, at_least=0, help="the penalty's weight (default: 0.1; wasserstein 10)"
     )
-    data_dir: str = _ours("./data", "where --dataset lies, or is downloaded to", FREE)
-    inception: str | None = _ours(None, f"for --compute-fid: {INCEPTION_HELP}", FREE)
-    slot_names: str = _ours(
-        "upstream", "Adam_0 or Adam_dis in checkpoints", FREE, choices=("upstream", "fork")
+    data_dir: str = our_option("./data", role=FREE, help="where --dataset lies, or is downloaded to")
+    inception: str | None = our_option(None, role=FREE, help=f"for --compute-fid: {INCEPTION_HELP}")
+    slot_names: str = our_option(
+        "upstream", choices=("upstream", "fork"), role=FREE, help="Adam_0 or Adam_dis in checkpoints"
     )
 
     @classmethod
@@ -312,55 +298,6 @@ class Config(RunConfig):
     def folder(self) -> Path:
         return Path("runs", self.name) if self.filename and not self.run_dir else super().folder
 
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return recognition.shown_by(shapes, prefix)
-
-    def seed_checkpoint(self) -> Path | None:
-        """The original goes on from its newest checkpoint without being asked."""
-        folders = () if self.init_from else (self.folder / self.legacy_folder("ckpt"), self.folder)
-        return next(
-            (catalog.candidates(folder)[0] for folder in folders if catalog.prefixes_in(folder)), None
-        )
-
-    def open_default_data(self) -> Dataset:
-        from tf_gen.data.downloads import open_published
-
-        roots = [self.data_dir, "Data"] if self.data_dir == Config.data_dir else [self.data_dir]
-        folders = [Path(root, f"{self.dataset}_NCHW").expanduser() for root in roots]
-        for folder in (folder for folder in folders if folder.is_dir()):
-            lone = folder / f"{self.dataset}.tfrecords"
-            return self.open_data(str(lone if lone.exists() else folder))
-        if self.dataset not in _DOWNLOADS:
-            raise NotFoundError(f"{folders[0]} does not exist. Put the records there, or use --data.")
-        return open_published(_DOWNLOADS[self.dataset], self.data_dir)
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.data.formats.common import ReadOptions
-
-        options = options or ReadOptions()
-        sized = (self.architecture or self.image_shape) and not (options.size or options.channels)
-        shape: Any = self.design.image_shape if sized else None
-        options = dataclasses.replace(
-            options, record_shape=shape, record_channels_first=self.image_format == FIRST
-        )
-        dataset = super().open_data(source, options)
-        unnamed = source and not re.search("NCHW|NHWC", source)
-        if unnamed and dataset.format == "TFRecords" and dataset.split().shape[2] > 1:
-            log.warning(
-                "Records that do not say otherwise are read as %s (see --image_format).", self.image_format
-            )
-        return dataset
-
-    def adapt_sample(self, dataset: Dataset) -> Dataset:
-        from tf_gen.data.transforms import fitted, padded, with_channels
-
-        height, width, channels = self.design.image_shape
-        resize = padded if min(height, width) >= published.MNIST_SHAPE[0] else fitted
-        return dataset.mapped(
-            lambda x: x.mapped(lambda y: with_channels(resize(y, (height, width)), channels))
-        )
-
     def check_images(self, shape: tuple[int, ...]) -> None:
         if tuple(shape) != self.design.image_shape:
             found, wanted = ("x".join(map(str, x)) for x in (shape, self.design.image_shape))
@@ -368,14 +305,3 @@ class Config(RunConfig):
                 f"The images are {found}, but the networks take {wanted}. "
                 "`tf_gen prepare` converts them with --resize and --channels."
             )
-
-    def for_data(self, data: TrainingData) -> Config:
-        classes = self.n_class
-        if self.classes or (classes is None and any(layer.is_conditional for layer in self.design.layers)):
-            classes = data.count_classes("A conditional model (--n-class)", self.classes)
-        if self.sample_same_class and data.train.labels is None:
-            raise DataError("--sample-same-class needs labels, and the training images have none.")
-        config = self.replace(image_shape=data.train.shape, n_class=classes)
-        config.check_images(data.train.shape)
-        config.design.check_classes()
-        return config

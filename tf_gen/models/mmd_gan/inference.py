@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,22 +28,31 @@ from tf_gen.metrics.protocols import protocol_named
 from tf_gen.metrics.scoring import Scorer
 from tf_gen.models.mmd_gan import recognition
 from tf_gen.models.mmd_gan.config import Config
+from tf_gen.models.mmd_gan.data import Data
 from tf_gen.models.mmd_gan.design import Design
 from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
+from tf_gen.settings.config import Shapes
 
 log = logging.getLogger(__name__)
 
 
-def check_checkpoint(design: Design, checkpoint: Checkpoint) -> None:
-    recognition.check_fit(design, checkpoint.shapes, checkpoint.prefix, checkpoint.state.get("settings", {}))
+def check_checkpoint(design: Design, checkpoint: Checkpoint, allow_more: bool = False) -> None:
+    recorded = checkpoint.state.get("settings", {})
+    recognition.check_fit(design, checkpoint.shapes, checkpoint.prefix, recorded, allow_more)
 
 
 class Model(model.Model[Config]):
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     SCOPES: ClassVar[tuple[str, ...]] = ("gen/", "dis/")
     batch_size = 64
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes, prefix)
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
@@ -56,8 +66,11 @@ class Model(model.Model[Config]):
     def from_checkpoint(
         cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
     ) -> Model:
-        check_checkpoint(config.design, checkpoint)
+        check_checkpoint(config.design, checkpoint, config.ignore_unused)
         return super().from_checkpoint(checkpoint, config, weights, devices)
+
+    def variable_names(self) -> Collection[str]:
+        return self.config.design.variables()
 
     def generate(self, z: Any, y: Any = None) -> np.ndarray:
         """The images of the codes z [N, code size], in inference mode: float32 NHWC, not clipped."""

@@ -82,7 +82,7 @@ class SampleScores(Hook):
 
     def after_step(self, loop: Loop) -> None:
         run, config = self._run, self._run.config
-        if not run.due.draw:
+        if not run.due.pictures:
             return
         count, train = max(2, config.n_fid_batches * config.batch_size), run.training.data.train
         real = self._scorer.real(

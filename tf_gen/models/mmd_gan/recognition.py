@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tf_gen.checkpoints.state import same_shape
 from tf_gen.errors import CheckpointError
 from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.design import FIRST, LAST, Design
@@ -77,7 +78,7 @@ def _note(prefix: Path) -> dict[str, Any]:
         ) from error
 
 
-def shown_by(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+def settings_in(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
     weights = weights_among(shapes)
     if not any(re.fullmatch(r"gen/[^/]+/kernel/kernel", key) for key in weights):
         return None
@@ -89,7 +90,9 @@ def shown_by(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
     return {**assumed, **_built_in(weights, layout, mode), **shown}
 
 
-def check_fit(design: Design, shapes: Shapes, prefix: Path, recorded: Mapping[str, Any]) -> None:
+def check_fit(
+    design: Design, shapes: Shapes, prefix: Path, recorded: Mapping[str, Any], allow_more: bool = False
+) -> None:
     """A dense layer has the same shape in both layouts, so shapes alone would let a wrong one through."""
     weights = weights_among(shapes)
     known = {**_note(prefix), **recorded, **_by_shapes(weights)}
@@ -100,10 +103,14 @@ def check_fit(design: Design, shapes: Shapes, prefix: Path, recorded: Mapping[st
                 f"(see --{name}, or FLAGS.{name.upper()})."
             )
     wanted = design.variables()
-    odd = next((key for key in (*wanted, *sorted(weights)) if wanted.get(key) != weights.get(key)), None)
+    unfit = (
+        key for key, shape in wanted.items() if key not in weights or not same_shape(shape, weights[key])
+    )
+    odd = next(unfit, None if allow_more else min(weights.keys() - wanted.keys(), default=None))
     if odd is not None:
         there, here = (list(x[odd]) if odd in x else "absent" for x in (weights, wanted))
         raise CheckpointError(
             f"{prefix} does not fit these networks: {odd} is {there} in it, and {here} in them. "
-            "Give the architecture that it was trained with (--architecture FILE.json)."
+            "Give the architecture that it was trained with (--architecture FILE.json)"
+            + ("." if odd in wanted else ", or --ignore_unused.")
         )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.order import BatchOrder, generator
@@ -36,8 +38,7 @@ from tf_gen.session.my_session import MySession
 from tf_gen.session.restoring import stored_slot_key
 from tf_gen.session.rollback import global_step_config
 from tf_gen.training import base
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 SHEET_SAMPLES = 100
 # Each rule, and the name that TensorFlow gives its slots.
@@ -52,6 +53,15 @@ _OPTIMIZERS: dict[str, tuple[Any, str]] = {
 class Training(base.Training[Config]):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("pixel_mmd",)
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        """The original goes on from its newest checkpoint without being asked."""
+        if config.init_from:
+            return None
+        return catalog.newest_in(config.folder / config.legacy_folder("ckpt")) or catalog.newest_in(
+            config.folder
+        )
 
     def __init__(self, config: Config, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
@@ -146,7 +156,7 @@ class Training(base.Training[Config]):
         own = np.concatenate([session.execute(self._encodings[0], feed) for feed in feeds])
         self.fitted_batch = np.concatenate(self.towers.cluster.collect(own))
         if np.isfinite(self.fitted_batch).all():  # otherwise the losses are about to show the divergence
-            earlier = {} if step == config.re_init_step else self.memory.get("mixture", {})
+            earlier = {} if step == config.re_init_step else self.host_state.get("mixture", {})
             mixture_fits.set_fitted_state(self._fitter, earlier)
             self._fitter.random_state = np.random.RandomState(
                 generator(config.seed, "mixture", step).bit_generator
@@ -155,35 +165,35 @@ class Training(base.Training[Config]):
                 self._fitter, self.fitted_batch, config.cov_type, config.fix_cov, config.fix_pi
             )
             mixture.set(session.sess, fitted)
-            self.memory["mixture"] = mixture_fits.fitted_state(self._fitter)
+            self.host_state["mixture"] = mixture_fits.fitted_state(self._fitter)
         return taken
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         taken = None
         if self.mixture and self.config.trains_against_mixture:
             taken = self._fit_mixture(session, self.mixture, step)
-        average = self.memory.get("generator_loss", 0.0)
+        average = self.host_state.get("generator_loss", 0.0)
         networks = self.schedule.networks(
             step, average, generator(self.config.seed, "dynamic", step).random()
         )
         values = self.updates[networks].run(session, taken=taken)
         if self.schedule.is_dynamic:
-            self.memory["generator_loss"] = turns.dynamic_average(average, values["loss_gen"])
+            self.host_state["generator_loss"] = turns.dynamic_average(average, values["loss_gen"])
         return values
 
     def due(self, step: int) -> Due:
         ends_round = step % self.config.save_per_step == 0
-        return Due(report=ends_round, evaluate=ends_round, save=ends_round, draw=ends_round)
+        return Due(report=ends_round, evaluate=ends_round, save=ends_round, pictures=ends_round)
 
     def stored_key(self, checkpoint: Checkpoint, key: str) -> str:
         return stored_slot_key(checkpoint, key)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        check_checkpoint(self.config.design, checkpoint)
+        check_checkpoint(self.config.design, checkpoint, self.config.ignore_unused)
         return super().seed_from(session, checkpoint)
 
     def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
-        check_checkpoint(self.config.design, checkpoint)
+        check_checkpoint(self.config.design, checkpoint, self.config.ignore_unused)
         super().fine_tune_from(session, checkpoint)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
@@ -199,7 +209,7 @@ class Training(base.Training[Config]):
             hooks.append(original_files.SampleScores(run, self.inception))
         return hooks
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
         rows, classes = np.arange(original_files.SPRITE_SIDE**2), self.config.classes
         samples = self.model(run.session).clipped_samples(
             rows, rows % classes if classes else None, self.config.seed

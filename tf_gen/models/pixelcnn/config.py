@@ -5,21 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
-from tf_gen.checkpoints import catalog
-from tf_gen.errors import DataError, NotFoundError, SettingError
-from tf_gen.settings.config import Assumed, Figure, RunConfig, SamplingOptions, Shapes
-from tf_gen.settings.options import Options, Role, derived, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.splits import TrainingData
+from tf_gen.errors import DataError, SettingError
+from tf_gen.settings.config import Figure, RunConfig, SamplingOptions
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 NONLINEARITIES = ("concat_elu", "elu", "relu")
-_PUBLISHED = {"cifar": "cifar10", "imagenet": "small_imagenet"}
+DATA_SETS = {"cifar": "cifar10", "imagenet": "small_imagenet"}
 _SAMPLE = {"data": "sample", "data_set": "sample", "nr_gpu": 1, "nr_resnet": 1}
 SMALL: Mapping[str, Mapping[str, Any]] = {
     "demo": {
@@ -51,6 +45,7 @@ class AutoregressiveConfig(RunConfig):
 
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
@@ -82,16 +77,14 @@ class AutoregressiveConfig(RunConfig):
     nr_gpu: int = option(8, "-g", at_least=1, help="towers in each process, with or without GPUs")
     polyak_decay: float = option(0.9995, at_least=0, below=1, help="of the averaged weights, per step")
     seed: int = option(1, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
-    save_memory: bool = option(
-        False, "-k", role=FREE, original=False, help="recompute activations in the backward pass"
-    )
-    take_max: bool = option(False, role=FREE, original=False, help="sample greedily, without noise")
+    save_memory: bool = our_option(False, "-k", role=FREE, help="recompute activations in the backward pass")
+    take_max: bool = our_option(False, role=FREE, help="sample greedily, without noise")
     channels: int | None = derived(None, help="of the images: 1 or 3")
     classes: int | None = derived(None, help="of a conditional model: the largest training label + 1")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.data is None and self.data_set not in (*_PUBLISHED, "sample"):
+        if self.data is None and self.data_set not in (*DATA_SETS, "sample"):
             raise SettingError(
                 f"--data_set must be cifar or imagenet, not {self.data_set!r}. For others use --data."
             )
@@ -115,65 +108,6 @@ class AutoregressiveConfig(RunConfig):
     @property
     def block_repeats(self) -> int:
         return self.nr_resnet
-
-    def open_default_data(self) -> Dataset:
-        from tf_gen.data.downloads import open_published
-
-        if self.data_set == "sample":
-            return self.open_data("sample")
-        return open_published(_PUBLISHED[self.data_set], self.data_dir)
-
-    def for_data(self: AutoregressiveT, data: TrainingData) -> AutoregressiveT:
-        height, width, channels = data.train.shape
-        self.check_size(height, width)
-        if self.channels not in (None, channels):
-            raise DataError(
-                f"The checkpoint models {self.channels} channels, but the images have {channels}."
-            )
-        classes = (
-            data.count_classes("--class_conditional (-c)", self.classes) if self.class_conditional else None
-        )
-        return self.replace(image_shape=data.train.shape, channels=channels, classes=classes)
-
-
-AutoregressiveT = TypeVar("AutoregressiveT", bound=AutoregressiveConfig)
-
-
-def weight_shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    """Shapes under the weights' names within `model/`, also when a checkpoint has only their shadows."""
-    own = {key.removeprefix("model/"): shape for key, shape in shapes.items() if key.startswith("model/")}
-    return {key.removesuffix("/ExponentialMovingAverage"): shape for key, shape in own.items()}
-
-
-def count_layers(weights: Shapes, kind: str) -> int:
-    return sum(bool(re.fullmatch(rf"{kind}_\d+/V", name)) for name in weights)
-
-
-def shown_by_layers(weights: Shapes, gated_conv: str) -> dict[str, Any]:
-    """What any network of these layers shows. `gated_conv` is the first convolution of a gated block."""
-    _, _, padded_channels, filters = weights["conv2d_0/V"]
-    doubled = weights[f"{gated_conv}/V"][2] == 2 * filters
-    classes = weights.get("conditional_weights_0/hw", (None,))[0]
-    return {
-        "channels": padded_channels - 1,
-        "nr_filters": filters,
-        "resnet_nonlinearity": "concat_elu" if doubled else Assumed("elu", ("elu", "relu")),
-        "class_conditional": classes is not None,
-        "classes": classes,
-    }
-
-
-def shown_by_pixelcnn(shapes: Shapes) -> dict[str, Any] | None:
-    weights = weight_shapes(shapes)
-    repeats, rest = divmod(count_layers(weights, "conv2d") - 15, 24)
-    dense = count_layers(weights, "dense")
-    if repeats < 1 or rest or count_layers(weights, "deconv2d") != 4 or dense - 9 * repeats not in (5, 8):
-        return None
-    shown = {**shown_by_layers(weights, "conv2d_3"), "nr_resnet": repeats}
-    shown["energy_distance"] = dense - 9 * repeats == 8
-    if not shown["energy_distance"]:
-        shown["nr_logistic_mix"] = weights[f"dense_{dense - 1}/V"][1] // (10 if shown["channels"] == 3 else 3)
-    return shown
 
 
 @dataclass(frozen=True)
@@ -199,21 +133,5 @@ class Config(AutoregressiveConfig):
 
     load_params: bool = option(False, "-r", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
     energy_distance: bool = option(False, "-ed", role=WEIGHTS, help="train a sampler, not a likelihood")
-    graph_cloning: bool = option(
-        False, "-gc", role=FREE, original=False, help="accepted; it changes no number"
-    )
+    graph_cloning: bool = our_option(False, "-gc", role=FREE, help="accepted; it changes no number")
     num_samples: int = option(1, "-ns", at_least=1, role=FREE, help="global batches of samples per save")
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return shown_by_pixelcnn(shapes)
-
-    def seed_checkpoint(self) -> Path | None:
-        if not self.load_params:
-            return None
-        prefix = self.folder / f"params_{self.data_set}.ckpt"
-        if not catalog.exists(prefix):
-            raise NotFoundError(
-                f"--load_params: there is no checkpoint at {prefix} (see --save_dir and --data_set)."
-            )
-        return prefix

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import math
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import SettingError
-from tf_gen.inference import model
+from tf_gen.inference import completion, model
 from tf_gen.inference.arguments import (
     checked_images,
     checked_labels,
@@ -23,21 +24,21 @@ from tf_gen.inference.arguments import (
     noise_per_image,
     sample_labels,
 )
-from tf_gen.models.pixelcnn import sampler
+from tf_gen.models.pixelcnn import recognition, sampler
+from tf_gen.models.pixelcnn.config import Config
+from tf_gen.models.pixelcnn.data import Data
 from tf_gen.models.pixelcnn.heads import EnergyHead
 from tf_gen.models.pixelcnn.layers import Pass
 from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn.layers import to_signed_unit
-from tf_gen.nn.raster import pass_for_each_pixel
+from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.optimizer import unnamed_key
-from tf_gen.settings.config import SamplingOptions
+from tf_gen.settings.config import Shapes
 
 log = logging.getLogger(__name__)
 
 ASSUMED_SIZE = (32, 32)
-# The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
-SAMPLING_BATCHES = 4
 
 
 def adam_counter_index(checkpoint: Checkpoint) -> int | None:
@@ -49,8 +50,14 @@ def adam_counter_index(checkpoint: Checkpoint) -> int | None:
 
 
 class Model(model.Model[Any]):
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     DEFAULT_WEIGHTS: ClassVar[str] = "ema"
     NETWORK: ClassVar[type[Network]] = Network
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes)
 
     @classmethod
     def original_step(cls, checkpoint: Checkpoint) -> int | None:
@@ -60,6 +67,12 @@ class Model(model.Model[Any]):
     @functools.cached_property
     def network(self) -> Network:
         return self.NETWORK(self.config)
+
+    def build_networks(self) -> None:
+        side = self.config.size_multiple
+        labels = tf.zeros([1], tf.int32) if self.classes else None
+        how = Pass(condition=self.network.condition(labels), random=Randomness(0))
+        self.network.loss(tf.zeros([1, side, side, self.config.channels]), how)
 
     def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
         images = checked_images(x, self.config.channels, floats)
@@ -132,31 +145,26 @@ class Model(model.Model[Any]):
 
         Gives `images`; with `parameters` also the `noise` used and, if cached, the network's output.
         """
-        method = SamplingOptions.checked("method", method)
         temperature = 0.0 if self.config.take_max else checked_temperature(temperature)
         head, size = self.network.head, known.shape[1:3]
 
-        def build(known: Tensor, observed: Tensor, noise: Tensor, labels: Tensor = None) -> dict[str, Tensor]:
-            return sampler.cached(self.network, known, observed, noise, labels, parameters)
-
-        def work(rows: np.ndarray) -> model.Arrays:
+        def conditions(rows: np.ndarray) -> dict[str, Any]:
             noise = noise_per_image(
                 seed, "sample", rows, lambda random: head.noise(random, size, temperature)
             )
-            start, mask = known[rows].astype(np.float32), observed[rows, ..., None].astype(np.float32)
-            y = None if labels is None else labels[rows]
-            if method == "cached":
-                inputs = {"known": start, "observed": mask, "noise": noise, "labels": y}
-                result = self.compute(f"cached {parameters}", build, inputs, batch_size, pixel_by_pixel=True)
-            else:
-                drawn = pass_for_each_pixel(
-                    lambda x: self.whole_pass(x, noise, y)["images"], start, mask[..., 0], len(head.parts)
-                )
-                result = {"images": drawn}
-            return {**result, "noise": noise} if parameters else result
+            return {"noise": noise, "labels": None if labels is None else labels[rows]}
 
-        batch_size = SAMPLING_BATCHES * self.batch_size
-        return self.in_chunks(np.arange(len(known)), work, "sampling", batch_size)
+        def cached(known: Tensor, kept: Tensor, noise: Tensor, labels: Tensor = None) -> dict[str, Tensor]:
+            return sampler.cached(self.network, known, kept[..., None], noise, labels, parameters)
+
+        def naive(known: Tensor, kept: Tensor, noise: Tensor, labels: Tensor = None) -> dict[str, Tensor]:
+            return sampler.whole_pass(self.network, known, noise, labels)
+
+        builders, name = {"cached": cached, "naive": naive}, f"complete {parameters}"
+        found = completion.complete(
+            self, known, observed, conditions, builders, method, name, len(head.parts)
+        )
+        return {**found, "noise": conditions(np.arange(len(known)))["noise"]} if parameters else found
 
     def sample_floats(
         self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"

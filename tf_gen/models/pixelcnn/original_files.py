@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,17 +28,6 @@ def write_figure(path: Path, samples: np.ndarray, data_set: str) -> None:
         write_titled(partial, tile(np.concatenate([stretched, blanks]), gap=1, fill=1), f"{data_set} samples")
 
 
-def epoch_lines(run: Run, score: str) -> list[tuple[dict[str, Any], float, float]]:
-    """After an evaluation, for each epoch so far: its line of the log, its seconds, and its training mean.
-
-    A run that ends within an epoch reports that part of it; a resume then replaces the entry.
-    """
-    lines = [*(line for line in run.reports[:-1] if f"mean_{score}" in line), run.line]
-    seconds = np.diff([0, *(line["time"] for line in lines)])
-    means = [*(line[f"mean_{score}"] for line in lines[:-1]), run.epoch_mean(score)]
-    return list(zip(lines, seconds.tolist(), means))
-
-
 class EpochReport(Hook):
     """The arguments, a line for each epoch, and the history of test scores.
 
@@ -54,15 +42,18 @@ class EpochReport(Hook):
         say(f"input args: {atomic.to_json(self._run.config.settings())}")
 
     def after_step(self, loop: Loop) -> None:
-        run, test = self._run, f"test_{self._score}"
+        run = self._run
         if not run.due.evaluate:
             return
-        epochs = epoch_lines(run, self._score)
-        _, seconds, train = epochs[-1]
+        epochs = [epoch for epoch in run.epochs(loop.step) if epoch.test]
+        train, test = epochs[-1].train[self._score], epochs[-1].test[self._score]
         say(
-            f"Iteration {self._epoch_of(loop.step)}, time = {seconds:.0f}s, "
-            f"train bits_per_dim = {train:.4f}, test bits_per_dim = {run.line[test]:.4f}"
+            f"Iteration {self._epoch_of(loop.step)}, time = {epochs[-1].seconds:.0f}s, "
+            f"train bits_per_dim = {train:.4f}, test bits_per_dim = {test:.4f}"
         )
-        history = [*run.training.memory.get("earlier_test_bpd", ()), *(line[test] for line, *_ in epochs)]
+        history = [
+            *run.training.host_state.get("earlier_test_bpd", ()),
+            *(x.test[self._score] for x in epochs),
+        ]
         path = test_history_file(run.folder.path, run.config.data_set)
         atomic.write_arrays(path, test_bpd=np.array(history, np.float64))

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen import atomic
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
+from tf_gen.errors import NotFoundError
 from tf_gen.models.pixelcnn import original_files
 from tf_gen.models.pixelcnn.inference import Model, adam_counter_index
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
@@ -126,7 +129,7 @@ class AutoregressiveTraining(base.EpochTraining):
             return key
         return unnamed_key(index - self.unnamed_before_adam + (adam_counter_index(checkpoint) or 0))
 
-    def draw_samples(self, run: Run, batches: int = 1) -> np.ndarray:
+    def global_batches_of_samples(self, run: Run, batches: int = 1) -> np.ndarray:
         """Global batches of float samples. In a conditional model, sample i of each has label i mod classes."""
         count, classes = self.config.batch_size * self.towers.total, self.config.classes
         labels = np.tile(np.arange(count) % classes, batches) if classes else None
@@ -138,6 +141,15 @@ class AutoregressiveTraining(base.EpochTraining):
 
 
 class Training(AutoregressiveTraining):
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        prefix = config.folder / f"params_{config.data_set}.ckpt"
+        if config.load_params and not catalog.exists(prefix):
+            raise NotFoundError(
+                f"--load_params: there is no checkpoint at {prefix} (see --save_dir and --data_set)."
+            )
+        return prefix if config.load_params else None
+
     def build(self) -> None:
         # The original keeps each tower's sampling labels in an unnamed variable, which shifts Adam's keys.
         self.unnamed_before_adam = self.towers.total if self.config.classes else 0
@@ -154,7 +166,7 @@ class Training(AutoregressiveTraining):
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         history = original_files.test_history_file(checkpoint.prefix.parent, self.config.data_set)
         if history.exists():
-            self.memory["earlier_test_bpd"] = load_array(history, "test_bpd").tolist()
+            self.host_state["earlier_test_bpd"] = load_array(history, "test_bpd").tolist()
         return super().seed_from(session, checkpoint)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
@@ -163,8 +175,8 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [original_files.EpochReport(run, self.epoch_of)]
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
-        samples = self.draw_samples(run, self.config.num_samples)
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+        samples = self.global_batches_of_samples(run, self.config.num_samples)
         stem = f"{self.config.data_set}_sample{self.epoch_of(step)}"
         atomic.write_arrays(run.folder.path / f"{stem}.npz", samples)
         original_files.write_figure(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError, did_you_mean
@@ -14,13 +13,9 @@ from tf_gen.models.pixelcnn.config import (
     SMALL,
     WEIGHTS,
     AutoregressiveConfig,
-    count_layers,
-    shown_by_layers,
-    shown_by_pixelcnn,
-    weight_shapes,
 )
-from tf_gen.settings.config import Assumed, Figure, Shapes
-from tf_gen.settings.options import Role, option
+from tf_gen.settings.config import Figure
+from tf_gen.settings.options import Role, option, our_option
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,6 @@ _EXPERIMENTS = (
         "h6_shift_small_attn",
     ),
 )
-_DENSE_IN_A_BLOCK = 9
 
 
 _EVERY_GPU = "The published command takes 8 images on each GPU that it finds, so it fixes no global batch."
@@ -100,11 +94,10 @@ class Config(AutoregressiveConfig):
         0, "-g", at_least=0, help="towers in each process; 0 is one for each GPU, or for the CPU"
     )
     seed: int = option(42, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
-    nr_blocks: int | None = option(
+    nr_blocks: int | None = our_option(
         None,
         at_least=1,
         role=WEIGHTS,
-        original=False,
         help="attention blocks, in place of the model's own number",
     )
 
@@ -122,30 +115,3 @@ class Config(AutoregressiveConfig):
     @property
     def size_multiple(self) -> int:
         return super().size_multiple if self.model == "pxpp" else 1
-
-    def seed_checkpoint(self) -> Path | None:
-        return Path(self.load_params) if self.load_params else None
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        if plain := shown_by_pixelcnn(shapes):
-            return None if plain.pop("energy_distance") else {**plain, "model": "pxpp"}
-        weights = weight_shapes(shapes)
-        dense, convolutions = count_layers(weights, "dense"), count_layers(weights, "conv2d")
-        if dense <= _DENSE_IN_A_BLOCK or count_layers(weights, "deconv2d") or "conv2d_2/g" not in weights:
-            return None
-        # The per-channel head adds four dense layers and four convolutions for each later colour.
-        blocks, later = divmod(dense - 1, _DENSE_IN_A_BLOCK)
-        shown = shown_by_layers(weights, "conv2d_2")
-        names = [name for name, x in MODELS.items() if x.blocks and x.per_channel == bool(later)]
-        fitting = [name for name in names if MODELS[name].blocks == blocks]
-        names, outputs = fitting or names, weights[f"dense_{dense - 1}/V"][1]
-        if shown["channels"] == 1:  # with one channel the two heads are one
-            names = [name for name in MODELS if name.startswith(tuple(names))]
-        return {
-            **shown,
-            "model": Assumed(names[0], names) if names[1:] else names[0],
-            "nr_blocks": None if fitting else blocks,
-            "nr_resnet": (convolutions - 2 - later) // (2 * blocks),
-            "nr_logistic_mix": outputs // (10 if shown["channels"] == 3 and not later else 3),
-        }

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 from tf_gen.models.pixelcnn import inference
+from tf_gen.models.pixelsnail import recognition
+from tf_gen.models.pixelsnail.config import Config
 from tf_gen.models.pixelsnail.network import Network
+from tf_gen.settings.config import Shapes
 
 
 class Model(inference.Model):
+    CONFIG: ClassVar[Any] = Config
     NETWORK: ClassVar[type[Network]] = Network
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes)

@@ -7,19 +7,18 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen import atomic
 from tf_gen.compat import tf
-from tf_gen.models.pixelcnn.original_files import epoch_lines, write_figure
+from tf_gen.models.pixelcnn.original_files import write_figure
 from tf_gen.models.pixelcnn.training import AutoregressiveTraining
 from tf_gen.models.pixelsnail.inference import Model
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 
 def dated_folder(run: Run) -> Path:
@@ -53,13 +52,13 @@ class PrintLog(Hook):
         if not self._run.due.evaluate:
             return
         blocks = []
-        for line, seconds, train in epoch_lines(self._run, "bits_per_dim"):
+        for epoch in self._run.epochs(loop.step):
             figures = {
-                "epoch": self._training.epoch_of(line["step"]),
-                "time": round(seconds, 1),
-                "lr": self._training.learning_rate(line["step"] - 1),
-                "train_bpd": train,
-                "test_bpd": line["test_bits_per_dim"],
+                "epoch": self._training.epoch_of(epoch.step),
+                "time": round(epoch.seconds, 1),
+                "lr": self._training.learning_rate(epoch.step - 1),
+                "train_bpd": epoch.train["bits_per_dim"],
+                "test_bpd": epoch.test.get("bits_per_dim", math.nan),
             }
             blocks.append("\n".join(["-" * 16, *(f"{name}:\t{value}" for name, value in figures.items())]))
         self._write(blocks)
@@ -71,13 +70,17 @@ class Training(AutoregressiveTraining):
     INIT_CONV_EPSILON: ClassVar[float] = 1e-8
     ADAM_EPSILON: ClassVar[float] = 1e-6
 
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        return Path(config.load_params) if config.load_params else None
+
     def gradient_divisor(self) -> float:
         """Summed over a rank's towers, then averaged over the ranks."""
         return self.towers.cluster.size
 
     def due(self, step: int) -> Due:
         due = super().due(step)
-        return dataclasses.replace(due, draw=due.report)
+        return dataclasses.replace(due, pictures=due.report)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         if not (self.due(step).save or step == self.last_step):
@@ -87,8 +90,8 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [PrintLog(run, self)]
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
-        samples, stem = self.draw_samples(run), f"{self.config.data_set}_samples"
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+        samples, stem = self.global_batches_of_samples(run), f"{self.config.data_set}_samples"
         atomic.write_arrays(dated_folder(run) / f"{stem}.npy", samples)
         write_figure(
             dated_folder(run) / f"{stem}.png", samples[: math.isqrt(len(samples)) ** 2], self.config.data_set

@@ -6,21 +6,13 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from tf_gen.checkpoints import catalog
-from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
+from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.models.vae import architectures, presets
 from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions
-from tf_gen.settings.config import RunConfig, SamplingOptions, Shapes
-from tf_gen.settings.options import Options, Role, derived, option
-
-if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
-    from tf_gen.data.image_set import Dataset
-    from tf_gen.data.masks import Masks
-    from tf_gen.data.splits import TrainingData
+from tf_gen.settings.config import RunConfig, SamplingOptions
+from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +30,6 @@ _CLASS_NAMES = {
 _KEYS_OF_A_SHIPPED_FILE = {"img_size", "network_type", "data_set", "mask_type", "sample_range"}
 
 
-def _ours(default: Any, help: str, role: Role = Role.NOTED, **limits: Any) -> Any:
-    return option(default, help=help, role=role, original=False, **limits)
-
-
 @dataclass(frozen=True)
 class Config(RunConfig):
     """Train a VAE, the controllable PixelVAE or a PixelCNN to complete images.
@@ -53,6 +41,7 @@ class Config(RunConfig):
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
+    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
@@ -60,7 +49,7 @@ class Config(RunConfig):
         "edit": EditOptions,
     }
 
-    model: str = _ours("pixel_vae", "what to train", WEIGHTS, choices=MODELS)
+    model: str = our_option("pixel_vae", choices=MODELS, role=WEIGHTS, help="what to train")
     img_size: int | None = option(None, "-is", at_least=4, role=WEIGHTS, help="the side of the images")
     network_type: str | None = option(
         None, "-ns", role=WEIGHTS, help="binary (28x28), large (32x32), or for pixel_vae also small (32x32)"
@@ -97,9 +86,9 @@ class Config(RunConfig):
     seed: int = option(1, "-s", at_least=0, below=2**31, role=RUN, help="the seed of everything")
     load_params: bool = option(False, "-lp", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
     debug: bool = option(False, "-d", help="train on two batches (mse_vae: on the test images)")
-    max_epochs: int | None = _ours(None, "where the run ends", FREE, at_least=0)
-    dropout_p: float = _ours(0.5, "probability of dropping, in the PixelCNNs", at_least=0, below=1)
-    tc_population: int = _ours(10000, "the data set size that mi and tc assume", at_least=2)
+    max_epochs: int | None = our_option(None, at_least=0, role=FREE, help="where the run ends")
+    dropout_p: float = our_option(0.5, at_least=0, below=1, help="probability of dropping, in the PixelCNNs")
+    tc_population: int = our_option(10000, at_least=2, help="the data set size that mi and tc assume")
     channels: int | None = derived(None, help="of the images: 1 or 3")
 
     @classmethod
@@ -124,10 +113,6 @@ class Config(RunConfig):
             log.info("The settings are those of the original's %s (see --model).", typed["model"])
         if "reg_type" in typed and typed["reg_type"] is None:
             typed["reg_type"] = "none"
-        if typed.get("mask_type") not in (None, NO_MASK):
-            from tf_gen.data.masks import check_source
-
-            check_source(cls.checked("mask_type", typed["mask_type"]), "--mask_type")
         if typed.get("one_stage"):
             typed["phase"] = "ce"
         if not cls.checked("nr_gpu", typed.get("nr_gpu", 0)):
@@ -156,7 +141,7 @@ class Config(RunConfig):
                 object.__setattr__(self, name, value)
 
     def _named_data(self) -> dict[str, Any]:
-        """What follows from the data's name. For a path, `for_data` decides."""
+        """What follows from the data's name. For a path, the images decide."""
         if self.model == "mse_vae":
             size = self.img_size or {None: 128, "sample": 32}.get(self.data)
             return {
@@ -231,77 +216,3 @@ class Config(RunConfig):
     def legacy_checkpoint(self) -> str:
         fixed = {"mse_vae": "params_celeba.ckpt", "binary_pixelcnn": "params.ckpt"}
         return fixed.get(self.model, f"params_{self.data_set}.ckpt")
-
-    @classmethod
-    def shown_by(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return architectures.shown_by(shapes)
-
-    def checkpoint_in(self, folder: Path, flag: str) -> Path:
-        """A run's newest checkpoint, the original's for this data set, or the only one there."""
-        named = folder / self.legacy_checkpoint
-        if catalog.exists(named) and not catalog.own_checkpoints(folder):
-            return named
-        try:
-            catalog.candidates(folder)
-        except NotFoundError as error:
-            raise NotFoundError(f"{flag}: there is no checkpoint in {folder}.") from error
-        return folder
-
-    def seed_checkpoint(self) -> Path | None:
-        from tf_gen.checkpoints.folder import RunFolder
-
-        if self.load_params:
-            return self.checkpoint_in(self.folder, "--load_params")
-        if self.phase != "ce" or self.one_stage or self.init_from or RunFolder(self.folder).originals():
-            return None
-        if not self.pvae_dir:
-            raise SettingError(
-                "--phase ce starts from a run of phase pvae: name it with --pvae_dir, or use --one_stage."
-            )
-        return self.checkpoint_in(Path(self.pvae_dir).expanduser(), "--pvae_dir")
-
-    def open_masks(self, size: tuple[int, int], source: str | None = None) -> Masks:
-        """Those of `source` (a --mask), or else of --mask_type."""
-        from tf_gen.data.masks import Masks
-
-        name, flag = (source, "--mask") if source else (str(self.mask_type), "--mask_type")
-        if name == NO_MASK and not self.scores_every_pixel:
-            raise SettingError(f"{flag} none hides nothing, and this model is scored on hidden pixels.")
-        must_hide = name != NO_MASK and self.model != "mse_vae"
-        return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide)
-
-    def open_default_data(self) -> Dataset:
-        from tf_gen.models.vae.data import open_named
-
-        name = "celeba" if self.model == "mse_vae" else str(self.data_set)  # there it only names pictures
-        return open_named(name, Path(self.data_dir).expanduser(), self.img_size or 32)
-
-    def _binarises(self, shape: tuple[int, ...]) -> bool:
-        return self.binary if self.network_type else tuple(shape) == (28, 28, 1)
-
-    def open_data(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
-        from tf_gen.models.vae.data import as_binary
-
-        dataset = super().open_data(source, options)
-        shape = dataset.split().shape
-        return as_binary(dataset) if self._binarises(shape) and shape[2] == 1 else dataset
-
-    def adapt_sample(self, dataset: Dataset) -> Dataset:
-        from tf_gen.models.vae.data import adapted_sample
-
-        return adapted_sample(dataset, self.img_size or 28, 1 if self.binary else self.channels or 3)
-
-    def for_data(self, data: TrainingData) -> Config:
-        height, width, channels = shape = data.train.shape
-        binary = self._binarises(shape)
-        size, wanted = self.img_size or height, 1 if binary else self.channels or channels
-        if shape != (size, size, wanted):
-            raise DataError(
-                f"The images are {height}x{width}x{channels}, but this {self.model} takes "
-                f"{size}x{size}x{wanted} (see --img_size and --network_type). "
-                f"`tf_gen prepare --resize {size} --channels {wanted}` converts them."
-            )
-        kind = self.network_type or ("binary" if binary else "large")
-        config = self.replace(image_shape=shape, img_size=size, channels=channels, network_type=kind)
-        config.open_masks((size, size))
-        return config

@@ -7,10 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.masks import Masks
 from tf_gen.data.reading import open_dataset
+from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import binarised, fitted, padded, with_channels
-from tf_gen.errors import NotFoundError, SettingError
+from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.inference import data
+from tf_gen.models.vae.config import NO_MASK, Config
 
 log = logging.getLogger(__name__)
 
@@ -30,15 +35,17 @@ def _places(name: str, size: int) -> tuple[str, tuple[str, ...]]:
     )
 
 
-def open_named(name: str, data_dir: Path, size: int) -> Dataset:
+def open_named(name: str, data_dir: Path, size: int, options: ReadOptions | None = None) -> Dataset:
     """The original tests on the split that it calls `valid`."""
     pattern, folders = _places(name, size)
-    options = [{split: data_dir / x / pattern.format(split) for split in ("train", "valid")} for x in folders]
-    for paths in options:
+    choices = [{split: data_dir / x / pattern.format(split) for split in ("train", "valid")} for x in folders]
+    for paths in choices:
         if all(path.exists() for path in paths.values()):
-            return Dataset({split: open_dataset(path).split("all") for split, path in paths.items()}, name)
+            return Dataset(
+                {split: open_dataset(path, options).split("all") for split, path in paths.items()}, name
+            )
     raise NotFoundError(
-        f"--data_set {name} needs {options[0]['train']} and {options[0]['valid']} (see --data_dir). "
+        f"--data_set {name} needs {choices[0]['train']} and {choices[0]['valid']} (see --data_dir). "
         "Put them there, or name other images with --data (`--data sample` is built in)."
     )
 
@@ -55,3 +62,44 @@ def adapted_sample(dataset: Dataset, size: int, channels: int) -> Dataset:
         return with_channels((padded if size == 32 else fitted)(images, (size, size)), channels)
 
     return dataset.mapped(lambda images: images.mapped(convert))
+
+
+class Data(data.Data[Config]):
+    def open_default(self, options: ReadOptions | None) -> Dataset:
+        config = self.config
+        name = "celeba" if config.model == "mse_vae" else str(config.data_set)  # there it only names pictures
+        return open_named(name, Path(config.data_dir).expanduser(), config.img_size or 32, options)
+
+    def _binarises(self, shape: tuple[int, ...]) -> bool:
+        return self.config.binary if self.config.network_type else tuple(shape) == (28, 28, 1)
+
+    def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        dataset = super().open(source, options)
+        shape = dataset.split().shape
+        return as_binary(dataset) if self._binarises(shape) and shape[2] == 1 else dataset
+
+    def adapt_sample(self, dataset: Dataset) -> Dataset:
+        config = self.config
+        return adapted_sample(dataset, config.img_size or 28, 1 if config.binary else config.channels or 3)
+
+    def fitted_config(self, data: TrainingData) -> Config:
+        height, width, channels = shape = data.train.shape
+        config, binary = self.config, self._binarises(shape)
+        size, wanted = config.img_size or height, 1 if binary else config.channels or channels
+        if shape != (size, size, wanted):
+            raise DataError(
+                f"The images are {height}x{width}x{channels}, but this {config.model} takes "
+                f"{size}x{size}x{wanted} (see --img_size and --network_type). "
+                f"`tf_gen prepare --resize {size} --channels {wanted}` converts them."
+            )
+        kind = config.network_type or ("binary" if binary else "large")
+        return config.replace(image_shape=shape, img_size=size, channels=channels, network_type=kind)
+
+
+def open_masks(config: Config, size: tuple[int, int], source: str | None = None) -> Masks:
+    """Open the masks of `source` (a --mask), or else those of --mask_type."""
+    name, flag = (source, "--mask") if source else (str(config.mask_type), "--mask_type")
+    if name == NO_MASK and not config.scores_every_pixel:
+        raise SettingError(f"{flag} none hides nothing, and this model is scored on hidden pixels.")
+    must_hide = name != NO_MASK and config.model != "mse_vae"
+    return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide)

@@ -9,6 +9,7 @@ import numpy as np
 from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.masks import Masks
 from tf_gen.errors import SettingError
+from tf_gen.inference.held_out import images_to_test
 from tf_gen.models.vae.verb_options import EditOptions
 from tf_gen.report.image_files import checked_target, save_images
 
@@ -25,11 +26,9 @@ def traversal_codes(mean: np.ndarray, how: EditOptions) -> np.ndarray:
 
 
 def write_traversal(model: Any, how: EditOptions) -> None:
-    target, source = checked_target(how.output), how.data or model.config.data
-    if source is None:
-        raise SettingError("Name the images with --data (`--data sample` is built in).")
+    target = checked_target(how.output)
     conversions = ReadOptions((how.resize, how.resize) if how.resize else None, how.channels)
-    images = model.config.open_data(source, conversions).split(how.split)
+    images = images_to_test(model, how.data, how.split, conversions).images
     if how.image_id >= len(images):
         raise SettingError(f"--image_id runs from 0 to {len(images) - 1}, so there is no {how.image_id}.")
     index = np.array([how.image_id])

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor
+from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.masks import Masks
-from tf_gen.errors import DataError, DivergenceError, SettingError
-from tf_gen.inference import model
+from tf_gen.errors import DataError, SettingError
+from tf_gen.inference import completion, model
 from tf_gen.inference.arguments import (
     checked_images,
     checked_labels,
@@ -24,28 +25,33 @@ from tf_gen.inference.arguments import (
     sample_labels,
 )
 from tf_gen.inference.model import Arrays, Evaluation
-from tf_gen.models.vae import editing, sampler
-from tf_gen.models.vae.config import NO_MASK
+from tf_gen.models.vae import editing, recognition, sampler
+from tf_gen.models.vae.config import NO_MASK, Config
+from tf_gen.models.vae.data import Data, open_masks
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import NETWORKS, Network, whole_pass
 from tf_gen.models.vae.objective import given_pixels, latent_values
 from tf_gen.models.vae.regularisers import regularise
 from tf_gen.models.vae.verb_options import EditOptions
+from tf_gen.nn.causal import WholeImage
 from tf_gen.nn.randomness import Randomness
-from tf_gen.nn.raster import pass_for_each_pixel
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.parallel.cluster import Cluster
-from tf_gen.settings.config import SamplingOptions
+from tf_gen.settings.config import Shapes
 
-# The cached sampler holds rows, not whole feature maps, and gains from a larger batch.
-SAMPLING_BATCHES = 4
 _POSTERIOR = ("z", "z_mu", "z_log_sigma_sq")
 
 
 class Model(model.Model[Any]):
     """Images are uint8 NHWC, and masks [N,H,W] or [H,W] with 1 = observed. Noise is keyed by (seed, index)."""
 
+    CONFIG: ClassVar[Any] = Config
+    DATA: ClassVar[Any] = Data
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", "vae/")
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return recognition.settings_in(shapes)
 
     @classmethod
     def original_step(cls, checkpoint: Checkpoint) -> int | None:
@@ -55,6 +61,13 @@ class Model(model.Model[Any]):
     @functools.cached_property
     def network(self) -> Network:
         return NETWORKS[self.config.model](self.config)
+
+    def build_networks(self) -> None:
+        config, network = self.config, self.network
+        x = tf.zeros([1, config.img_size, config.img_size, config.channels])
+        seen = x[..., 0]
+        z = network.encode(x, seen, x, Pass())[0] if config.has_latents else None
+        whole_pass(network, x, x, seen, seen, z, Pass())
 
     @property
     def bit_depth(self) -> int:  # type: ignore[override]
@@ -120,7 +133,7 @@ class Model(model.Model[Any]):
 
     def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
         unmasked = self.config.model == "mse_vae"  # its original tests without a mask
-        return self.config.open_masks(tuple(size), mask or (NO_MASK if unmasked else None))
+        return open_masks(self.config, (size[0], size[1]), mask or (NO_MASK if unmasked else None))
 
     def _likelihoods(self, x: Any, y: Any, masks: Any, seed: int) -> Arrays:
         if self.config.model == "mse_vae":
@@ -205,49 +218,35 @@ class Model(model.Model[Any]):
         With `redraw_all` no pixel is kept, and `observed` only tells the networks what the encoder saw.
         """
         network, temperature = self.network, checked_temperature(temperature)
-        naive = SamplingOptions.checked("method", method) == "naive" and network.AUTOREGRESSIVE
 
-        def draw(
-            x: Tensor,
-            kept: Tensor,
-            uniforms: Tensor,
-            heat: Tensor,
-            masks: Tensor,
-            input_masks: Tensor,
-            z: Tensor = None,
-        ) -> dict[str, Tensor]:
-            noise = network.pixels.noise(uniforms) * heat[:, None, None, None]
-            if naive:
-                output = whole_pass(network, x, x, masks, input_masks, z, Pass())
-                return {"images": network.pixels.draw(output, noise)}
-            context = network.context(x, masks, input_masks, z, Pass())
-            return sampler.cached(network, x, kept, context, noise, parameters)
-
-        def work(rows: np.ndarray) -> Arrays:
-            shape = (*known.shape[1:3], network.pixels.uniforms)
-            inputs = {
-                "kept": (observed[rows] & (not redraw_all)).astype(np.float32),
+        def conditions(rows: np.ndarray) -> dict[str, Any]:
+            shape, keys = (*known.shape[1:3], network.pixels.uniforms), rows * (not same_noise)
+            return {
                 "uniforms": noise_per_image(
-                    seed, "pixels", rows * (not same_noise), lambda random: random.random(shape, np.float32)
+                    seed, "pixels", keys, lambda random: random.random(shape, np.float32)
                 ),
-                "heat": np.full(len(rows), temperature, np.float32),
+                "heat": np.full((len(rows), 1, 1, 1), temperature, np.float32),
                 **self._conditions(observed[rows], None if z is None else z[rows].astype(np.float32)),
             }
 
-            def run(x: np.ndarray) -> Arrays:
-                return self.compute(f"draw {naive} {parameters}", draw, {"x": x, **inputs}, batch_size)
+        def prepared(known: Tensor, given: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+            context = network.context(known, given["masks"], given["input_masks"], given.get("z"), Pass())
+            return context, network.pixels.noise(given["uniforms"]) * given["heat"]
 
-            if naive:
-                return {
-                    "images": pass_for_each_pixel(lambda x: run(x)["images"], known[rows], inputs["kept"])
-                }
-            return run(known[rows])
+        def cached(known: Tensor, kept: Tensor, **given: Tensor) -> dict[str, Tensor]:
+            return sampler.cached(network, known, kept, *prepared(known, given), parameters)
 
-        batch_size = SAMPLING_BATCHES * self.batch_size
-        found = self.in_chunks(np.arange(len(known)), work, "sampling", batch_size)
-        if not np.isfinite(found["images"]).all():
-            raise DivergenceError("The model gives pixels that are not finite.")
-        return found
+        def naive(known: Tensor, **given: Tensor) -> dict[str, Tensor]:
+            context, noise = prepared(known, given)
+            return {
+                "images": network.pixels.draw(network.parameters(WholeImage(), known, context, Pass()), noise)
+            }
+
+        # Pixels that do not depend on one another need no pass each.
+        method = method if network.AUTOREGRESSIVE or method != "naive" else "cached"
+        builders: dict[str, completion.Builder] = {"cached": cached, "naive": naive}
+        kept = observed & (not redraw_all)
+        return completion.complete(self, known, kept, conditions, builders, method, f"complete {parameters}")
 
     def inpaint(
         self,

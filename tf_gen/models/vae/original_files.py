@@ -16,7 +16,7 @@ from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say
 from tf_gen.report.sheets import tile
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.context import Run
+from tf_gen.training.context import Epoch, Run
 
 # The original's evaluation keys, in its order, with our name and its models' attribute for each.
 EVAL_KEYS = {
@@ -72,30 +72,25 @@ class EpochLog(Hook):
         self._heading = f"tf_gen settings: {atomic.to_json(self._run.config.settings())}"
         self._earlier = text.partition("tf_gen settings: ")[0]
         if not (loop.is_last and text):
-            self._write(self._run.reports)
+            self._write([epoch for epoch in self._run.epochs(loop.step) if epoch.is_whole])
 
     def after_step(self, loop: Loop) -> None:
         if self._run.due.evaluate:
-            say(self._write(self._run.reports, unfinished=not self._run.due.report)[-1])
+            say(self._write(self._run.epochs(loop.step))[-1])
 
-    def _line(self, report: Mapping[str, Any], seconds: float, scores: Mapping[str, float] | None) -> str:
-        config, epoch = self._run.config, (report["step"] - 1) // self._steps_per_epoch
-        if config.model == "mse_vae":
-            means = {
-                x: report[f"mean_{x}"] if "mean_loss" in report else self._run.epoch_mean(x)
-                for x in ("loss", "mse", "kld")
+    def _line(self, epoch: Epoch) -> str:
+        scores: Mapping[str, float | None]
+        if self._run.config.model == "mse_vae":
+            splits = {"train": epoch.train, "test": epoch.test}
+            scores = {
+                f"{split} {x}": own.get(x) for split, own in splits.items() for x in ("loss", "mse", "kld")
             }
-            scores = {f"train {x}": mean for x, mean in means.items()}
-            scores |= {f"test {x}": report[f"test_{x}"] for x in means}
-        elif scores is None:
-            scores = self._score_now()
-        return epoch_line(epoch, seconds, {key: math.nan if x is None else x for key, x in scores.items()})
+        else:
+            scores = self._run.training.host_state.get("epochs", {}).get(str(epoch.step)) or self._score_now()
+        numbers = {key: math.nan if x is None else x for key, x in scores.items()}
+        return epoch_line((epoch.step - 1) // self._steps_per_epoch, epoch.seconds, numbers)
 
-    def _write(self, reports: list[dict[str, Any]], unfinished: bool = False) -> list[str]:
-        """A run that ends within an epoch reports that part of it; a resume then replaces the line."""
-        stored = self._run.training.memory.get("epochs", {})
-        ends = [x for x in reports if "mean_loss" in x] + (reports[-1:] if unfinished else [])
-        times = np.diff([0, *(x["time"] for x in ends)])
-        lines = [self._line(x, seconds, stored.get(str(x["step"]))) for x, seconds in zip(ends, times)]
+    def _write(self, epochs: list[Epoch]) -> list[str]:
+        lines = [self._line(epoch) for epoch in epochs]
         atomic.write_text(self._path, self._earlier + "".join(f"{x}\n" for x in (self._heading, *lines)))
         return lines

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import write_state
+from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.checkpoints.state import restore
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
-from tf_gen.errors import CheckpointError
+from tf_gen.errors import CheckpointError, NotFoundError, SettingError
 from tf_gen.models.vae import original_files
+from tf_gen.models.vae.data import open_masks
 from tf_gen.models.vae.inference import Model
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import NETWORKS
@@ -55,6 +59,18 @@ def get_trainable_variables(flist: Sequence[str], filter_type: str = "in") -> li
     return [x for part in parts for x in variables if part in x.name]
 
 
+def checkpoint_in(config: Any, folder: Path, flag: str) -> Path:
+    """Find a run's newest checkpoint, the original's for this data set, or the only one in the folder."""
+    named = folder / config.legacy_checkpoint
+    if catalog.exists(named) and not catalog.own_checkpoints(folder):
+        return named
+    try:
+        catalog.candidates(folder)
+    except NotFoundError as error:
+        raise NotFoundError(f"{flag}: there is no checkpoint in {folder}.") from error
+    return folder
+
+
 def _first(images: ImageSet, count: int) -> ImageSet:
     return images.subset(np.arange(min(count, len(images))))
 
@@ -62,6 +78,23 @@ def _first(images: ImageSet, count: int) -> ImageSet:
 class Training(base.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
+
+    @classmethod
+    def seed_checkpoint(cls, config: Any) -> Path | None:
+        if config.load_params:
+            return checkpoint_in(config, config.folder, "--load_params")
+        if (
+            config.phase != "ce"
+            or config.one_stage
+            or config.init_from
+            or RunFolder(config.folder).originals()
+        ):
+            return None
+        if not config.pvae_dir:
+            raise SettingError(
+                "--phase ce starts from a run of phase pvae: name it with --pvae_dir, or use --one_stage."
+            )
+        return checkpoint_in(config, Path(config.pvae_dir).expanduser(), "--pvae_dir")
 
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
@@ -72,7 +105,7 @@ class Training(base.EpochTraining):
                 data.test if config.model == "mse_vae" else _first(data.train, DEBUG_BATCHES * total)
             )
         self.logged_images = _first(self.images, LOGGED_BATCHES * total)
-        self.masks: Masks = config.open_masks(data.train.shape[:2])
+        self.masks: Masks = open_masks(config, data.train.shape[:2])
         self.order = BatchOrder(len(self.images), config.batch_size, towers.total, config.seed)
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
@@ -110,7 +143,7 @@ class Training(base.EpochTraining):
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
-            self.memory.setdefault("epochs", {})[str(step + 1)] = original_files.under_original_keys(
+            self.host_state.setdefault("epochs", {})[str(step + 1)] = original_files.under_original_keys(
                 self.config, scores
             )
         return values
@@ -118,7 +151,7 @@ class Training(base.EpochTraining):
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         config = self.config
         if config.load_params:
-            shown = config.shown_by(checkpoint.shapes, checkpoint.prefix)
+            shown = self.MODEL.settings_in(checkpoint.shapes, checkpoint.prefix) or {}
             stage = shown.get("phase", config.phase), shown.get("one_stage", config.one_stage)
             if isinstance(stage[0], str) and stage != (config.phase, config.one_stage):
                 flag = "--one_stage" if stage[1] else f"--phase {stage[0]}"
@@ -128,8 +161,7 @@ class Training(base.EpochTraining):
                 )
             return super().seed_from(session, checkpoint)
         # As in the original, trainable variables only: the moving statistics start again from 0 and 1.
-        inherited = by_name(get_trainable_variables(PHASE_NETWORKS["pvae"]))
-        write_state(session.sess, inherited, {name: checkpoint[name] for name in inherited})
+        restore(session.sess, by_name(get_trainable_variables(PHASE_NETWORKS["pvae"])), checkpoint)
         return 0
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
@@ -142,13 +174,13 @@ class Training(base.EpochTraining):
 
         return [original_files.EpochLog(run, self.steps_per_epoch, score_now)]
 
-    def draw(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray:
         config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
         pixels, x = self.network.pixels, self.data.test[: GRID_SIDE**2]
         indices, scaled = np.arange(len(x)), pixels.scaled(x)
         # The squared-error VAE draws its pictures with another mask than it trains with.
         fixed = "center" if config.model == "mse_vae" and config.mask_type != "none" else None
-        observed = (config.open_masks(x.shape[1:3], fixed) if fixed else self.masks).at(indices, config.seed)
+        observed = (open_masks(config, x.shape[1:3], fixed) if fixed else self.masks).at(indices, config.seed)
         z = model.posterior(scaled, observed, indices, config.seed).get("z")
         whole = config.model == "mse_vae" or bool(observed.all())
         drawn = model.complete(scaled, observed, z, config.seed, redraw_all=whole)["images"]

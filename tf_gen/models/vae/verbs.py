@@ -4,46 +4,26 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tf_gen import atomic
-from tf_gen.checkpoints.checkpoint import open_checkpoint
-from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.compat import use_precision
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
-from tf_gen.data.splits import for_training
 from tf_gen.errors import SettingError
-from tf_gen.inference.recognition import settings_for
 from tf_gen.models.vae import original_files
-from tf_gen.models.vae.config import Config
+from tf_gen.models.vae.data import open_masks
 from tf_gen.models.vae.inference import Model
+from tf_gen.models.vae.training import checkpoint_in
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.report.progress import say
-from tf_gen.settings.options import Role
+from tf_gen.training.modes import Invocation
 
 log = logging.getLogger(__name__)
 
 GRID_SIDE = 10
 TRAVERSED_IMAGES, INSPECTED_IMAGES = range(5, 11), range(6)
-
-
-def _open(config: Config, given: Mapping[str, Any]) -> Model:
-    checkpoint = open_checkpoint(config.checkpoint_in(config.folder, f"--mode {config.mode}"))
-    record = RunFolder.around(checkpoint.prefix).read_record()
-    recorded = {k: v for k, v in record.get("settings", {}).items() if k in Config.options()}
-    if "data_set" in given or "data_dir" in given:
-        recorded.pop("data", None)
-    own = settings_for(Config, checkpoint, given, Role.WEIGHTS)
-    config = Config.of({**recorded, "run_dir": str(config.folder), **own})
-    use_precision(config.precision)
-    model = Model.from_checkpoint(checkpoint, config, None)
-    model.show_progress = True
-    return model
 
 
 def _test(model: Model, images: ImageSet, cluster: Cluster) -> None:
@@ -59,7 +39,7 @@ def _test(model: Model, images: ImageSet, cluster: Cluster) -> None:
 
 def _inpainting(model: Model, images: ImageSet) -> None:
     config, x = model.config, images[: GRID_SIDE**2]
-    folder, masks = original_files.results_folder(config), config.open_masks(images.shape[:2])
+    folder, masks = original_files.results_folder(config), open_masks(config, images.shape[:2])
     # The original leaves the masks in the current folder, so that several models can be given the same.
     stored = Path(f"{masks.name}_{config.data_set}.npz")
     if stored.is_file():
@@ -78,7 +58,7 @@ def _traversals(model: Model, images: ImageSet) -> None:
     config = model.config
     if not config.has_latents:
         raise SettingError(f"--mode {config.mode} needs a latent code, and {config.model} has none.")
-    masks = config.open_masks(images.shape[:2]) if config.mode == "traverse" else None
+    masks = open_masks(config, images.shape[:2]) if config.mode == "traverse" else None
     folder, wanted = config.folder / "results", TRAVERSED_IMAGES if masks else INSPECTED_IMAGES
     for index in [index for index in wanted if index < len(images)] or range(len(images)):
         x = images[[index]]
@@ -98,10 +78,11 @@ def _traversals(model: Model, images: ImageSet) -> None:
     log.info("Wrote the pictures to %s.", folder)
 
 
-def run(config: Config, given: Mapping[str, Any], cluster: Cluster) -> None:
-    with _open(config, given) as model:
-        config = model.config
-        images = for_training(config.open_data(config.data), config.seed).test
+def run(call: Invocation) -> None:
+    with call.open_model(
+        checkpoint_in(call.config, call.config.folder, f"--mode {call.config.mode}")
+    ) as model:
+        config, cluster, images = model.config, call.cluster, call.test_images(model)
         if config.mode == "test" or (config.mode == "inpainting" and config.model != "pixel_vae"):
             _test(model, images, cluster)
         if config.mode != "test":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 
-from tf_gen.checkpoints.checkpoint import first_whole
 from tf_gen.checkpoints.state import first_not_finite, read_state
 from tf_gen.errors import DivergenceError
 from tf_gen.session.loop import Hook, Loop
@@ -26,7 +25,7 @@ class Divergence(Hook):
     def _culprit(self, loop: Loop) -> str | None:
         run = self._run
         name = next((name for name, value in loop.result.items() if not math.isfinite(value)), None)
-        if name is None and (run.due.save or run.due.evaluate or run.due.draw):
+        if name is None and (run.due.save or run.due.evaluate or run.due.pictures):
             name = first_not_finite(read_state(run.session.sess, run.training.state))
         return name
 
@@ -49,7 +48,7 @@ class Divergence(Hook):
             raise DivergenceError(f"{what} {intact} {tried} a lower learning rate.")
         self._rollbacks += 1
         # The draw number is not rewound, so the batches since the checkpoint are skipped.
-        step = run.cluster.from_chief(lambda: run.resume(first_whole(reversed(saved.values()))))
+        step = run.cluster.from_chief(lambda: run.roll_back(reversed(saved.values()))["step"])
         run.follow_chief()
         log.warning("%s Rolling back to step %d, and skipping the batches since.", what, step)
         loop.rewind(step)

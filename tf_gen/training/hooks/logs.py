@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tf_gen import atomic
@@ -14,20 +11,6 @@ from tf_gen.compat import tf
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import event_writer
 from tf_gen.training.context import Run
-
-
-def read_log(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each whole line, and the offset of its end. A kill may have cut the last one short."""
-    if not path.is_file():
-        return
-    with open(path, "rb") as file:
-        for text in file:
-            try:
-                line = json.loads(text)
-            except ValueError:
-                return
-            if text.endswith(b"\n"):
-                yield line, file.tell()
 
 
 def _is_report(line: dict[str, Any]) -> bool:
@@ -42,16 +25,12 @@ class JsonLog(Hook):
         self._step: int | None = None
 
     def begin(self, loop: Loop) -> None:
-        kept, elapsed = 0, 0.0
+        elapsed = 0.0
         self._run.reports.clear()
-        for line, end in read_log(self._path):
-            if line["step"] > loop.step:
-                break
-            kept, elapsed = end, line["time"]
+        for line in self._run.folder.rewind_log(loop.step):
+            elapsed = line["time"]
             if _is_report(line):
                 self._run.reports.append(line)
-        with atomic.writing(self._path), open(self._path, "ab") as file:
-            file.truncate(kept)
         self._step, self._origin = loop.step, time.monotonic() - elapsed
 
     def before_step(self, loop: Loop) -> None:

@@ -13,7 +13,6 @@ from tf_gen.report.curves import plot_log
 from tf_gen.report.sheets import png_bytes
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Run
-from tf_gen.training.hooks.logs import read_log
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +29,24 @@ class Samples(Hook):
     def begin(self, loop: Loop) -> None:
         """A signal or a kill may have come between a save and its samples."""
         run = self._run
-        is_due = loop.step and (run.training.due(loop.step).draw or (loop.is_last and run.concludes))
-        if is_due and loop.step in run.folder.checkpoints() and not self._file(loop.step).exists():
-            self._draw(loop)
+        is_due = loop.step and (run.training.due(loop.step).pictures or (loop.is_last and run.concludes))
+        if (
+            is_due
+            and not run.config.trace
+            and loop.step in run.folder.checkpoints()
+            and not self._file(loop.step).exists()
+        ):
+            self._write(loop)
 
     def after_step(self, loop: Loop) -> None:
-        if self._run.due.draw:
-            self._draw(loop)
+        if self._run.due.pictures:
+            self._write(loop)
 
-    def _draw(self, loop: Loop) -> None:
+    def _write(self, loop: Loop) -> None:
         run = self._run
         try:
-            with run.timed("draw"):
-                sheet = run.training.draw(run, loop.step)
+            with run.timed("pictures"):
+                sheet = run.training.make_pictures(run, loop.step)
         except DivergenceError as error:  # a picture is not worth a run
             log.warning("No samples at step %d. %s", loop.step, error)
             return
@@ -57,20 +61,20 @@ class Samples(Hook):
 class Curves(Hook):
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._drawn_at = time.monotonic()
+        self._written_at = time.monotonic()
 
     def after_step(self, loop: Loop) -> None:
         run = self._run
-        worth_it = (run.due.save or run.due.evaluate) and time.monotonic() - self._drawn_at > CURVES_SECONDS
+        worth_it = (run.due.save or run.due.evaluate) and time.monotonic() - self._written_at > CURVES_SECONDS
         if worth_it and not (loop.halted or loop.is_last):
-            self._draw()
+            self._write()
 
     def end(self, loop: Loop) -> None:
         if not loop.halted and self._run.folder.log_file.stat().st_size:
-            self._draw()
+            self._write()
 
-    def _draw(self) -> None:
+    def _write(self) -> None:
         folder = self._run.folder
         with atomic.replacing(folder.curves_file) as partial:
-            plot_log(partial, (line for line, _ in read_log(folder.log_file)))
-        self._drawn_at = time.monotonic()
+            plot_log(partial, folder.read_log())
+        self._written_at = time.monotonic()

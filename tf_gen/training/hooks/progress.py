@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tf_gen.report.progress import progress_bar, say, scores_text
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.context import Run
+from tf_gen.training.context import Run, values_in
 
 _SHOWN_VALUES = 2
 
@@ -25,6 +25,9 @@ class Progress(Hook):
         run, folder = self._run, self._run.folder
         if loop.halted:
             return
+        if run.config.trace:
+            say(f"Traced up to step {loop.step}: {folder.path / 'timeline.json'}")
+            return
         say(
             f"Finished at step {loop.step}."
             if loop.step > loop.start
@@ -32,10 +35,7 @@ class Progress(Hook):
         )
         line = run.reports[-1] if run.reports else {}
         for split in ("test", "valid"):
-            scores = {
-                name.removeprefix(f"{split}_"): x for name, x in line.items() if name.startswith(f"{split}_")
-            }
-            if scores:
+            if scores := values_in(line, f"{split}_"):
                 say(f"  {split + ':':9}{scores_text(scores)}")
         sheet = max(folder.samples.glob("step-*.png"), default=None)
         for title, path in (("samples:", sheet), ("curves:", folder.curves_file), ("model:", folder.path)):

@@ -25,7 +25,7 @@ class Record(Hook):
 
     def begin(self, loop: Loop) -> None:
         run, start, data = self._run, self._start, self._run.training.data
-        earlier = run.folder.read_record() if start.origin is Origin.OWN else {}
+        earlier = dict(start.record) if start.origin is Origin.OWN else {}
         seeded = start.prefix is not None and start.origin is not Origin.OWN
         self._record = {
             "family": run.config.FAMILY,
@@ -48,7 +48,7 @@ class Record(Hook):
             "parent": str(start.prefix) if seeded else earlier.get("parent"),
             "changes": [*earlier.get("changes", ()), *self._changes(earlier, loop.step)],
         }
-        self._write(loop, complete=False)
+        self._write(loop, complete=bool(earlier.get("complete")) and loop.is_last)
 
     def _changes(self, earlier: dict[str, Any], step: int) -> list[dict[str, Any]]:
         before = {**earlier.get("settings", {}), "towers": earlier.get("towers")}
@@ -70,4 +70,4 @@ class Record(Hook):
             self._write(loop, complete=False)
 
     def end(self, loop: Loop) -> None:
-        self._write(loop, complete=not (loop.halted or self._run.config.trace))
+        self._write(loop, complete=loop.step >= self._run.training.last_step)

@@ -8,13 +8,14 @@ from pathlib import Path
 from tf_gen.checkpoints.checkpoint import name_newest
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Run
+from tf_gen.training.start import Origin, Start
 
 log = logging.getLogger(__name__)
 
 
 class Saving(Hook):
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, start: Start) -> None:
+        self._run, self._seed = run, start.prefix if start.origin is Origin.SEED else None
         self._taken_names: set[str] = set()
 
     def begin(self, loop: Loop) -> None:
@@ -40,9 +41,11 @@ class Saving(Hook):
         run = self._run
         name_newest(prefix)
         for name in run.training.legacy_names(run, step):
-            if name not in self._taken_names and not run.folder.link(prefix, name):
+            if name not in self._taken_names and not run.folder.link(prefix, name, self._seed):
                 self._taken_names.add(name)
                 log.info(
-                    "%s is an original's checkpoint, and stays as it is. Ours are in %s.", name, prefix.parent
+                    "%s is not this run's checkpoint, and stays as it is. The run's are in %s.",
+                    name,
+                    prefix.parent,
                 )
         run.folder.prune(run.config.keep_checkpoints, {best["step"] for best in run.best.values()})

@@ -9,15 +9,14 @@ import time
 from typing import Any
 
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.base import Due
-from tf_gen.training.context import Run
+from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 15 * 60
 
 
-class Schedule(Hook):
+class Agenda(Hook):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._signalled = False
@@ -44,7 +43,9 @@ class Schedule(Hook):
             log.info("Stopping on a signal at step %d. The same command resumes the run.", loop.step)
         save = own.save or last or signalled or overdue or bool(every and loop.step % every == 0)
         closing = last and run.concludes
-        run.due = Due(own.report, own.evaluate or closing, save, (own.draw or closing) and not signalled)
+        # A trace is about the steps, and one evaluation can take far longer than all of them.
+        evaluate, pictures = ((x or closing) and not run.config.trace for x in (own.evaluate, own.pictures))
+        run.due = Due(own.report, evaluate, save, pictures and not signalled)
         if save:
             self._saved_at = time.monotonic()
 

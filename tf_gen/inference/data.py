@@ -1,0 +1,78 @@
+"""How a family reads images: for training, for --valid, and for the verbs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Generic
+
+import numpy as np
+
+from tf_gen.data.formats.common import ReadOptions
+from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.splits import TrainingData, for_training
+from tf_gen.errors import SettingError
+from tf_gen.settings.config import ConfigT
+
+NAME_THE_DATA = "Name the images with --data (`--data sample` is built in)."
+
+
+class Data(Generic[ConfigT]):
+    """A family's subclass adds its original's data sets, and the conversions that its networks need."""
+
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+
+    def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
+        """Open a path or `sample`. With no source, open the data that the original's own flags name."""
+        if source is None:
+            return self.open_default(options)
+        dataset = open_dataset(source, options)
+        return self.adapt_sample(dataset) if source == SAMPLE else dataset
+
+    def open_default(self, options: ReadOptions | None) -> Dataset:
+        raise SettingError(NAME_THE_DATA)
+
+    def adapt_sample(self, dataset: Dataset) -> Dataset:
+        """Pad, repeat or pair the built-in 28x28 grey images, as the family needs."""
+        return dataset
+
+    def default_at_model_size(self, images: ImageSet) -> ImageSet:
+        """Convert default data for scoring, in a family that opens it at another size in order to train."""
+        return images
+
+    def for_training(self) -> TrainingData:
+        config = self.config
+        valid: Any = config.valid
+        if valid is not None and valid.isdigit():
+            valid = int(valid)
+        elif valid is not None:
+            dataset = self.open(valid)
+            valid = dataset.split("valid" if "valid" in dataset.splits else None)
+        return for_training(self.open(config.data), config.seed, valid, config.hold_out)
+
+    def fitted_config(self, data: TrainingData) -> ConfigT:
+        """Fill in the settings that the data decides. It raises if the family cannot train on the data."""
+        return self.config.replace(image_shape=data.train.shape)
+
+    def like_the_model(self) -> ReadOptions:
+        shape = self.config.image_shape
+        return ReadOptions((shape[0], shape[1]) if shape else None, getattr(self.config, "channels", None))
+
+    def open_to_edit(self, source: str) -> Dataset:
+        """Open pictures that a user brings, which need no labels, at the model's size."""
+        return self.open(source) if source == SAMPLE else open_dataset(source, self.like_the_model())
+
+    def pictures(self, source: str | None, flag: str, most: int | None = None) -> np.ndarray:
+        """Read the first images of what `flag` names for `tf_gen edit`. `sample:N` is one built-in picture."""
+        if source is None:
+            raise SettingError(f"Name the images with {flag}.")
+        name, _, number = source.partition(":")
+        if name != SAMPLE or not number.isdecimal() or Path(source).exists():
+            return self.open_to_edit(source).split()[:most]
+        images = self.open_to_edit(SAMPLE).split()
+        if int(number) >= len(images):
+            raise SettingError(
+                f"The built-in pictures are {SAMPLE}:0 to {SAMPLE}:{len(images) - 1}, not {source}."
+            )
+        return images[[int(number)]]
