@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tf_gen.cli.allocator import keep_one_heap
@@ -64,16 +64,23 @@ def _only_gpu_warnings(has_gpu: bool) -> Iterator[None]:
             print(line, file=sys.stderr)
 
 
+def without_chatter() -> AbstractContextManager[None]:
+    """For the import of TensorFlow. A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return nullcontext()
+    has_gpu = driver.expects_gpus()
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1" if has_gpu else "2"
+    return _only_gpu_warnings(has_gpu)
+
+
 def start_tensorflow() -> None:
-    """A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
     # Otherwise the first session of a process decides how many threads an operation gets in every later one.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
     if "tensorflow" in sys.modules:
         return
     keep_one_heap()
-    has_gpu, quiet = driver.expects_gpus(), "TF_CPP_MIN_LOG_LEVEL" not in os.environ
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1" if has_gpu else "2")
-    with _only_gpu_warnings(has_gpu) if quiet else nullcontext():
+    quiet = "TF_CPP_MIN_LOG_LEVEL" not in os.environ
+    with without_chatter():
         _import_quickly()
         from tf_gen.compat import tf
         from tf_gen.parallel.devices import Devices

@@ -18,6 +18,11 @@ from tf_gen.errors import DataError, NotFoundError
 log = logging.getLogger(__name__)
 
 
+def refuse_if_offline(target: Path, advice: str) -> None:
+    if os.environ.get("TF_GEN_OFFLINE", "0") not in ("", "0"):
+        raise NotFoundError(f"{target} does not exist, and TF_GEN_OFFLINE forbids downloads. {advice}")
+
+
 @dataclass(frozen=True)
 class Download:
     url: str
@@ -33,8 +38,7 @@ class Download:
         if target.exists():
             return target
         advice = f"Put {self.url} there{otherwise}."
-        if os.environ.get("TF_GEN_OFFLINE", "0") not in ("", "0"):
-            raise NotFoundError(f"{target} does not exist, and TF_GEN_OFFLINE forbids downloads. {advice}")
+        refuse_if_offline(target, advice)
         import pooch
 
         pooch.get_logger().setLevel(logging.WARNING)
