@@ -45,6 +45,32 @@ def test_each_mode_writes_the_originals_files(runs, command, pictures, family, f
     assert written == {name: (16 * columns, 16 * rows) for name, (columns, rows) in tiles.items()}
 
 
+@pytest.mark.parametrize(
+    ("family", "line", "file"),
+    [
+        ("genegan", "-m swap -i grey.png -t wide.jpg", "out1.jpg"),
+        (
+            "dnagan",
+            "-m matrix -a 2 0 --swap_list 0 -i grey.png --targets grey.png -target.jpg alpha.png wide.jpg -s 2 2",
+            "four_matrix.jpg",
+        ),
+    ],
+)
+def test_the_originals_lines_find_their_default_model(runs, command, pictures, family, line, file):
+    Path("target.jpg").symlink_to("wide.jpg")
+    assert "train_log/model" in command.refuses("tf_gen", "edit", *line.split())
+    Path("train_log").symlink_to(runs[family][1])
+    command("tf_gen", "edit", *line.split())
+    assert Path(file).exists()
+
+
+@pytest.mark.parametrize(
+    "line", ["-i a.png -t b.png RUN", "--step 3 RUN -i a.png", "--mode=swap RUN -i a.png", "--learntop RUN"]
+)
+def test_a_named_model_is_never_replaced_by_the_default(command, line):
+    assert "at RUN" in command.refuses("tf_gen", "edit", *line.split())
+
+
 def test_pictures_are_rounded_and_not_stretched(runs, command, pictures):
     folder = runs["genegan"][1]
     command("tf_gen", "edit", folder, "-i", "grey.png", "-t", "alpha.png", "-o", "both.png")

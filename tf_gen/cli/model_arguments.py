@@ -25,7 +25,7 @@ def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> Non
     parser.set_defaults(takes_family_flags=True)
 
 
-def _family_parser(family: Family, verb: str) -> Parser:
+def family_parser(family: Family, verb: str) -> Parser:
     parser = Parser(prog=f"tf_gen {verb}", add_help=False, conflict_handler="resolve")
     options = family.config.options()
     names = [name for name in options if options[name].is_flag or name == "image_shape"]
@@ -51,7 +51,7 @@ def describe_family_flags(parser: Parser, verb: str) -> None:
 
 
 def _check_before_tensorflow(arguments: argparse.Namespace) -> None:
-    known = {flag for x in FAMILIES for flag in _family_parser(x, arguments.verb)._option_string_actions}
+    known = {flag for x in FAMILIES for flag in family_parser(x, arguments.verb)._option_string_actions}
     for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
         if flag not in known:
             raise SettingError(f"Unknown argument {flag}.{did_you_mean(flag, known)}")
@@ -71,7 +71,7 @@ def open_model(
     family = family_of(checkpoint)
     if method and not hasattr(family.model, method):
         raise SettingError(f"{arguments.model} is a {family.name} model, which cannot {method}.")
-    settings = _family_parser(family, arguments.verb).parse_all(arguments.family_flags)
+    settings = family_parser(family, arguments.verb).parse_all(arguments.family_flags)
     options = {}
     if kind := family.config.VERB_OPTIONS.get(arguments.verb):
         options = kind.of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.settings.options import Options, option
@@ -13,6 +14,9 @@ _TARGET_COUNTS = {"swap": 1, "interpolation": 1, "interpolation2": 2, "matrix": 
 
 @dataclass(frozen=True)
 class EditOptions(Options):
+    # Where the originals look when no model is named.
+    DEFAULT_MODEL: ClassVar[str] = "train_log/model/"
+
     mode: str = option("swap", "-m", choices=tuple(_TARGET_COUNTS), help="what to make")
     input: str | None = option(
         None, "-i", help="the picture to change: a file, or sample:N for a built-in one"
