@@ -20,6 +20,7 @@ VERBS = {
     "edit": "swap, interpolate, translate, traverse, or change an attribute",
     "inspect": "say what a model or a data set is",
     "export": "write a small, weights-only copy of a model",
+    "run": "run an unmodified TensorFlow 1 script",
     "prepare": "resize, crop or convert a data set",
     "score": "compare two sets of images by IS, FID and KID",
     "reproduce": "a paper's run, from its data to its figure",
@@ -42,6 +43,8 @@ def _command(argv: Sequence[str]) -> int | None:
     name, verb = argv[0], importlib.import_module(f"{__name__}.{argv[0]}")
     parser = Parser(prog=f"tf_gen {name}", description=verb.__doc__)
     verb.add_arguments(parser)
+    if hasattr(verb, "run_line"):  # It must see its words as they were typed.
+        return verb.run_line(parser, argv[1:])
     if parser.get_default("takes_family_flags"):
         describe_family_flags(parser, name)
     elif not parser.get_default("takes_trainer_flags"):

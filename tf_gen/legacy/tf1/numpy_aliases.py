@@ -1,0 +1,96 @@
+"""The names that NumPy has removed. Its rules for the type of a result stay today's."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import functools
+import gc
+import math
+from typing import Any
+
+import numpy as np
+
+_RENAMED = {
+    "Inf": "inf",
+    "Infinity": "inf",
+    "infty": "inf",
+    "PINF": "inf",
+    "NaN": "nan",
+    "NAN": "nan",
+    "float_": "float64",
+    "longfloat": "longdouble",
+    "bool8": "bool_",
+    "int0": "intp",
+    "uint0": "uintp",
+    "complex_": "complex128",
+    "cfloat": "complex128",
+    "singlecomplex": "complex64",
+    "string_": "bytes_",
+    "unicode_": "str_",
+    "typeDict": "sctypeDict",
+    "mat": "asmatrix",
+    "product": "prod",
+    "cumproduct": "cumprod",
+    "alltrue": "all",
+    "sometrue": "any",
+    "round_": "round",
+    "row_stack": "vstack",
+    "trapz": "trapezoid",
+}
+_WARNINGS = ("AxisError", "ComplexWarning", "RankWarning", "VisibleDeprecationWarning")
+
+
+class _Cast:
+    def __getitem__(self, dtype: Any) -> Any:
+        return lambda x: np.asarray(x).astype(dtype)
+
+
+def _asfarray(a: Any, dtype: Any = float) -> np.ndarray:
+    return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
+
+
+ALIASES: dict[str, Any] = {
+    **{name: getattr(builtins, name) for name in ("bool", "complex", "float", "int", "object", "str")},
+    **{old: getattr(np, new) for old, new in _RENAMED.items() if hasattr(np, new)},
+    **{name: getattr(np.exceptions, name) for name in _WARNINGS if hasattr(vars(np).get("exceptions"), name)},
+    "long": int,
+    "unicode": str,
+    "NINF": -math.inf,
+    "PZERO": 0.0,
+    "NZERO": -0.0,
+    "math": math,
+    "cast": _Cast(),
+    "asfarray": _asfarray,
+    "asscalar": lambda a: a.item(),
+    "alen": lambda a: len(np.atleast_1d(a)),
+    "msort": lambda a: np.sort(a, axis=0),
+    "in1d": lambda *arguments, **keywords: np.isin(*arguments, **keywords).ravel(),
+}
+
+
+def _add_methods(kind: type, **methods: Any) -> None:
+    """A built-in type refuses new attributes, so they go into the dictionary behind its read-only view."""
+    (attributes,) = gc.get_referents(vars(kind))
+    attributes.update(methods)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
+def amend(numpy: Any) -> None:
+    for name, value in ALIASES.items():
+        vars(numpy).setdefault(name, value)
+    numpy.lib.pad = np.pad
+    from_text, reshape = np.fromstring, np.reshape
+
+    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
+        if sep:
+            return from_text(string, dtype, count, sep=sep)
+        return np.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count).copy()
+
+    @functools.wraps(reshape)
+    def reshape_with_newshape(a: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
+        shape = [keywords.pop("newshape")] if "newshape" in keywords else []
+        return reshape(a, *shape, *arguments, **keywords)
+
+    numpy.fromstring, numpy.reshape = fromstring, reshape_with_newshape
+    _add_methods(np.ndarray, tostring=np.ndarray.tobytes, ptp=lambda *a, **k: np.ptp(*a, **k))

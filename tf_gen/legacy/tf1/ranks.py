@@ -1,0 +1,34 @@
+"""The real Horovod and mpi4py. `sessions.py` gives each Horovod rank its GPU."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tf_gen.errors import SettingError
+from tf_gen.parallel.launcher import find_launch, let_open_mpi_start_alone
+
+
+def amend_mpi4py(_: Any) -> None:
+    """The Open MPI of the `mpi` extra cannot start without a launcher unless it is told where it lies."""
+    if find_launch() is None:
+        let_open_mpi_start_alone()
+
+
+def amend_horovod(horovod: Any) -> None:
+    """It must see all the ranks that the launcher started, or each would train alone."""
+    init = horovod.init
+
+    @functools.wraps(init)
+    def checked_init(*arguments: Any, **keywords: Any) -> None:
+        let_open_mpi_start_alone()
+        init(*arguments, **keywords)
+        launch = find_launch()
+        # With arguments, the script chooses its ranks itself.
+        if launch and launch.size != horovod.size() and not arguments and not keywords:
+            raise SettingError(
+                f"{launch.launcher} started {launch.size} processes, but Horovod sees {horovod.size()}. "
+                "Start the script with horovodrun, or run `install_horovod` again for this MPI."
+            )
+
+    horovod.init = checked_init

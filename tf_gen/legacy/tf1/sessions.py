@@ -1,0 +1,54 @@
+"""Every session of a script: soft placement, channels-first images on a CPU, and the rank's own GPU."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+from unittest import mock
+
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.eager import context
+
+from tf_gen.compat import RewriterConfig, tf
+
+
+def _take_own_gpu(options: Any, gpu_count: int) -> None:
+    horovod = sys.modules.get("horovod.tensorflow")
+    if horovod is None or not horovod.is_initialized() or horovod.size() == 1:
+        return
+    # A script's own choice stands. But a scheduler may show each rank fewer GPUs than its local rank counts on.
+    if options.visible_device_list in ("", str(horovod.local_rank())):
+        options.visible_device_list = str(horovod.local_rank() % gpu_count)
+
+
+def _adapted(given: Any) -> Any:
+    config = tf.ConfigProto()
+    if given is not None:
+        config.CopyFrom(given)
+    config.allow_soft_placement = True
+    gpus = tf.config.list_physical_devices("GPU")
+    if gpus and config.device_count.get("GPU") != 0:
+        _take_own_gpu(config.gpu_options, len(gpus))
+    else:
+        # The CPU's kernels for convolution and pooling take channels-last images only.
+        config.graph_options.rewrite_options.cpu_layout_conversion = RewriterConfig.NCHW_TO_NHWC
+    return config
+
+
+def amend() -> None:
+    start_session, start_context = BaseSession.__init__, context.Context.ensure_initialized
+
+    @functools.wraps(start_session)
+    def start_adapted(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+        start_session(self, target, graph, _adapted(config))
+
+    def start_without_gpus(self: Any) -> None:
+        """Tracing a function, as `Dataset.map` does, starts this context. It would take all memory of every GPU."""
+        if self._initialized or context.default_execution_mode == context.EAGER_MODE:
+            return start_context(self)
+        with mock.patch.object(context.Context, "config", tf.ConfigProto(device_count={"GPU": 0})):
+            return start_context(self)
+
+    BaseSession.__init__ = start_adapted
+    context.Context.ensure_initialized = start_without_gpus
