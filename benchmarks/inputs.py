@@ -25,7 +25,7 @@ _SECONDS_OF_STEPS = 3
 def write(folder: Path, form: str, count: int) -> str:
     """The built-in images at 32x32 RGB, repeated up to `count`."""
     start_tensorflow()
-    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.options import ReadOptions
     from tf_gen.data.reading import open_dataset
     from tf_gen.data.writing import write_examples
 

@@ -78,7 +78,7 @@ def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
     """
     start_tensorflow()
     from tf_gen.compat import tf
-    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.options import ReadOptions
     from tf_gen.data.reading import open_dataset
     from tf_gen.data.splits import TrainingData
     from tf_gen.parallel.cluster import join_cluster

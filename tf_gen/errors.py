@@ -22,13 +22,24 @@ class DamagedPicturesError(DataError):
     """Some pictures cannot be decoded. Finding all the others is slow, so it waits for `with_all`."""
 
     def __init__(
-        self, message: str, paths: Iterable[str], find_all: Callable[[], DamagedPicturesError] | None = None
+        self,
+        message: str,
+        paths: Iterable[str] = (),
+        find_all: Callable[[], DamagedPicturesError] | None = None,
     ) -> None:
         super().__init__(message)
         self.paths, self._find_all = tuple(paths), find_all
 
     def with_all(self) -> DamagedPicturesError:
-        return self._find_all() if self._find_all else self
+        if self._find_all:
+            found = self._find_all()
+            self.args, self.paths, self._find_all = found.args, found.paths, None
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Another rank gets the whole list, since it cannot be sent the open files."""
+        error = self.with_all()
+        return type(self), (str(error), error.paths)
 
 
 class CheckpointError(UserError, ValueError):

@@ -10,6 +10,7 @@ from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.inference.recognition import belongs_to, open_model
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.devices import Devices
+from tf_gen.settings.limits import LIMITS
 
 
 def family_of(checkpoint: Checkpoint) -> Family:
@@ -26,8 +27,12 @@ def family_of(checkpoint: Checkpoint) -> Family:
 def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, **settings: Any) -> Any:
     family = family_of(checkpoint)
     weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
-    if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
-        raise SettingError(f"--batch_size must be at least 1, not {batch_size!r}.")
+    if batch_size is not None and not (
+        isinstance(batch_size, int) and 0 < batch_size <= LIMITS["batch_size"]
+    ):
+        raise SettingError(
+            f"--batch_size must be at least 1 and at most {LIMITS['batch_size']}, not {batch_size!r}."
+        )
     model = open_model(family.model, checkpoint, settings, devices, weights)
     model.batch_size = batch_size or model.batch_size
     return model

@@ -27,6 +27,7 @@ INTERNAL = {
     "model of ": "__init__ clipped_samples complete compute count_attributes decode_floats domain in_chunks noise "
     "pieces posterior prepared random_codes sample_floats sample_scores score score_classifier set_weights "
     "statistics swap_pictures whole_pass build_networks variable_names",
+    "model of": "label_number",
     "Learner": "complete feed given pictures posterior scaled write_grids",
     "Generator": "draw hide",
     "MySession": "debug_loop execute loop restore roll_back start_queues write_summaries",

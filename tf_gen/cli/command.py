@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from tf_gen.errors import UserError
+from tf_gen.errors import DamagedPicturesError, UserError
 
 MISTAKE = 2
 INTERRUPTED = 130
@@ -21,6 +24,19 @@ class _AboveProgressBar(logging.Handler):
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
 
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM would end the process on the spot, and leave a half-written output behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def run_command(name: str, action: Callable[[], int | None]) -> int:
     """Run `action` as the command `name`, and return its exit status."""
     logger = logging.getLogger("tf_gen")
@@ -29,7 +45,10 @@ def run_command(name: str, action: Callable[[], int | None]) -> int:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        return action() or 0
+        try:
+            return action() or 0
+        except DamagedPicturesError as error:
+            raise error.with_all() from None
     except BrokenPipeError:  # as in `| head`; the interpreter must not flush into it again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

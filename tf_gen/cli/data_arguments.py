@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 import argparse
-import re
 from typing import TYPE_CHECKING, Any
 
-from tf_gen.cli.flags import Parser
+from tf_gen.cli.flags import Parser, add_options
+from tf_gen.settings.limits import MOST_IMAGES, SEEDS
+from tf_gen.settings.reading import Reading
 
 if TYPE_CHECKING:
-    from tf_gen.data.formats.common import ReadOptions
+    from tf_gen.data.options import ReadOptions
     from tf_gen.inference.held_out import ChosenImages
 
 
-def size(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([1-9]\d*)(?:[x,]([1-9]\d*))?", text)
-    if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 32 or 48x64 (height x width)")
-    return int(found[1]), int(found[2] or found[1])
-
-
-def count(text: str) -> int:
-    if not text.isdigit() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+def _whole_number(text: str, least: int, most: int) -> int:
+    if not text.isdecimal() or len(text) > 20 or not least <= int(text) <= most:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
     return int(text)
 
 
-def add_conversions(parser: Parser) -> None:
-    parser.add_argument("--resize", type=size, metavar="HxW", help="crop to these proportions, then resize")
-    parser.add_argument("--channels", type=int, choices=(1, 3), help="convert to grey or to RGB")
+def count(text: str) -> int:
+    return _whole_number(text, 1, MOST_IMAGES)
+
+
+def seed(text: str) -> int:
+    return _whole_number(text, 0, SEEDS - 1)
+
+
+def add_reading_arguments(parser: Parser) -> None:
+    add_options(parser.add_argument_group("how the images are read"), Reading)
 
 
 def add_data_arguments(parser: Parser) -> None:
@@ -36,16 +37,15 @@ def add_data_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--split", help="train, valid, test or all (default: test; if unsplit, what the run held out, or all)"
     )
-    add_conversions(parser)
+    add_reading_arguments(parser)
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    from tf_gen.data.formats.common import ReadOptions
-
-    return ReadOptions(arguments.resize, arguments.channels)
+    return Reading.of({k: x for k, x in vars(arguments).items() if k in Reading.options()}).read_options()
 
 
-def open_images(arguments: argparse.Namespace, model: Any) -> ChosenImages:
+def open_images(arguments: argparse.Namespace, model: Any, needs_labels: bool = True) -> ChosenImages:
     from tf_gen.inference.held_out import images_to_test
 
-    return images_to_test(model, arguments.data, arguments.split, read_options(arguments))
+    options = read_options(arguments)
+    return images_to_test(model, arguments.data, arguments.split, options, needs_labels=needs_labels)

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 from tf_gen.cli.command import INTERRUPTED, MISTAKE, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
+from tf_gen.cli.memory import explaining_memory
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, UserError
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+from tf_gen.settings.reading import Reading
 
 # EX_TEMPFAIL: the run was saved, and a scheduler may queue it again.
 STOPPED_BY_SIGNAL = 75
@@ -31,7 +33,9 @@ def build_parser(family: Family) -> Parser:
         parser.add_argument_group("the original's flags"), kind, [x for x in flags if flags[x].original]
     )
     ours = parser.add_argument_group(f"further flags (presets: {', '.join(kind.PRESETS)})")
-    add_options(ours, kind, [name for name in flags if not flags[name].original])
+    reading = flags.keys() & Reading.options().keys()
+    add_options(ours, kind, [name for name in flags.keys() - reading if not flags[name].original])
+    add_options(parser.add_argument_group("how the images are read"), kind, reading)
     ours.add_argument(
         "--config", metavar="FILE", type=Path, help="a JSON file of settings; flags override it"
     )
@@ -76,7 +80,8 @@ def joined(program: str, config: Any) -> Iterator[Any]:
     if not cluster.is_chief:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)
     try:
-        yield cluster
+        with explaining_memory(config.options()):
+            yield cluster
     except BaseException as error:
         if cluster.size == 1:
             raise

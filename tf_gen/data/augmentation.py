@@ -1,8 +1,27 @@
-"""Random changes to one HWC image. The caller supplies the generator, keyed by the draw."""
+"""Random changes to training images, keyed by the draw."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
+
+from tf_gen.data.order import generator
+
+Batches = Callable[[int, int], Mapping[str, np.ndarray]]
+
+
+def mirrored(batches: Batches, seed: int) -> Batches:
+    """Flip each row of a tower's NHWC inputs with probability 1/2. A row is flipped in all of them, so pairs hold."""
+
+    def flipped(draw: int, tower: int) -> dict[str, np.ndarray]:
+        def flip(images: np.ndarray) -> np.ndarray:
+            chosen = generator(seed, "mirror", draw, tower).random((len(images), 1, 1, 1)) < 0.5
+            return np.where(chosen, images[:, :, ::-1], images)
+
+        return {name: flip(x) if np.ndim(x) == 4 else x for name, x in batches(draw, tower).items()}
+
+    return flipped
 
 
 def random_crop(image: np.ndarray, size: tuple[int, int], random: np.random.Generator) -> np.ndarray:

@@ -117,13 +117,6 @@ class ImageSet:
             raise DataError("Every picture of a split is damaged.")
         return self.subset(np.flatnonzero(~self.damaged))
 
-    def with_stand_ins(self) -> ImageSet:
-        """Each damaged picture's place goes to the next sound one, so that no other picture moves."""
-        if self.damaged is None or self.without_damaged() is self:
-            return self
-        sound = np.flatnonzero(~self.damaged)
-        return self.subset(sound[np.searchsorted(sound, np.arange(self.count)) % len(sound)])
-
     def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:
         """`convert` takes and returns a uint8 batch, and is applied as images are read."""
         shape = convert(self[:1]).shape[1:]
@@ -145,6 +138,13 @@ class ImageSet:
         for images in chosen.batches(max(1, (1 << 22) // size)):
             digest.update(images.tobytes())
         return digest.hexdigest()[:16]
+
+    def as_recorded(self, fingerprint: str | None) -> ImageSet | None:
+        """These images if they have this fingerprint. A run that read no labels knows them without."""
+        if self.fingerprint == fingerprint:
+            return self
+        bare = dataclasses.replace(self, labels=None, class_names=())
+        return bare if self.labels is not None and bare.fingerprint == fingerprint else None
 
 
 @dataclass(frozen=True)

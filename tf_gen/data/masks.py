@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from tf_gen.data.formats.decoding import SUFFIXES, decode
+from tf_gen.data.formats.decoding import decode
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.image_set import shape_text
 from tf_gen.data.mask_generators import checked_name, get_generator
 from tf_gen.data.order import generator
+from tf_gen.data.picture_kinds import SUFFIXES
 from tf_gen.data.transforms import binarised, with_channels
 from tf_gen.errors import DataError, NotFoundError, SettingError
 

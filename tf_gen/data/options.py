@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,18 +95,13 @@ class ReadOptions:
     skip_damaged: bool = False
     # The full paths of the pictures that a run found damaged. They keep their places even after they have been deleted.
     known_damaged: tuple[str, ...] = ()
+    # Whether every picture is decoded at once, to find all damage. By default it is if `skip_damaged` is set.
+    checks_all: bool | None = None
 
-    @classmethod
-    def of(cls, flags: Any) -> ReadOptions:
-        """From anything that has the reading flags as attributes."""
-        return cls(
-            parse_size(str(flags.resize)) if flags.resize else None,
-            flags.channels,
-            labels=flags.labels,
-            pixel_range=parse_range(flags.pixel_range) if flags.pixel_range else None,
-            layout=Layout.parse(flags.layout) if flags.layout else Layout(),
-            skip_damaged=flags.skip_damaged,
-        )
+    def overridden_by(self, other: ReadOptions | None) -> ReadOptions:
+        """These options, except for those that `other` sets."""
+        given = vars(other or ReadOptions()).items()
+        return replace(self, **{name: x for name, x in given if x != getattr(ReadOptions, name)})
 
     @property
     def label_source(self) -> tuple[str | None, str | None]:

@@ -129,7 +129,7 @@ def open_paired(source: str, partner: str | None = None, options: ReadOptions | 
         return _joined(open_dataset(source, options), open_dataset(partner, options))
     options, account = options or ReadOptions(), Account()
     files = files_of(source).with_places_for(options.known_damaged)
-    with naming_all_damage():
+    with naming_all_damage(options):
         first = None if options.layout.halves else _domain(files, "A", options, account)
         second = first and _domain(files, "B", options, account)
         if first and second:

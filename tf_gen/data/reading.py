@@ -107,11 +107,11 @@ def files_of(source: str | os.PathLike[str]) -> Files:
 
 
 @contextmanager
-def naming_all_damage() -> Iterator[None]:
+def naming_all_damage(options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except DamagedPicturesError as error:
-        raise error.with_all() from None
+        raise (error if options.skip_damaged else error.with_all()) from None
 
 
 def _classes_text(dataset: Dataset) -> str:
@@ -167,7 +167,7 @@ def open_dataset(
     """
     files = source if isinstance(source, Files) else files_of(source)
     options, account = options or ReadOptions(), Account()
-    with naming_all_damage():
+    with naming_all_damage(options):
         dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
     if dataset is None:
         raise DataError(

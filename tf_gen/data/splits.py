@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tf_gen.data.image_set import Dataset, ImageSet, shape_text
-from tf_gen.data.layout.labels import needed_labels
+from tf_gen.data.image_set import SMALL_BYTES, Dataset, ImageSet, shape_text
+from tf_gen.data.layout.labels import matched_if_possible, needed_labels
 from tf_gen.data.order import generator
+from tf_gen.data.stand_ins import with_stand_ins
 from tf_gen.errors import DataError
 
 log = logging.getLogger(__name__)
 
 HOLD_OUT_SHARE, HOLD_OUT_LIMIT = 0.1, 10000
 TESTING = "testing"
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,11 @@ class TrainingData:
     test: ImageSet
     # If given, it chooses the best checkpoint in place of `test`.
     valid: ImageSet | None = None
-    # The splits with their damaged pictures in place, so that finding one does not change the fingerprints.
-    whole: Mapping[str, ImageSet] | None = None
+    # The splits as they were read, with their own labels and their damaged pictures in place.
+    as_read: Mapping[str, ImageSet] | None = None
+    # The paths of the pictures that were known to be damaged, and what is wrong with those that training meets.
+    damaged: Sequence[str] = ()
+    faults: list[str] = field(default_factory=list)
 
     @property
     def splits(self) -> dict[str, ImageSet]:
@@ -35,7 +41,30 @@ class TrainingData:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {name: images.fingerprint for name, images in (self.whole or self.splits).items()}
+        return {name: images.fingerprint for name, images in (self.as_read or self.splits).items()}
+
+    def as_recorded(self, fingerprints: Mapping[str, str]) -> TrainingData:
+        """The same data, with the fingerprints that a run has recorded if they are this data's."""
+        splits = (self.as_read or self.splits).items()
+        return replace(self, as_read={name: x.as_recorded(fingerprints.get(name)) or x for name, x in splits})
+
+    def for_classes(self, names: Sequence[str] | None, count: int | None) -> TrainingData:
+        """Number every split's classes as a checkpoint does, or else as the training images do."""
+        names = names or (() if self.train.labels is None else self.train.class_names)
+        count = count or len(names) or (0 if self.train.labels is None else int(self.train.labels.max()) + 1)
+        splits = {
+            name: matched_if_possible(x, names, count, f"the {name}") for name, x in self.splits.items()
+        }
+        return replace(self, train=splits["train"], test=splits["test"], valid=splits.get("valid"))
+
+    def read_held_out(self) -> None:
+        """Meet any damage now: an evaluation cannot be saved halfway, and the fingerprints need whole files."""
+        for name in self.fingerprints.keys() - {"train"}:
+            images = self.splits[name]
+            if images.names is not None and len(images) * math.prod(images.shape) > SMALL_BYTES:
+                log.info("Checking the %s %s pictures for damage.", f"{len(images):,}", name)
+                for _ in images.batches(_BATCH):
+                    pass
 
     def count_classes(self, needed_by: str, known: int | None = None) -> int:
         """The largest training label + 1, or the `known` count of a checkpoint. Checks every split."""
@@ -88,8 +117,8 @@ def for_training(
                 f"The training images are {shape_text(train.shape)}, but the {name} images are "
                 f"{shape_text(images.shape)}. --resize and --channels make them alike."
             )
-    data = TrainingData(train, test, valid)
-    if all(images.damaged is None for images in data.splits.values()):
-        return data
+    as_read, faults = TrainingData(train, test, valid).splits, list[str]()
     valid = valid and valid.without_damaged()
-    return TrainingData(train.with_stand_ins(), test.without_damaged(), valid, data.splits)
+    return TrainingData(
+        with_stand_ins(train, faults), test.without_damaged(), valid, as_read, dataset.damaged, faults
+    )

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
 import numpy as np
 
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.splits import TrainingData, for_training
-from tf_gen.errors import SettingError
+from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.settings.config import ConfigT
 
 NAME_THE_DATA = "Name the images with --data (`--data sample` is built in)."
@@ -41,15 +42,40 @@ class Data(Generic[ConfigT]):
         """Convert default data for scoring, in a family that opens it at another size in order to train."""
         return images
 
-    def for_training(self) -> TrainingData:
-        config = self.config
+    def _split_up(self, options: ReadOptions) -> TrainingData:
+        config, damaged = self.config, list[str]()
         valid: Any = config.valid
         if valid is not None and valid.isdigit():
             valid = int(valid)
         elif valid is not None:
-            dataset = self.open(valid)
-            valid = dataset.split("valid" if "valid" in dataset.splits else None)
-        return for_training(self.open(config.data), config.seed, valid, config.hold_out)
+            dataset = self.open(valid, options)
+            valid = dataset.splits["valid" if "valid" in dataset.splits else dataset.default_split]
+            damaged += dataset.damaged
+        data = for_training(self.open(config.data, options), config.seed, valid, config.hold_out)
+        data.read_held_out()
+        return replace(data, damaged=[*data.damaged, *damaged])
+
+    def for_training(self) -> TrainingData:
+        """A large folder is searched for damaged pictures only once one of them has been met."""
+        options = self.config.read_options()
+        try:
+            data = self._split_up(replace(options, checks_all=False))
+        except DamagedPicturesError as error:
+            if not options.skip_damaged:
+                raise error.with_all() from None
+            data = self._split_up(replace(options, checks_all=True))
+        return data.for_classes(self.config.class_names, getattr(self.config, "classes", None))
+
+    def check_every_picture(self) -> None:
+        """Raise an error that names all the damaged pictures of --data, if it has any."""
+        self.open(self.config.data, replace(self.config.read_options(), checks_all=True))
+
+    def config_for(self, data: TrainingData) -> ConfigT:
+        """`fitted_config`, with what every run remembers about its data."""
+        config = self.fitted_config(data)
+        classes = getattr(config, "classes", None)
+        names = (config.class_names or data.train.class_names)[:classes] if classes else None
+        return config.replace(class_names=names or None, damaged_pictures=tuple(data.damaged))
 
     def fitted_config(self, data: TrainingData) -> ConfigT:
         """Fill in the settings that the data decides. It raises if the family cannot train on the data."""
@@ -57,7 +83,8 @@ class Data(Generic[ConfigT]):
 
     def like_the_model(self) -> ReadOptions:
         shape = self.config.image_shape
-        return ReadOptions((shape[0], shape[1]) if shape else None, getattr(self.config, "channels", None))
+        own = ReadOptions((shape[0], shape[1]) if shape else None, getattr(self.config, "channels", None))
+        return own.overridden_by(self.config.read_options())
 
     def open_to_edit(self, source: str) -> Dataset:
         """Open pictures that a user brings, which need no labels, at the model's size."""

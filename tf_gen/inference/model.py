@@ -17,6 +17,7 @@ from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpo
 from tf_gen.checkpoints.state import write_state
 from tf_gen.compat import Session, Tensor, tf
 from tf_gen.data.image_set import ImageSet
+from tf_gen.data.layout.labels import label_number
 from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference.data import Data
 from tf_gen.inference.unused import refuse_unless_ignored, unused_variables
@@ -173,6 +174,20 @@ class Model(Generic[ConfigT]):
     def classes(self) -> int | None:
         """The number of labels, for a class-conditional model."""
         return getattr(self.config, "classes", None)
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """The height, width and channels that the model works at, where no input decides them."""
+        return self.config.image_shape
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each label, if the model was trained on classes that had names."""
+        return self.config.class_names or ()
+
+    def label_number(self, label: str) -> int:
+        """The label of the class that `--label` gives by its name or its number."""
+        return label_number(label, self.class_names)
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write the weights alone, under the keys that they had, with the settings that give them meaning."""

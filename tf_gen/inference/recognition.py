@@ -14,6 +14,7 @@ from tf_gen.inference.model import Model, ModelT, Provenance
 from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import Assumed, RunConfig
 from tf_gen.settings.options import Role
+from tf_gen.settings.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,8 @@ def open_model(
 ) -> ModelT:
     """The one way to a model. Precedence: `defaults` < run.json < the checkpoint < what was typed."""
     given, recorded = kind.CONFIG.for_loading(typed), _recorded_settings(kind.CONFIG, checkpoint)
-    settings = {**(defaults or {}), **recorded}
+    # How the run read its own data need not suit other data, so `images_to_test` decides about that.
+    settings = {**(defaults or {}), **{k: x for k, x in recorded.items() if k not in Reading.options()}}
     if given.keys() & set(kind.CONFIG.DATA_SETTINGS):
         settings.pop("data", None)
     config = kind.CONFIG.of({**settings, **settings_for(kind, checkpoint, given, Role.WEIGHTS)})

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.reading import Reading
 
 ConfigT = TypeVar("ConfigT", bound="RunConfig")
 Shapes = Mapping[str, tuple[int, ...]]
@@ -52,7 +53,7 @@ class SamplingOptions(Options):
 
 
 @dataclass(frozen=True)
-class RunConfig(Options):
+class RunConfig(Reading):
     FAMILY: ClassVar[str]
     # Settings by name. In a published preset, `total_towers` is shared out among the ranks.
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]]
@@ -79,6 +80,7 @@ class RunConfig(Options):
     hold_out: bool = our_option(
         True, role=Role.FREE, help="test on a tenth of data that has no split; else on the training images"
     )
+    mirror: bool = our_option(False, help="flip half of the training images from left to right")
     run_dir: str | None = our_option(None, role=Role.FREE, help="the run folder; the same command resumes it")
     max_steps: int | None = our_option(
         None, at_least=0, role=Role.FREE, help="end at this step, in place of any other end"
@@ -109,6 +111,7 @@ class RunConfig(Options):
         help="accept a checkpoint with trained variables that this network does not use",
     )
     image_shape: tuple[int, ...] | None = derived(None, help="height, width and channels", role=Role.RUN)
+    class_names: tuple[str, ...] | None = derived(None, help="of a conditional model's labels, in order")
 
     def __post_init__(self) -> None:
         super().__post_init__()

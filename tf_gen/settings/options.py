@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.settings.limits import LIMITS
 
 OptionsT = TypeVar("OptionsT", bound="Options")
 
@@ -112,7 +113,7 @@ def _number(value: Any, kind: type) -> int | float:
     return int(value) if kind is int and str(value).isdigit() else kind(number)
 
 
-def _check_limits(value: Any, details: Option) -> None:
+def _check_limits(value: Any, details: Option, usual_limit: int | None) -> None:
     if details.choices is not None and value not in details.choices:
         raise ValueError("one of " + ", ".join(map(str, details.choices)))
     if details.at_least is not None and value < details.at_least:
@@ -121,8 +122,9 @@ def _check_limits(value: Any, details: Option) -> None:
         raise ValueError(f"above {details.above}")
     if details.below is not None and value >= details.below:
         raise ValueError(f"below {details.below}")
-    if details.at_most is not None and value > details.at_most:
-        raise ValueError(f"at most {details.at_most}")
+    most = usual_limit if details.at_most is None else details.at_most
+    if most is not None and value > most:
+        raise ValueError(f"at most {most}")
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ class Options:
         try:
             result = _coerced(value, cls.annotations()[name])
             for item in result if isinstance(result, tuple) else () if result is None else (result,):
-                _check_limits(item, options[name])
+                _check_limits(item, options[name], LIMITS.get(name) if isinstance(item, int) else None)
         except (TypeError, ValueError) as error:
             wanted = error if isinstance(error, ValueError) else "a list"
             raise SettingError(f"{cls.spelling(name)} must be {wanted}, not {value!r}.") from None

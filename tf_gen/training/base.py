@@ -12,6 +12,7 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import State, read_state, restore
+from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
@@ -71,6 +72,8 @@ class Training(ABC, Generic[ConfigT]):
 
     def build_towers(self, batches: Batches, build: Callable[[Tower], T]) -> list[Built[T]]:
         """Build one tower on each device, each fed by a queue runner. Call it once."""
+        if self.config.mirror:
+            batches = mirrored(batches, self.config.seed)
         like = self.towers.element(batches, 0, 0)
         devices = range(len(self.towers.devices))
         return self.towers.build([prefetched(self.towers.elements(batches, d), like) for d in devices], build)

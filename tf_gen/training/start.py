@@ -16,6 +16,7 @@ from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference.recognition import settings_for
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role
+from tf_gen.settings.reading import Reading
 from tf_gen.training.base import Training
 from tf_gen.training.context import Run
 
@@ -52,6 +53,11 @@ def _resumable(kind: type[Training[Any]], config: RunConfig, folder: RunFolder, 
     return [prefix for *_, prefix in sorted(ranked, reverse=True)]
 
 
+def _remembered_reading(record: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
+    recorded = record.get("settings", {})
+    return {name: config.checked(name, recorded[name]) for name in Reading.options() if name in recorded}
+
+
 def choose_start(
     kind: type[Training[Any]], config: RunConfig, given: Mapping[str, Any], folder: RunFolder
 ) -> Start:
@@ -62,6 +68,7 @@ def choose_start(
     if prefixes := _resumable(kind, config, folder, bool(record)):
         checkpoint = first_whole(prefixes)
         settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS, Role.RUN)
+        settings = {**_remembered_reading(record, config), **settings}
         return Start(Origin.OWN, checkpoint.prefix, settings, record, checkpoint.state["data"])
     seed = kind.seed_checkpoint(config)
     if seed is not None and config.init_from is not None:
@@ -90,14 +97,18 @@ def check_nothing_is_lost(start: Start, folder: RunFolder, step: int) -> None:
         )
 
 
-def check_same_data(start: Start, data: TrainingData) -> None:
+def the_same_data(start: Start, data: TrainingData) -> TrainingData:
+    """Refuse to resume on other images than the run was trained on."""
+    data = data.as_recorded(start.fingerprints) if start.fingerprints else data
     if start.fingerprints is not None and start.fingerprints != data.fingerprints:
         names = ("valid", "train", "test")
         changed = next(x for x in names if start.fingerprints.get(x) != data.fingerprints.get(x))
         raise DataError(
             f"The data has changed since {start.prefix} was saved: its {changed} images differ "
-            "(see --data and --valid). To go on with other data, use --init_from and another --run_dir."
+            "(see --data, --valid, and flags such as --resize and --labels). To go on with other data, use "
+            "--init_from and another --run_dir."
         )
+    return data
 
 
 def set_variables(start: Start, run: Run) -> tuple[int, int]:

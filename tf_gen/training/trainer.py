@@ -21,6 +21,7 @@ from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import RunConfig
 from tf_gen.training.base import Training, training_style
 from tf_gen.training.context import Run
+from tf_gen.training.damage import report_damage
 from tf_gen.training.hooks.agenda import Agenda
 from tf_gen.training.hooks.divergence import Divergence
 from tf_gen.training.hooks.logs import Events, JsonLog
@@ -33,9 +34,9 @@ from tf_gen.training.start import (
     Origin,
     Start,
     check_nothing_is_lost,
-    check_same_data,
     choose_start,
     set_variables,
+    the_same_data,
 )
 
 log = logging.getLogger(__name__)
@@ -116,9 +117,8 @@ def train(
         cluster.from_chief(lambda: stack.enter_context(folder.locked()))
         start = cluster.from_chief(lambda: choose_start(training_kind, config, settings, folder))
         reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
-        data = cluster.chief_first(reader.for_training)
-        check_same_data(start, data)
-        config = reader.fitted_config(data)
+        data = the_same_data(start, cluster.chief_first(reader.for_training))
+        config = reader.config_for(data)
 
         use_precision(config.precision)
         stack.enter_context(tf.Graph().as_default())
@@ -132,5 +132,6 @@ def train(
 
         cluster.from_chief(lambda: _tidy(folder, start, step))
         loop = _run_loop(run, start, step)
+        report_damage(run, reader, loop)
         cluster.collect(None)  # no rank may leave while rank 0 is still saving
         return loop

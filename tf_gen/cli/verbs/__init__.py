@@ -6,10 +6,12 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from tf_gen import __version__
 from tf_gen.cli.command import run_command
 from tf_gen.cli.flags import Parser
+from tf_gen.cli.memory import explaining_memory
 from tf_gen.cli.model_arguments import describe_family_flags
 from tf_gen.errors import SettingError, did_you_mean
 
@@ -45,11 +47,16 @@ def _command(argv: Sequence[str]) -> int | None:
     verb.add_arguments(parser)
     if hasattr(verb, "run_line"):  # It must see its words as they were typed.
         return verb.run_line(parser, argv[1:])
+    with explaining_memory([flag.lstrip("-") for flag in parser._option_string_actions]):
+        return _run(name, verb, parser, argv[1:])
+
+
+def _run(name: str, verb: Any, parser: Parser, argv: Sequence[str]) -> int | None:
     if parser.get_default("takes_family_flags"):
         describe_family_flags(parser, name)
     elif not parser.get_default("takes_trainer_flags"):
-        return verb.run(argparse.Namespace(**parser.parse_all(argv[1:])))
-    words = getattr(verb, "with_model_first", list)(argv[1:])
+        return verb.run(argparse.Namespace(**parser.parse_all(argv)))
+    words = getattr(verb, "with_model_first", list)(argv)
     arguments, family_flags = parser.parse_known_args(words)
     arguments.verb, arguments.family_flags = name, family_flags
     return verb.run(arguments)

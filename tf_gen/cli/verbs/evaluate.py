@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tf_gen.checkpoints import catalog
-from tf_gen.cli.data_arguments import add_data_arguments, open_images
+from tf_gen.cli.data_arguments import add_data_arguments, open_images, seed
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
 from tf_gen.errors import DamagedCheckpointError, NotFoundError, SettingError, UserError
@@ -29,7 +29,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--plot", type=Path, metavar="F", help="with --step all (default: evaluation.png in MODEL)"
     )
-    parser.add_argument("--seed", type=int, default=0, help="of any noise in the score (default: 0)")
+    parser.add_argument("--seed", type=seed, default=0, help="of any noise in the score (default: 0)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 

@@ -7,7 +7,7 @@ import argparse
 from tf_gen.cli.data_arguments import add_data_arguments, count, open_images
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
-from tf_gen.cli.verbs.sample import add_drawing_arguments, targets
+from tf_gen.cli.verbs.sample import add_drawing_arguments, chosen_label, targets
 
 SHEET_IMAGES, TRIPLES_IN_A_ROW, HOLE_GREY = 16, 4, 128
 
@@ -36,11 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
     outputs = targets(arguments)
     model, options = open_model(arguments, "inpaint")
     with model:
-        images = open_images(arguments, model).images
+        images = open_images(arguments, model, needs_labels=arguments.label is None).images
         chosen = slice(arguments.count or (SHEET_IMAGES if all(map(is_sheet, outputs)) else None))
         x = images[chosen]
         masks = open_masks(arguments.mask, len(x), x.shape[1:3], arguments.seed)
-        y = arguments.label
+        y: int | np.ndarray | None = chosen_label(arguments, model)
         if y is None and model.classes and images.labels is not None:
             y = images.labels[chosen]
         completed = model.inpaint(x, masks, arguments.seed, y, arguments.temperature, **options)

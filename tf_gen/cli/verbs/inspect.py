@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints import catalog
+from tf_gen.cli.data_arguments import add_reading_arguments, read_options
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
-from tf_gen.errors import NotFoundError
+from tf_gen.errors import NotFoundError, SettingError
 from tf_gen.settings.options import Role
 
 
 def add_arguments(parser: Parser) -> None:
     add_model_arguments(parser)
+    add_reading_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -32,24 +34,29 @@ def _model_facts(arguments: argparse.Namespace, prefixes: list[Path]) -> dict[st
         "step": model.step,
         "steps": sorted({step for x in prefixes if (step := catalog.step_in_name(x)) is not None}),
         "weights": model.weights,
+        "image_shape": model.image_shape,
         "parameters": sum(array.size for array in model.arrays.values()),
         **{name: record[name] for name in ("format", "complete", "best", "parent") if name in record},
         "settings": settings,
     }
 
 
-def _data_facts(source: str) -> dict[str, Any]:
+def _data_facts(arguments: argparse.Namespace) -> dict[str, Any]:
     import numpy as np
 
     from tf_gen.data.reading import open_dataset
 
-    dataset = open_dataset(source)
+    if arguments.family_flags:
+        raise SettingError(f"{arguments.model} is no model, so it takes no {arguments.family_flags[0]}.")
+    dataset = open_dataset(str(arguments.model), read_options(arguments))
+    dataset = dataset.mapped(lambda images: images.without_damaged())
     splits = {
         name: {
             "count": len(images),
             "shape": images.shape,
             "labels": None if images.labels is None else len(np.unique(images.labels)),
             "fingerprint": images.fingerprint,
+            **({"label_fault": images.label_fault} if images.label_fault else {}),
         }
         for name, images in dataset.splits.items()
     }
@@ -78,5 +85,5 @@ def run(arguments: argparse.Namespace) -> None:
             raise
         prefixes = []
     is_model = prefixes and (path.is_dir() or catalog.is_checkpoint(prefixes[0]))
-    facts = _model_facts(arguments, prefixes) if is_model else _data_facts(str(arguments.model))
+    facts = _model_facts(arguments, prefixes) if is_model else _data_facts(arguments)
     print(to_json(facts) if arguments.json else facts_text(facts))

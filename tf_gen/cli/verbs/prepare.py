@@ -7,7 +7,8 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tf_gen.cli.data_arguments import add_conversions, count, read_options, size
+from tf_gen.cli.command import unwinding_on_sigterm
+from tf_gen.cli.data_arguments import add_reading_arguments, count, read_options
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import DataError, SettingError
@@ -21,8 +22,8 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("source", metavar="SRC", help="images in any supported form")
     parser.add_argument("target", metavar="DST", type=Path, help="F.npz, or a new folder")
-    add_conversions(parser)
-    parser.add_argument("--crop", type=size, metavar="HxW", help="keep the centre, before any --resize")
+    add_reading_arguments(parser)
+    parser.add_argument("--crop", metavar="HxW", help="keep the centre, before any --resize")
     parser.add_argument(
         "--format",
         choices=("npz", "tfrecords", "dnagan", "png", "jpg"),
@@ -86,20 +87,24 @@ def run(arguments: argparse.Namespace) -> None:
     from tf_gen import atomic
     from tf_gen.data.alignment import AlignedFiles
     from tf_gen.data.annotations import TableOptions
+    from tf_gen.data.options import parse_size
     from tf_gen.data.reading import files_of, open_dataset
 
     source, aligns = arguments.source, arguments.align or arguments.landmarks is not None
     kind = _format(arguments, aligns)
+    crop = parse_size(arguments.crop, "--crop") if arguments.crop else None
+    options = dataclasses.replace(read_options(arguments), crop=crop)
+    atomic.check_writable(arguments.target, is_folder=kind != "npz")
     if kind in ("tfrecords", "dnagan"):
         start_tensorflow()
     if aligns:
         source = AlignedFiles(files_of(source), arguments.landmarks, arguments.skip_missing)
     required = kind == "dnagan" or arguments.attribute_table is not None
     tables = TableOptions(arguments.attribute_table, required, skip_missing=arguments.skip_missing)
-    dataset = open_dataset(source, dataclasses.replace(read_options(arguments), crop=arguments.crop), tables)
+    dataset = open_dataset(source, options, tables)
     dataset = dataset.mapped(lambda images: images.without_damaged())
     log.info("Writing %d images as %s.", sum(map(len, dataset.splits.values())), kind)
-    with atomic.replacing(arguments.target) as partial:
+    with unwinding_on_sigterm(), atomic.replacing(arguments.target) as partial:
         _write(partial, dataset, kind, arguments)
     if aligns:
         source.report()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
-from tf_gen.cli.data_arguments import count
+from tf_gen.cli.data_arguments import count, seed
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
 
@@ -12,9 +13,9 @@ from tf_gen.cli.model_arguments import add_model_arguments, open_model
 def add_drawing_arguments(parser: Parser, default_output: str) -> None:
     where = f"F.png (a sheet), F.npz, F.npy or DIR/; may be repeated (default: {default_output})"
     parser.add_argument("-o", "--output", action="append", metavar="F", help=where)
-    parser.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    parser.add_argument("--seed", type=seed, default=0, help="(default: 0)")
     parser.add_argument("--temperature", type=float, default=1.0, help="scales the noise (default: 1)")
-    parser.add_argument("--label", type=int, help="the class, for a conditional model")
+    parser.add_argument("--label", help="the class, by name or number, for a conditional model")
     parser.set_defaults(default_output=default_output)
 
 
@@ -22,6 +23,10 @@ def targets(arguments: argparse.Namespace) -> list[str]:
     from tf_gen.report.image_files import checked_target
 
     return [checked_target(target) for target in arguments.output or [arguments.default_output]]
+
+
+def chosen_label(arguments: argparse.Namespace, model: Any) -> int | None:
+    return None if arguments.label is None else model.label_number(arguments.label)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -37,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     model, options = open_model(arguments, "sample")
     with model:
         images = model.sample(
-            arguments.count, arguments.label, arguments.seed, arguments.temperature, **options
+            arguments.count, chosen_label(arguments, model), arguments.seed, arguments.temperature, **options
         )
     for target in outputs:
         save_images(target, images)

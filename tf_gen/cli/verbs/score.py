@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from tf_gen.cli.data_arguments import add_conversions, read_options
+from tf_gen.cli.data_arguments import add_reading_arguments, read_options, seed
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.quiet import start_tensorflow
-from tf_gen.errors import DataError, SettingError
+from tf_gen.errors import DataError
 from tf_gen.metrics.protocols import DOWNLOAD, INCEPTION_HELP, PROTOCOLS
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--split", help="of REAL: train, valid, test or all (default: test, or all if unsplit)"
     )
-    add_conversions(parser)
-    parser.add_argument("--seed", type=int, default=0, help="of IS's splits and KID's subsets (default: 0)")
+    add_reading_arguments(parser)
+    parser.add_argument("--seed", type=seed, default=0, help="of IS's splits and KID's subsets (default: 0)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -63,8 +63,6 @@ def _unrounded(arguments: argparse.Namespace, images: ImageSet) -> Reader | None
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.seed < 0:
-        raise SettingError(f"--seed must be at least 0, not {arguments.seed}.")
     start_tensorflow()
     from tf_gen.atomic import to_json
     from tf_gen.compat import use_precision

@@ -13,10 +13,8 @@ from tf_gen.data.files import Files
 from tf_gen.data.image_set import shape_text
 from tf_gen.data.layout.names import base_name, natural_key, split_of_path
 from tf_gen.data.layout.parts import check_shards, one_folder
-from tf_gen.data.options import MAX_PIXELS, ReadOptions
+from tf_gen.data.options import MAX_PIXELS
 from tf_gen.errors import DataError
-
-__all__ = ["ReadOptions"]
 
 
 def check_pixel_count(name: object, shape: Iterable[int]) -> None:

@@ -15,17 +15,10 @@ from tf_gen.data.files import refuse_non_data
 from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.ranges import find_scale, without_alpha
+from tf_gen.data.picture_kinds import DECODERS
 from tf_gen.data.transforms import from_picture
 from tf_gen.errors import DataError
 
-Image.init()
-# EPS would start an outside program, and the others are recognised by Pillow but not decoded.
-_DECODERS = tuple(x for x in Image.ID if x not in ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"))
-USUAL_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"),
-    *(".jfif", ".jpe", ".mpo", ".apng", ".avif", ".jp2", ".j2k", ".pnm", ".pbm", ".tga", ".pcx", ".qoi"),
-)
-SUFFIXES = (*USUAL_SUFFIXES, *(x for x, kind in Image.registered_extensions().items() if kind in _DECODERS))
 # The first bytes of these formats cannot be mistaken for anything else.
 _SIGNED = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000")
 # Their further frames are previews, depth maps or layers of the one picture.
@@ -38,7 +31,7 @@ def is_picture(head: bytes) -> bool:
 
 
 def _open(data: bytes, page: int = 0) -> Any:
-    picture = Image.open(io.BytesIO(data), formats=_DECODERS)
+    picture = Image.open(io.BytesIO(data), formats=DECODERS)
     if page:
         picture.seek(page)
     return picture

@@ -53,7 +53,10 @@ class Pictures:
 
     def _find_skipped(self) -> dict[str, str]:
         known = set(self._files.among(self._options.known_damaged)).intersection(self._names)
-        faults = self._faults(sorted(known) if known or not self._options.skip_damaged else self._names)
+        checks_all = (
+            self._options.skip_damaged if self._options.checks_all is None else self._options.checks_all
+        )
+        faults = self._faults(self._names if checks_all else sorted(known))
         # Whoever deletes a damaged picture has said that it should be skipped.
         if faults.keys() - self._files.gone and not self._options.skip_damaged:
             raise self._error(faults)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from tf_gen.data.files import Files
-from tf_gen.data.formats.decoding import SUFFIXES, USUAL_SUFFIXES, count_pages, is_picture
+from tf_gen.data.formats.decoding import count_pages, is_picture
 from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.account import Account, listed, printable
@@ -19,6 +19,7 @@ from tf_gen.data.layout.labels import unlabelled
 from tf_gen.data.layout.names import base_name
 from tf_gen.data.layout.parts import gather_splits
 from tf_gen.data.options import ReadOptions
+from tf_gen.data.picture_kinds import SUFFIXES, USUAL_SUFFIXES
 
 FORMAT = "pictures"
 

@@ -98,7 +98,7 @@ def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[i
             f"The model has {count} classes but does not know their names, so it cannot tell which of them "
             f"the data's {len(own)} are ({listed(own)}). Give each picture its number with --labels FILE."
         )
-    log.warning("The model does not know its classes' names; they were taken as %s, in order.", listed(own))
+    log.info("The model knows its classes by number only. They are taken as %s, in order.", listed(own))
     return [number if number < count else -1 for number in range(len(own))]
 
 
@@ -124,6 +124,14 @@ def for_classes(images: ImageSet, known: Sequence[str], count: int, which: str =
             "--labels numbers matches by number instead."
         )
     return dataclasses.replace(images, labels=matched, class_names=tuple(known))
+
+
+def matched_if_possible(images: ImageSet, known: Sequence[str], count: int, which: str) -> ImageSet:
+    """As `for_classes`, but classes that do not match stop only those who need labels."""
+    try:
+        return for_classes(images, known, count, which)
+    except DataError as fault:
+        return images if images.labels is None else unlabelled(images, str(fault))
 
 
 def label_number(label: str, known: Sequence[str]) -> int:

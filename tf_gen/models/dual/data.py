@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tf_gen.data.downloads import open_published
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.splits import TrainingData
 from tf_gen.models.pixelcnn import data as pixelcnn
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from tf_gen.data.annotations import TableOptions
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.matching import match_names
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.splits import TrainingData
-from tf_gen.data.tables import match_names
 from tf_gen.data.transforms import padded, with_channels
 from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
 from tf_gen.inference import data
@@ -53,6 +53,10 @@ def resized_for_training(images: np.ndarray, size: tuple[int, int]) -> np.ndarra
 class _ToModelSize(ReadOptions):
     # What the user asked for comes first.
     asked: ReadOptions | None = None
+
+    @classmethod
+    def after(cls, asked: ReadOptions | None, size: tuple[int, int]) -> _ToModelSize:
+        return cls(**{**vars(asked or ReadOptions()), "size": size, "channels": 3}, asked=asked)
 
     def convert(self, images: np.ndarray) -> np.ndarray:
         assert self.size is not None
@@ -113,7 +117,7 @@ def _with_only(dataset: Dataset, names: Sequence[str], source: str) -> Dataset:
 
 
 def open_examples(config: SwapConfig, source: str, options: ReadOptions | None = None) -> Dataset:
-    names, conversion = config.attribute_names, _ToModelSize(config.size, 3, asked=options)
+    names, conversion = config.attribute_names, _ToModelSize.after(options, config.size)
     if not names:
         raise SettingError("Name the attributes with -a, such as `-a Bangs Eyeglasses`.")
     if source == SAMPLE:
@@ -131,10 +135,12 @@ def open_examples(config: SwapConfig, source: str, options: ReadOptions | None =
     return _with_only(dataset, names, source).mapped(ImageSet.held_if_small)
 
 
-def open_pairs(source: str, images: ImageSet, attribute: str) -> ImageSet:
+def open_pairs(source: str, images: ImageSet, attribute: str, options: ReadOptions | None = None) -> ImageSet:
     """For each image that has the attribute, in order, the picture of the same name in `source`."""
     having = images.subset(np.flatnonzero(images.attributes[attribute] > 0))
-    others = open_dataset(source, _ToModelSize(images.shape[:2], 3), tables=None).split("all")
+    # Training cannot stop for a damaged partner, so all are checked now.
+    options = dataclasses.replace(options or ReadOptions(), labels=None, checks_all=True)
+    others = open_dataset(source, _ToModelSize.after(options, images.shape[:2]), tables=None).split("all")
     if having.names is None or others.names is None:
         raise DataError("--paired matches pictures by their file names, so both sets must be picture files.")
     found = match_names(having.names, others.names, "--paired")
@@ -170,5 +176,5 @@ class Data(data.Data[Any]):
         return (
             open_sample(self.config.attribute_names)
             if source == SAMPLE
-            else open_dataset(source, tables=None)
+            else open_dataset(source, self.config.read_options(), tables=None)
         )

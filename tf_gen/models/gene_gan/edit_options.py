@@ -27,8 +27,8 @@ class EditOptions(Options):
     swap_list: tuple[int, ...] = option(
         (), at_least=0, help="which attributes, by position (default: 0; for interpolation2, 0 1)"
     )
-    num: int = option(2, "-n", at_least=1, help="steps of an interpolation")
-    size: tuple[int, int] = option((3, 3), "-s", at_least=2, help="rows and columns of a grid")
+    num: int = option(2, "-n", at_least=1, at_most=1024, help="steps of an interpolation")
+    size: tuple[int, int] = option((3, 3), "-s", at_least=2, at_most=256, help="rows and columns of a grid")
     latent_path: str = option("latent", help="the folder for the gradients")
     output: str | None = option(None, "-o", help="F.png, F.jpg or DIR/ (default: the original's names, here)")
 

@@ -79,6 +79,10 @@ class SwapModel(model.Model[Any]):
     def build_networks(self) -> None:
         self.networks.decode(self.networks.encode(tf.zeros([1, *self.config.size, 3])))
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return (*self.config.size, 3)
+
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
         """An original's checkpoint shows only the area of its images, so an input of that area is kept."""
         config = self.config

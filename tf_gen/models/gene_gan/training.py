@@ -178,7 +178,7 @@ class Training(SwapTraining):
     def make_batches(self) -> Batches:
         config, images, pairs = self.config, self.data.train, None
         if config.paired and (images.attributes[config.attribute] > 0).any():
-            pairs = open_pairs(config.paired, images, config.attribute)
+            pairs = open_pairs(config.paired, images, config.attribute, config.read_options())
             self.host_state["pairs"] = pairs.fingerprint
         return Batches(config, images, self.towers.total, pairs)
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from tf_gen.data.augmentation import block_means, random_affine, random_crop
 from tf_gen.data.downloads import open_published
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.order import generator
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
-from tf_gen.errors import DataError
+from tf_gen.errors import DataError, SettingError
 from tf_gen.inference import data
 from tf_gen.models.glow.config import PROBLEMS, FlowConfig
 
@@ -124,6 +124,8 @@ class Data(data.Data[Any]):
     def fitted_config(self, data: TrainingData) -> Any:
         config, size, channels = self.config, self._flow_size(data.train), data.train.shape[2] // self.DOMAINS
         config.check_size(*size)
+        if config.resize and data.train.shape[:2] != size:
+            raise SettingError(f"--resize {config.resize} and --image_size {size[0]} disagree. Give one.")
         if config.channels not in (None, channels):
             raise DataError(
                 f"The checkpoint models {config.channels} channels, but the images have {channels}."

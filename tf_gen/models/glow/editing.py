@@ -140,7 +140,7 @@ def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
 def edit(model: Any, options: EditOptions) -> np.ndarray:
     checked_target(options.output)
     editor, images = (
-        Editor(model, label=options.label),
+        Editor(model, label=model.label_number(options.label)),
         model.data.pictures(options.input, "--input", SHEET_ROWS),
     )
     if options.mode == "interpolation":

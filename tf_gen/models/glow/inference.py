@@ -204,6 +204,10 @@ class Model(model.Model[Any]):
         self.config.check_size(*size)
         return size
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return (*self.sample_size, self.config.channels)
+
     def random_codes(self, indices: np.ndarray, seed: int, temperature: float, draw: int = 0) -> np.ndarray:
         size, site = math.prod(self.sample_size) * self.config.channels, f"{self.SCOPE}/code {draw}"
         normal = noise_per_image(seed, site, indices, lambda random: random.standard_normal(size))

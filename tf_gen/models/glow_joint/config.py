@@ -20,7 +20,7 @@ class EditOptions(Options):
     mode: str = option("translate", "-m", choices=("translate",), help="what to do")
     input: str | None = option(None, "-i", help="the images to translate: a picture, or data in any form")
     source: str = option("A", choices=DOMAINS, help="their domain")
-    label: int = option(0, at_least=0, help="the class, for a conditional model")
+    label: str = option("0", help="the class, by name or number, for a conditional model")
     output: str = option(
         "translated.png", "-o", help="F.png (each image beside its translation), F.npz or DIR/"
     )

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.pairs import open_paired
 from tf_gen.data.reading import SAMPLE
 from tf_gen.data.splits import TrainingData

@@ -71,6 +71,10 @@ class Model(model.Model[Any]):
         for part in (self.A, self.B):
             part.close()
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.A.image_shape
+
     def domain(self, name: str) -> inference.Model:
         """`A` or `B`; the original says `model_A` and `model_B`."""
         if name.removeprefix("model_") not in DOMAINS:
@@ -144,7 +148,7 @@ class Model(model.Model[Any]):
         images = self.data.pictures(options.input, "--input", editing.SHEET_ROWS if sheet else None)
         if images.shape[-1] == 2 * self.config.channels:  # the built-in pairs
             images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]
-        translated = self.translate(images, options.label, options.source)
+        translated = self.translate(images, self.label_number(options.label), options.source)
         beside = np.stack([images, translated], axis=1).reshape(-1, *images.shape[1:])
         save_images(options.output, beside if sheet else translated, columns=2 * min(len(images), 4))
         return translated

@@ -303,5 +303,5 @@ class Config(RunConfig):
             found, wanted = ("x".join(map(str, x)) for x in (shape, self.design.image_shape))
             raise DataError(
                 f"The images are {found}, but the networks take {wanted}. "
-                "`tf_gen prepare` converts them with --resize and --channels."
+                "--resize and --channels convert them."
             )

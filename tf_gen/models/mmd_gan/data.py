@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.data.downloads import open_published
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
 from tf_gen.errors import DataError, NotFoundError
@@ -53,7 +53,8 @@ class Data(data.Data[Config]):
 
     def adapt_sample(self, dataset: Dataset) -> Dataset:
         height, width, channels = self.config.design.image_shape
-        resize = padded if min(height, width) >= MNIST_SHAPE[0] else fitted
+        fits = min(height, width) >= MNIST_SHAPE[0] and dataset.split().shape[:2] == MNIST_SHAPE[:2]
+        resize = padded if fits else fitted
         return dataset.mapped(
             lambda x: x.mapped(lambda y: with_channels(resize(y, (height, width)), channels))
         )

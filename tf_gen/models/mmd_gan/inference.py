@@ -72,6 +72,10 @@ class Model(model.Model[Config]):
     def variable_names(self) -> Collection[str]:
         return self.config.design.variables()
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.config.design.image_shape
+
     def generate(self, z: Any, y: Any = None) -> np.ndarray:
         """The images of the codes z [N, code size], in inference mode: float32 NHWC, not clipped."""
         design, codes = self.config.design, np.asarray(z, np.float32)

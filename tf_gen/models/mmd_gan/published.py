@@ -41,7 +41,7 @@ def _generator(channels: Sequence[int], image: Shape, layout: str, size_in_name:
     if image[0] % factor or image[1] % factor:
         raise DataError(
             f"The images are {image[0]}x{image[1]}, but the built-in networks need multiples of {factor}. "
-            "Use `tf_gen prepare --resize`, or give --architecture."
+            "Use --resize, or give --architecture."
         )
     start = (image[0] // factor, image[1] // factor, channels[0])
     up = {"op": "tc", "act": "relu", "act_nm": "bn", "kernel": 4, "strides": 2}

@@ -102,7 +102,7 @@ class AutoregressiveConfig(RunConfig):
         if height % self.size_multiple or width % self.size_multiple:
             raise DataError(
                 f"The images are {height}x{width}, but the model needs a height and a width that are "
-                f"multiples of {self.size_multiple}. `tf_gen prepare --resize` converts them."
+                f"multiples of {self.size_multiple}. --resize converts them."
             )
 
     @property

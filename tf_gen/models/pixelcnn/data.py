@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tf_gen.data.downloads import open_published
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import DataError

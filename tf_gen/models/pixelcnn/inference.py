@@ -74,6 +74,12 @@ class Model(model.Model[Any]):
         how = Pass(condition=self.network.condition(labels), random=Randomness(0))
         self.network.loss(tf.zeros([1, side, side, self.config.channels]), how)
 
+    @functools.cached_property
+    def image_shape(self) -> tuple[int, ...]:
+        if self.config.image_shape is None:
+            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_shape).")
+        return (*(self.config.image_shape or ASSUMED_SIZE)[:2], self.config.channels)
+
     def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
         images = checked_images(x, self.config.channels, floats)
         self.config.check_size(*images.shape[1:3])
@@ -171,11 +177,8 @@ class Model(model.Model[Any]):
     ) -> np.ndarray:
         """Samples as the original saves them: float32 in [-1, 1], not rounded."""
         labels = sample_labels(y, n, self.config.classes)
-        if self.config.image_shape is None:
-            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_shape).")
-        size = (self.config.image_shape or ASSUMED_SIZE)[:2]
-        self.config.check_size(*size)
-        blank = np.broadcast_to(np.float32(0), (n, *size, self.config.channels))
+        self.config.check_size(*self.image_shape[:2])
+        blank = np.broadcast_to(np.float32(0), (n, *self.image_shape))
         return self.complete(blank, blank[..., 0], labels, seed, temperature, method)["images"]
 
     def sample(

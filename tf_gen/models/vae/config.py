@@ -174,7 +174,7 @@ class Config(RunConfig):
         elif kind is not None and size not in (None, architectures.AUTOENCODERS[kind].img_size):
             raise SettingError(
                 f"{self.model} has no {kind} network for --img_size {size}: --network_type binary takes "
-                "28x28 images, and large takes 32x32. `tf_gen prepare --resize 32` converts others."
+                "28x28 images, and large takes 32x32. --resize 32 converts others."
             )
 
     def _check_objective(self) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.masks import Masks
+from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import binarised, fitted, padded, with_channels
@@ -59,7 +59,8 @@ def as_binary(dataset: Dataset) -> Dataset:
 
 def adapted_sample(dataset: Dataset, size: int, channels: int) -> Dataset:
     def convert(images: np.ndarray) -> np.ndarray:
-        return with_channels((padded if size == 32 else fitted)(images, (size, size)), channels)
+        resize = padded if size == 32 and images.shape[1:3] == (28, 28) else fitted
+        return with_channels(resize(images, (size, size)), channels)
 
     return dataset.mapped(lambda images: images.mapped(convert))
 
@@ -90,7 +91,7 @@ class Data(data.Data[Config]):
             raise DataError(
                 f"The images are {height}x{width}x{channels}, but this {config.model} takes "
                 f"{size}x{size}x{wanted} (see --img_size and --network_type). "
-                f"`tf_gen prepare --resize {size} --channels {wanted}` converts them."
+                f"--resize {size} --channels {wanted} converts them."
             )
         kind = config.network_type or ("binary" if binary else "large")
         return config.replace(image_shape=shape, img_size=size, channels=channels, network_type=kind)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.data.formats.common import ReadOptions
 from tf_gen.data.masks import Masks
+from tf_gen.data.options import ReadOptions
 from tf_gen.errors import SettingError
 from tf_gen.inference.held_out import images_to_test
 from tf_gen.models.vae.verb_options import EditOptions

@@ -73,6 +73,10 @@ class Model(model.Model[Any]):
     def bit_depth(self) -> int:  # type: ignore[override]
         return 1 if self.config.binary else 8
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return (self.config.img_size, self.config.img_size, self.config.channels)
+
     def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
         config, images = self.config, checked_images(x, self.config.channels)
         checked_labels(y, len(images), None)

@@ -1,4 +1,4 @@
-"""Decides, alike on every rank, what follows each step and whether a signal ends the run."""
+"""Decides, alike on every rank, what follows each step and whether a signal or a damaged picture ends the run."""
 
 from __future__ import annotations
 
@@ -35,13 +35,16 @@ class Agenda(Hook):
 
     def after_step(self, loop: Loop) -> None:
         run, every = self._run, self._run.config.checkpoint_steps
-        votes = run.cluster.collect((self._signalled, time.monotonic() - self._saved_at > SAVE_SECONDS))
-        signalled, overdue = (any(vote) for vote in zip(*votes))
+        damaged = bool(run.training.data.faults) and not run.config.skip_damaged
+        votes = run.cluster.collect(
+            (self._signalled, time.monotonic() - self._saved_at > SAVE_SECONDS, damaged)
+        )
+        signalled, overdue, damaged = (any(vote) for vote in zip(*votes))
         own, last = run.training.due(loop.step), loop.is_last
-        loop.halted = signalled and not last
-        if loop.halted:
+        loop.halted = (signalled or damaged) and not last
+        if signalled and not last:
             log.info("Stopping on a signal at step %d. The same command resumes the run.", loop.step)
-        save = own.save or last or signalled or overdue or bool(every and loop.step % every == 0)
+        save = own.save or last or loop.halted or overdue or bool(every and loop.step % every == 0)
         closing = last and run.concludes
         # A trace is about the steps, and one evaluation can take far longer than all of them.
         evaluate, pictures = ((x or closing) and not run.config.trace for x in (own.evaluate, own.pictures))

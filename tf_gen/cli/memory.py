@@ -1,0 +1,37 @@
+"""Running out of memory, on the host or on a GPU, as a mistake that the user can mend."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from tf_gen.errors import UserError
+from tf_gen.settings.limits import MEMORY_SETTINGS
+
+
+def _exhausted(error: Exception) -> str | None:
+    if isinstance(error, MemoryError):
+        return "The machine"
+    # Only a command that has started TensorFlow can get its errors.
+    compat = sys.modules.get("tf_gen.compat")
+    if compat and isinstance(error, compat.tf.errors.ResourceExhaustedError):
+        return "A GPU" if "GPU" in error.message else "The machine"
+    return None
+
+
+@contextmanager
+def explaining_memory(settings: Collection[str]) -> Iterator[None]:
+    """`settings` are the names of the command's own flags."""
+    try:
+        yield
+    except Exception as error:
+        if (what := _exhausted(error)) is None:
+            raise
+        flags = [f"--{name}" for name in MEMORY_SETTINGS if name in settings]
+        advice = f" Lower {' or '.join(flags)}." if flags else ""
+        if "nr_gpu" in settings:
+            advice += " A smaller batch with a larger --nr_gpu keeps the global batch, even on one device."
+        if "save_memory" in settings:
+            advice += " --save_memory recomputes activations instead of keeping them."
+        raise UserError(f"{what} ran out of memory.{advice}") from error
