@@ -195,9 +195,15 @@ def test_an_array_takes_its_labels_in_order(tmp_path):
     np.savetxt(
         tmp_path / "answers.csv", np.column_stack([range(10), Y]), "%d", ",", header="id,y", comments=""
     )
-    for suffix in ("npy", "txt", "csv"):
+    (tmp_path / "answers.tsv").write_text("Answers\nlabel\tnote\t\n" + "".join(f"{y}\tseen\t\n" for y in Y))
+    for suffix in ("npy", "txt", "csv", "tsv"):
         images = open_dataset(tmp_path / "x.npy", ReadOptions(labels=f"{tmp_path}/answers.{suffix}")).split()
         assert images.labels.tolist() == Y.tolist()
+
+
+def test_an_accent_is_one_class_however_it_is_stored(tmp_path):
+    tree(tmp_path, {"1.png": None, "2.png": None, "labels.csv": "id,label\n1,\xe9lan\n2,e\u0301lan\n"})
+    assert open_dataset(tmp_path).class_names == ("\xe9lan",)
 
 
 def test_classes_are_matched_by_name(tmp_path):

@@ -146,6 +146,8 @@ def test_flat_colour_rows_under_the_key_data(tmp_path):
         (Y + 0.5, "whole numbers"),
         (np.c_[Y, Y], "nor one-hot"),
         (Y.astype(object), "pickled"),
+        (np.array(["n/a", *map(str, Y[1:])]), "'n/a' among numbers"),
+        (np.array(["cat", "dog", "Cat"])[Y], "one class"),
     ],
 )
 def test_labels_are_examined_only_when_used(tmp_path, labels, fault):
@@ -229,12 +231,14 @@ PIXELS = [f"pixel{index}" for index in range(1024)]
             ["emotion", "pixels", "Usage"],
             [(y + 50, " ".join(map(str, x)), "Training") for x, y in zip(ROWS, Y)],
         ),
+        (["label", *sorted(PIXELS)], np.c_[Y + 50, ROWS[:, np.argsort(PIXELS)]]),
     ],
-    ids=["label first", "label last", "index and id", "floats", "one cell"],
+    ids=["label first", "label last", "index and id", "floats", "one cell", "sorted by name"],
 )
-def test_a_csv_of_pixels(tmp_path, header, rows):
+@pytest.mark.parametrize("delimiter", [",", "\t", "; "])
+def test_a_csv_of_pixels(tmp_path, header, rows, delimiter):
     (tmp_path / "a.csv").write_text(
-        "\n".join(",".join(map(str, row)) for row in [*filter(None, [header]), *rows])
+        "\n".join(delimiter.join(map(str, row)) for row in [*filter(None, [header]), *rows])
     )
     images = read(tmp_path / "a.csv")
     np.testing.assert_array_equal(images[:], GREY)

@@ -31,7 +31,7 @@ from tf_gen.data.layout.names import (
 )
 from tf_gen.data.layout.parts import gather_splits, with_shared_classes
 from tf_gen.data.options import FOLDERS, NONE, NUMBERS, ReadOptions
-from tf_gen.data.tables import YES_OR_NO, Table, lines_of, number_in, parse_table
+from tf_gen.data.tables import YES_OR_NO, Table, lines_of, number_in, parse_table, rows_in
 from tf_gen.errors import DataError
 
 # `prepare` numbers its class folders and its records. This file gives the name of each number.
@@ -64,13 +64,13 @@ def _json_table(where: str, data: bytes) -> Table:
         if where.endswith(".jsonl"):
             rows = [json.loads(line) for line in lines if line.strip()]
         else:
-            found = json.loads("\n".join(lines))
+            found = json.loads("".join(lines))
             found = found.get("labels", found) or [] if isinstance(found, dict) else found
             pairs = found.items() if isinstance(found, dict) else found
             rows = [x if isinstance(x, dict) else {"file": x[0], "label": x[1]} for x in pairs]
         names = list(rows[0]) if rows else ["file", "label"]
         file = header_among(names, FILE_HEADERS) or names[0]
-        columns = {x: ["" if row.get(x) is None else str(row[x]) for row in rows] for x in names}
+        columns = {x: ["" if row.get(x) is None else str(row[x]).strip() for row in rows] for x in names}
     return Table.of(where, columns.pop(file), columns)
 
 
@@ -117,6 +117,7 @@ class LabelFiles:
         self._files, self._options = files, options
         self._sources: list[_Source] = []
         self._fault: str | None = None
+        self._has_shards = False
         file, self._column = options.label_source
         self._given = None if file is None else self._find(file)
         if has_names and not file:
@@ -134,8 +135,10 @@ class LabelFiles:
             table = _table_in(TableFile.among(self._files, name))
             if column := _label_column(table, self._column, is_given=False):
                 self._sources.append(_Source(table, column, name))
+                self._has_shards |= base_name(name) == _STYLEGAN
         except DataError as fault:
-            if "labels" in words(base_name(name)):
+            self._has_shards |= name == _STYLEGAN
+            if "labels" in words(base_name(name)) or base_name(name) in _JSON_FILES:
                 self._fault = self._fault or str(fault)
 
     @property
@@ -223,7 +226,7 @@ class LabelFiles:
 
     def _by_name(self, split: str, images: ImageSet, account: Account) -> ImageSet:
         names = images.names or ()
-        if any(base_name(x.member or "") == _STYLEGAN for x in self._sources):
+        if self._has_shards and are_numbers(images.class_names):
             images = unlabelled(images)
         try:
             found = {
@@ -293,14 +296,24 @@ class LabelFiles:
         return dataclasses.replace(dataset, splits=splits)
 
     def _column_of(self, file: TableFile, count: int) -> np.ndarray:
+        """A table for images without names: its rows are in their order, and need no column of files."""
+        lines = [line for line in lines_of(file.where, file.read()) if not line.startswith("sep=")]
         with reading(file.where, csv.Error):
-            rows = [row for row in csv.reader(lines_of(file.where, file.read())) if any(map(str.strip, row))]
-        if all(len(row) == 1 and not re.search("[;\t]", row[0]) for row in rows):
-            cells = [row[0].strip() for row in rows[len(rows) == count + 1 :]]
-            numbers = np.array(list(map(number_in, cells)))
-            return np.array(cells) if np.isnan(numbers).any() else numbers
+            tried = [[cells for _, cells in rows_in(lines, delimiter)] for delimiter in ",;\t"]
+        rows = max(tried, key=lambda rows: len(rows[-1]) if rows else 0)
+        wanted = [self._column.lower()] if self._column else LABEL_HEADERS
+        for start, header in enumerate(rows[: max(1, len(rows) - count)], 1):
+            if name := self._column if self._column in header else header_among(header, wanted):
+                return _typed([(row + [""] * len(header))[header.index(name)] for row in rows[start:]])
+        if all(len(row) == 1 for row in rows) and not self._column:
+            return _typed([row[0] for row in rows[len(rows) == count + 1 :]])
         table = parse_table(file.where, file.read())
         return _Source(table, _label_column(table, self._column, True) or "").values()
+
+
+def _typed(cells: Sequence[str]) -> np.ndarray:
+    numbers = np.array(list(map(number_in, cells)))
+    return np.array(cells) if np.isnan(numbers).any() else numbers
 
 
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:

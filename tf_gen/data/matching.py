@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tf_gen.data.layout.account import printable
 from tf_gen.data.layout.names import base_name, split_of_path
 from tf_gen.data.picture_kinds import SUFFIXES
 from tf_gen.errors import DataError
@@ -18,7 +19,9 @@ def is_picture_name(cell: str) -> bool:
 
 
 def _spelt(name: str) -> str:
-    return "/" + unicodedata.normalize("NFKC", name).replace("\\", "/").removeprefix("./").lstrip("/")
+    return "/" + unicodedata.normalize("NFKC", printable(name)).replace("\\", "/").removeprefix("./").lstrip(
+        "/"
+    )
 
 
 def _loose(name: str) -> str:

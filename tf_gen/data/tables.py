@@ -81,7 +81,7 @@ def lines_of(where: str, data: bytes) -> list[str]:
     import ftfy
 
     with reading(where, UnicodeError):
-        return ftfy.guess_bytes(data)[0].lstrip("\ufeff").splitlines()
+        return ftfy.guess_bytes(data)[0].lstrip("\ufeff").splitlines(keepends=True)
 
 
 def number_in(cell: str, words: Mapping[str, int] | None = None) -> float:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, PngImagePlugin
 
 from tf_gen import atomic
 from tf_gen.errors import SettingError
@@ -14,6 +17,9 @@ from tf_gen.report.sheets import tile, write_picture
 log = logging.getLogger(__name__)
 
 _PICTURES, _ARRAYS = (".png", ".jpg", ".jpeg"), (".npz", ".npy")
+_NUMBERED = re.compile(r"[0-9]{6,}\.png")
+# A note inside each numbered picture tells ours from the user's own.
+_NOTE, _AUTHOR = "Software", "tf_gen"
 
 
 def _is_folder(target: str) -> bool:
@@ -24,13 +30,49 @@ def is_sheet(target: str) -> bool:
     return not _is_folder(target) and Path(target).suffix.lower() in _PICTURES
 
 
-def checked_target(target: str) -> str:
-    """Refuses a target before any time is spent on what would go there."""
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError, ValueError), Image.open(path) as picture:
+        return picture.info.get(_NOTE) == _AUTHOR
+    return False
+
+
+def _left_over(folder: Path, count: int) -> list[Path]:
+    """List the numbered pictures that `count` new ones would not replace. They would be scored along with them."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    found = [path for path in files if _NUMBERED.fullmatch(path.name) and int(path.stem) >= count]
+    if other := next((path for path in found if not _is_ours(path)), None):
+        raise SettingError(f"{other} would be mixed with the {count} new images. Name an empty folder.")
+    return found
+
+
+def _save_numbered(folder: Path, images: np.ndarray) -> None:
+    note = PngImagePlugin.PngInfo()
+    note.add_text(_NOTE, _AUTHOR)
+    with atomic.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        # All the earlier ones go first, so that an interrupted command leaves no mixture either.
+        for path in (
+            *_left_over(folder, len(images)),
+            *(folder / f"{x:06d}.png" for x in range(len(images))),
+        ):
+            path.unlink(missing_ok=True)
+        if other := next((path for path in folder.iterdir() if path.suffix.lower() in _PICTURES), None):
+            log.warning("%s also holds other pictures, such as %s.", folder, other.name)
+        for index, image in enumerate(images):
+            pixels = image[..., 0] if image.shape[-1] == 1 else image
+            Image.fromarray(pixels).save(folder / f"{index:06d}.png", pnginfo=note)
+
+
+def checked_target(target: str, count: int | None = None) -> str:
+    """Refuses a target before any time is spent on the images that would go there."""
     if not _is_folder(target) and Path(target).suffix.lower() not in (*_PICTURES, *_ARRAYS):
         raise SettingError(f"{target} must end in .png, .jpg, .npz, .npy or / (a folder).")
     for parent in Path(target, "x").parents if _is_folder(target) else Path(target).parents:
         if parent.is_file():
             raise SettingError(f"Cannot write {target}: {parent} is a file.")
+    atomic.check_writable(Path(target), _is_folder(target))
+    if count and _is_folder(target):
+        _left_over(Path(target), count)
     return target
 
 
@@ -44,9 +86,7 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
     """uint8 NHWC. An npz holds `arr_0`, as the usual FID evaluators expect."""
     path = Path(checked_target(target))
     if _is_folder(target):
-        path.mkdir(parents=True, exist_ok=True)
-        for index, image in enumerate(images):
-            write_picture(path / f"{index:06d}.png", image)
+        _save_numbered(path, images)
     elif path.suffix.lower() in _ARRAYS:
         atomic.write_arrays(path, images)
     else:

@@ -22,7 +22,7 @@ def add_drawing_arguments(parser: Parser, default_output: str) -> None:
 def targets(arguments: argparse.Namespace) -> list[str]:
     from tf_gen.report.image_files import checked_target
 
-    return [checked_target(target) for target in arguments.output or [arguments.default_output]]
+    return [checked_target(x, arguments.count) for x in arguments.output or [arguments.default_output]]
 
 
 def chosen_label(arguments: argparse.Namespace, model: Any) -> int | None:

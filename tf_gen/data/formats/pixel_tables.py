@@ -25,6 +25,7 @@ from tf_gen.data.layout.names import (
     SPLIT_HEADERS,
     header_among,
     is_row_number,
+    natural_key,
     split_named,
     split_of_path,
 )
@@ -54,8 +55,15 @@ def _count_numbers(cells: Sequence[str]) -> int:
 def _first_rows(lines: Sequence[str]) -> tuple[str, list[Row]]:
     """The delimiter, and the first rows without any title."""
     found = {x: list(itertools.islice(rows_in(lines, x), _HEAD_ROWS)) for x in ";\t|,"}
-    # A decimal comma splits the data, but not the header.
-    delimiter = max(found, key=lambda x: sum(_count_numbers(cells) for _, cells in found[x]))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        """The most rows of one width, and then the most cells that are one number each."""
+        rows = [cells for _, cells in found[delimiter]]
+        widths = collections.Counter(len(cells) for cells in rows if cells[1:])
+        numbers = sum(not math.isnan(number_in(cell)) for cells in rows for cell in cells)
+        return max(widths.values(), default=0), numbers
+
+    delimiter = max(found, key=fit)
     rows = found[delimiter]
     start = next((i for i, (_, cells) in enumerate(rows) if _count_numbers(cells) >= _FEWEST_PIXELS), None)
     if start is None:
@@ -105,7 +113,10 @@ def _pixel_columns(where: str, header: Sequence[str], first: Sequence[str]) -> l
     families = [pattern for pattern, count in counts.items() if count >= _FEWEST_PIXELS]
     if not families:
         raise DataError(f"{where} has no columns of pixels, such as pixel0, pixel1 and so on.")
-    return [index for index, pattern in enumerate(patterns) if pattern in families]
+    columns = [index for index, pattern in enumerate(patterns) if pattern in families]
+    # A tool that sorts columns by name puts pixel10 before pixel2.
+    is_counted = len(families) == 1 and families[0].count("0") == 1
+    return sorted(columns, key=lambda index: natural_key(header[index])) if is_counted else columns
 
 
 def _values(where: str, line: int, cells: list[str]) -> np.ndarray:

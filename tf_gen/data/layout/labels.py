@@ -25,16 +25,33 @@ def are_numbers(names: Sequence[str]) -> bool:
     return bool(names) and all(name.isdecimal() and len(name) < 10 for name in names)
 
 
+def _check_spellings(where: object, texts: Sequence[str]) -> None:
+    """A slip of the hand would become a class of its own, and shift the numbers of the others."""
+    names = list(dict.fromkeys(texts))
+    words = [name for name in names if not are_numbers([name])]
+    # Digits and letters together, as in EMNIST, are real classes.
+    if len(words) == 1 < len(names) - 1 and len(words[0]) > 1:
+        raise DataError(f"{where}: image {texts.index(words[0])} has the label {words[0]!r} among numbers.")
+    first: dict[str, str] = {}
+    for name in (name for name in names if len(name) > 1):
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise DataError(
+                f"{where}: are {other!r} and {name!r} one class? Spell them alike, or rename one."
+            )
+
+
 def _numbered(where: object, values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """Class numbers from numbers, one-hot rows or words; and for words, the name of each number."""
     if values.size == len(values):
         values = values.ravel()
     if values.ndim == 1 and values.dtype.kind in "OSU":
-        texts = [as_text(value).strip() for value in values.tolist()]
+        texts = [unicodedata.normalize("NFC", as_text(value).strip()) for value in values.tolist()]
         if "" in texts:
             raise DataError(f"{where}: image {texts.index('')} has an empty label.")
         if are_numbers(texts):
             return np.array(list(map(int, texts)), np.int64), ()
+        _check_spellings(where, texts)
         numbers = {name: number for number, name in enumerate(sorted(set(texts)))}
         return np.array([numbers[text] for text in texts], np.int64), tuple(numbers)
     if values.dtype.kind not in "biuf" or values.ndim > 2:
