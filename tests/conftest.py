@@ -8,7 +8,7 @@ from tf_gen.cli.quiet import start_tensorflow
 os.environ["TF_GEN_OFFLINE"] = "1"
 start_tensorflow()
 pytest.register_assert_rewrite("tests.support", "tests.autoregressive")
-pytest_plugins = ["tests.repeatable"]
+pytest_plugins = ["tests.repeatable", "tests.trained"]
 
 from tests.support import Command, write_small_data  # noqa: E402
 

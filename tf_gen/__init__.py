@@ -63,6 +63,8 @@ __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("extend", "conformance"):
+        return importlib.import_module(f"tf_gen.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'tf_gen' has no attribute {name!r}")
     return getattr(importlib.import_module(f"tf_gen.{_MODULE_OF[name]}"), name)

@@ -7,25 +7,35 @@ from typing import Any
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tf_gen.errors import CheckpointError, SettingError
-from tf_gen.inference.recognition import belongs_to, open_model
+from tf_gen.finding import Named, find_family, installed
+from tf_gen.inference.recognition import open_model
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.devices import Devices
 from tf_gen.settings.limits import LIMITS
 
 
-def family_of(checkpoint: Checkpoint) -> Family:
-    recorded = checkpoint.state.get("family")
-    for family in (family for family in FAMILIES if recorded in (None, family.name)):
-        if belongs_to(family.model, checkpoint):
+def family_of(checkpoint: Checkpoint, named: Named | None = None) -> Family:
+    if named is not None:
+        return find_family(named)
+    if recorded := checkpoint.state.get("family"):
+        if family := installed(recorded):
+            return family
+        raise CheckpointError(
+            f"{checkpoint.prefix} is of the family {recorded}, which is not installed. "
+            "Name the file that defines it with --family FILE.py (in Python, family=)."
+        )
+    for family in FAMILIES:
+        if family.model.settings_in(checkpoint.shapes, checkpoint.prefix):
             return family
     names = ", ".join(sorted(checkpoint.shapes)[:3])
     raise CheckpointError(
-        f"{checkpoint.prefix} fits no family that tf_gen knows. Its variables are {names}, ..."
+        f"{checkpoint.prefix} fits no family that tf_gen knows. Its variables are {names}, ... "
+        "A model of your own needs --family FILE.py."
     )
 
 
 def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, **settings: Any) -> Any:
-    family = family_of(checkpoint)
+    family = family_of(checkpoint, settings.pop("family", None))
     weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
     if batch_size is not None and not (
         isinstance(batch_size, int) and 0 < batch_size <= LIMITS["batch_size"]
@@ -43,5 +53,6 @@ def load(path: str | os.PathLike[str], /, step: int | str = "latest", **settings
 
     `step` is a number, "best" or "latest". `settings` are the original's long flags, for what the
     variables cannot show; also `weights` ("ema" or "raw"), `batch_size` and `image_shape`.
+    For a family of your own, `family` is its file or its `FAMILY`.
     """
     return load_checkpoint(open_checkpoint(path, step), **settings)

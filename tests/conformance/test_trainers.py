@@ -2,40 +2,39 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
-from tests.cluster.launch import LAUNCHERS, assert_ranks_agree, on_two_ranks
-from tests.support import BIN, FAMILY, arrays_of, assert_same_arrays, log_of
-from tf_gen.checkpoints.checkpoint import open_checkpoint
-from tf_gen.checkpoints.state import read_state, write_state
-from tf_gen.training.trainer import train
+from tests.cluster.launch import LAUNCHERS
+from tests.support import BIN, FAMILY, ROOT, arrays_of, subprocess_environment
+from tf_gen.conformance import Suite, check_ranks
+from tf_gen.conformance.faults import with_fault
+from tf_gen.errors import DataError
 
 pytestmark = pytest.mark.slow
-STEPS = 4
-SETTINGS = {"preset": "tiny", "valid": 16, "max_steps": STEPS, "checkpoint_steps": 1}
+EXAMPLES = {name: ROOT / "examples" / f"{name}.py" for name in ("scaled_pixelcnn", "denoiser")}
+NAMED = {**dict(zip(FAMILY, FAMILY)), **EXAMPLES}
 
 
-def run(name, folder, training=None, **settings):
-    family = FAMILY[name]
-    explicit = family.config.explicit({**SETTINGS, "run_dir": folder, **settings})
-    return train(family.config, training or family.training, explicit)
+@pytest.fixture
+def suite_of(shared_folder, trained_data, monkeypatch):
+    for name, value in subprocess_environment().items():
+        monkeypatch.setenv(name, value)
 
+    def suite(name):
+        data, settings = trained_data(name)
+        made = Suite(NAMED[name], shared_folder / f"suite of {name}", data=data, valid=4, **settings)
+        with FileLock(f"{made.folder}.lock"):
+            record = json.loads((made.unbroken / "run.json").read_text())
+        assert (record["complete"], record["towers"], record["best_chosen_on"]) == (True, 2, "valid")
+        return made
 
-def with_fault(name, at, fault):
-    """The family's training, which calls `fault(training, session)` once, before its step number `at`."""
-    pending = [fault]
-
-    class Training(FAMILY[name].training):
-        def step(self, session, step):
-            if step + 1 == at and pending:
-                pending.pop()(self, session)
-            return super().step(session, step)
-
-    return Training
+    return suite
 
 
 def test_every_launcher_is_in_the_table():
@@ -43,60 +42,49 @@ def test_every_launcher_is_in_the_table():
     assert len(FAMILY) >= 9
 
 
+@pytest.mark.parametrize("check", [check for check in Suite.CHECKS if check != "ranks"])
+@pytest.mark.parametrize("name", NAMED)
+def test_the_public_suite(name, check, suite_of):
+    getattr(suite_of(name), check)()
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_ranks_hold_identical_variables(launcher, suite_of):
+    check_ranks([suite_of(name) for name in NAMED], launcher)
+
+
 @pytest.mark.parametrize("name", FAMILY)
-def test_a_run_survives_and_can_be_handed_on(name, command, tmp_path, monkeypatch):
+def test_a_run_survives_and_can_be_handed_on(name, suite_of, command, monkeypatch):
     """One test, since each start of a trainer takes seconds and each part needs the run before it."""
-    run(name, "unbroken", nr_gpu=2)
-    record = json.loads((tmp_path / "unbroken" / "run.json").read_text())
-    assert (record["complete"], record["towers"], record["best_chosen_on"]) == (True, 2, "valid")
+    suite, trainer = suite_of(name), FAMILY[name].trainer
 
     # A second job, a signal, and then damage to the checkpoint that it saved.
     def interrupt(*_):
-        second = command.attempt(FAMILY[name].trainer, "--preset", "tiny", "--run_dir", "broken")
+        second = command.attempt(trainer, "--preset", "tiny", "--run_dir", suite.folder / "broken")
         assert second.status == 2 and "Another job" in second.err
         os.kill(os.getpid(), signal.SIGTERM)
 
     monkeypatch.setattr("tf_gen.checkpoints.lock.WAIT_SECONDS", 0)
-    stopped = run(name, "broken", with_fault(name, 3, interrupt), nr_gpu=2)
+    stopped = suite.run("broken", with_fault(suite.family.training, 3, interrupt))
     assert (stopped.halted, stopped.step) == (True, 3)
-    newest = tmp_path / "broken" / "checkpoints" / "step-00000003.data-00000-of-00001"
+    moved = shutil.move(suite.folder / "broken", suite.folder / "moved")
+    newest = moved / "checkpoints" / "step-00000003.data-00000-of-00001"
     newest.write_bytes(newest.read_bytes()[:100])
-    shutil.move("broken", "moved")
-    assert run(name, "moved", nr_gpu=2).start == 2
-    assert_same_arrays(arrays_of("moved"), arrays_of("unbroken"))
-    assert open_checkpoint("moved").state == open_checkpoint("unbroken").state
-    assert log_of("moved") == log_of("unbroken")
-    changed = ("--preset", "tiny", "--run_dir", "unbroken", "--valid", 17)
-    assert "data has changed" in command.refuses(FAMILY[name].trainer, *changed)
+    assert suite.run("moved", concludes=True).start == 2
+    suite.assert_ends_alike("moved")
+    assert original_logs(moved) == original_logs(suite.unbroken)
+    with pytest.raises(DataError, match="data has changed"):
+        suite.run("moved", valid=5)
 
-    # An export is enough to fine-tune from; and that run recovers from weights that turn bad.
-    def poison(training, session):
-        arrays = read_state(session.sess, training.state)
-        write_state(
-            session.sess, training.state, {k: x * np.nan if x.ndim == 4 else x for k, x in arrays.items()}
-        )
-
-    command("tf_gen", "export", "unbroken", "exported")
-    run(
-        name,
-        "tuned",
-        with_fault(name, 2, poison),
-        init_from="exported",
-        on_nan="rollback",
-        max_steps=2,
-        seed=7,
-    )
-    start = arrays_of("tuned", 0)
+    command("tf_gen", "export", suite.unbroken, "exported")
+    suite.run("tuned", init_from="exported", max_steps=0, seed=7)
+    start = arrays_of(suite.folder / "tuned")
     for key, value in arrays_of("exported").items():
         np.testing.assert_array_equal(start[key], value, err_msg=key)
-    assert all(np.isfinite(value).all() for value in arrays_of("tuned").values())
-    assert [line["step"] for line in log_of("tuned")] == [1, 2]
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_two_ranks_hold_identical_variables(launcher, tmp_path):
-    jobs = [(name, {**SETTINGS, "max_steps": 2, "run_dir": tmp_path / name}) for name in FAMILY]
-    status, output = on_two_ranks(launcher, *jobs, seconds=1200)
-    assert status == 0, output
-    for name in FAMILY:
-        assert_ranks_agree(tmp_path / name)
+def original_logs(folder):
+    """The figures in the originals' own logs, without the settings and the times."""
+    found = {x.name: np.load(x)["test_bpd"].tolist() for x in folder.glob("test_bpd_*.npz")}
+    found |= {x.name: x.read_text().splitlines()[1:] for x in folder.glob("test*.txt")}
+    return found | {x.name: re.findall(" -- .*", x.read_text()) for x in folder.glob("logfile")}

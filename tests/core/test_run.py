@@ -14,10 +14,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.core import toy
 from tests.support import arrays_of, assert_same_arrays, log_of, snapshot, write_small_data
+from tf_gen import atomic
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.errors import CheckpointError, DataError, DivergenceError, NotFoundError, UserError
 from tf_gen.parallel.devices import Devices
+from tf_gen.training.trainer import train
 
 
 @pytest.fixture(scope="module")
@@ -199,3 +201,51 @@ def test_trace_in_a_folder_with_an_awkward_name(data, tmp_path):
         for event in json.loads((folder / "timeline.json").read_text())["traceEvents"]
     )
     assert toy.run(folder, data, nr_gpu=2).start == 10
+
+
+def test_a_trace_scores_nothing(data, tmp_path):
+    toy.run(tmp_path, data, trace=True)
+    assert len(log_of(tmp_path)) == 10 and not any("test_loss" in line for line in log_of(tmp_path))
+
+
+def test_a_run_with_no_checkpoint_left_is_not_started_again(data, unbroken, tmp_path):
+    folder = shutil.copytree(
+        unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint*", "*.ckpt*")
+    )
+    before = snapshot(folder)
+    with pytest.raises(CheckpointError, match="reached step 12, but its checkpoints are gone"):
+        toy.run(folder, data, nr_gpu=3)
+    assert snapshot(folder) == before
+
+
+def test_a_trainer_holds_the_lock_while_it_builds_its_graph(data, tmp_path, monkeypatch):
+    """Otherwise another job could finish meanwhile, and its checkpoints would be taken for damaged ones."""
+    monkeypatch.setattr("tf_gen.checkpoints.lock.WAIT_SECONDS", 0)
+
+    class Paused(toy.Training):
+        def __init__(self, *arguments):
+            with pytest.raises(UserError, match="Another job"):
+                toy.run(tmp_path, data)
+            super().__init__(*arguments)
+
+    train(toy.Config, Paused, toy.Config.explicit({"run_dir": tmp_path, "data": data, "max_steps": 1}))
+    assert steps_in(tmp_path) == [1]
+
+
+@pytest.mark.parametrize(
+    "damage", ['{"step": 3, "tra', '{"step": 3, "tra\n', '{"time": 1}\n', "null\n", "\0\0\n"]
+)
+def test_a_damaged_line_of_the_log_costs_only_itself(damage, data, unbroken, tmp_path):
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    lines = (folder / "log.jsonl").read_text().splitlines(keepends=True)
+    (folder / "log.jsonl").write_text("".join([*lines[:2], damage, *lines[3:]]))
+    (folder / "run.json").write_text(json.dumps({**record_of(folder), "settings": None}))
+    toy.run(folder, data, nr_gpu=3, max_steps=13)
+    assert [line["step"] for line in RunFolder(folder).read_log()] == [1, 2, *range(4, 14)]
+
+
+def test_two_writers_of_one_file_do_not_mix(tmp_path):
+    with atomic.replacing(tmp_path / "x.txt") as first:
+        first.write_text("first")
+        atomic.write_text(tmp_path / "x.txt", "second")
+    assert snapshot(tmp_path) == {tmp_path / "x.txt": b"first"}

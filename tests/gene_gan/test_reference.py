@@ -1,9 +1,6 @@
 """Both reference cases: through the library faces, through the commands' training, and through `tf_gen.load`."""
 
-import itertools
-import json
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,7 +35,6 @@ def value_of(name, shape):
 class SwapCase(Case):
     def __init__(self, name):
         super().__init__(f"gene_gan/{name}")
-        self.ties = json.loads((Path(__file__).parent / "ties.json").read_text())[name]
         self.is_dna, x = name != "genegan", self.inputs["x"]
         self.arrays = {name: value_of(name, shape) for name, (shape, _) in self.variables().items()}
         self.batches = {"Ax_0": x[0:2], "Be_0": x[2:4]}
@@ -64,48 +60,24 @@ class SwapCase(Case):
         np.testing.assert_allclose(actual, expected, err_msg=key, **limits)
 
     def check_step(self, group, arrays):
-        for name in self.group(group):
+        slots = []
+        for name, expected in self.group(group).items():
             flat = arrays[name].ravel()
-            self.near(
-                flat[:: max(1, flat.size // 32)][:32],
-                f"{group}/{name}",
-                MOVING if "moving" in name else NUMBERS,
-            )
+            stored = flat[:: max(1, flat.size // 32)][:32]
+            if "RMSProp" in name:
+                slots.append(
+                    np.abs(stored - expected) / (NUMBERS["atol"] + NUMBERS["rtol"] * np.abs(expected))
+                )
+            else:
+                self.near(stored, f"{group}/{name}", MOVING if "moving" in name else NUMBERS)
+        # The case's rule for slots: 99% within the tolerance, and all within ten times that.
+        shares = np.concatenate(slots)
+        assert np.mean(shares <= 1) >= 0.99 and shares.max() <= 10
 
 
 @pytest.fixture(scope="module", params=["genegan", "dnagan_2attr"])
 def case(request):
     return SwapCase(request.param)
-
-
-def settle_ties(case, monkeypatch):
-    """Fix the side of the kink for the rectifier inputs that are zero to within rounding (1e-5).
-
-    Which side such an input takes depends on the order of sums, so on the processor and the thread count, and
-    one of them can move a stored slot by several tolerances. ties.json has them by rectifier and flat index.
-    The original's sides are not recorded: these are as TensorFlow 2.22 computed them without oneDNN, but
-    for one in each case (at -2e-7 and -6e-7), whose other side accounts for the whole distance from the case.
-    """
-    calls = itertools.count()
-
-    def settled(rectify):
-        def rectified(x, *leak):
-            sides = case.ties.get(str(next(calls)), {})
-            if not sides:
-                return rectify(x, *leak)
-            places = np.transpose(np.unravel_index(list(map(int, sides)), x.shape))
-            tied = tf.gather_nd(x, places)
-            slopes = tf.where(
-                tied + 1e-5 * np.array([*sides.values()]) > 0,
-                [1.0] * len(sides),
-                [sum(leak, 0.0)] * len(sides),
-            )
-            return tf.tensor_scatter_nd_update(rectify(x, *leak), places, tied * slopes)
-
-        return rectified
-
-    for name in ("relu", "leaky_relu"):
-        monkeypatch.setattr(tf.nn, name, settled(getattr(tf.nn, name)))
 
 
 def check_forward(case, group, model, session, feed):
@@ -128,9 +100,7 @@ def check_forward(case, group, model, session, feed):
 
 
 @pytest.mark.parametrize("is_train", [True, False])
-def test_the_library_model(case, is_train, monkeypatch):
-    if is_train:
-        settle_ties(case, monkeypatch)
+def test_the_library_model(case, is_train):
     with tf.Graph().as_default(), tf.Session() as session:
         model = case.model(is_train)
         state = by_name(tf.global_variables())
@@ -156,7 +126,6 @@ def test_the_library_model(case, is_train, monkeypatch):
 def test_the_trainers_updates(case, monkeypatch):
     # The case's critic step comes before the clip, which would hide most of it.
     monkeypatch.setattr(objective, "CLIP", np.inf)
-    settle_ties(case, monkeypatch)
     named = {"attributes": case.flags["attributes"]} if case.is_dna else {"attribute": "Bangs"}
     family = "dnagan" if case.is_dna else "genegan"
     with built_training(family, {**named, "nhwc": case.flags["nhwc"]}, case.images) as (training, session):

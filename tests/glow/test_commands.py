@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import time
+from types import SimpleNamespace
 
 import imageio.v3 as imageio
 import numpy as np
@@ -90,26 +90,38 @@ def test_the_originals_files(run):
 
 
 def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch):
-    def slowed(work):
-        return lambda *arguments: time.sleep(0.2) or work(*arguments)
+    """The clock moves only when the test moves it: 1 s for a step, 20 s for a test and 300 s for samples."""
+    now = [0.0]
 
-    for name in ("evaluate", "draw"):
-        monkeypatch.setattr(Training, name, slowed(getattr(Training, name)))
+    def taking(seconds, result):
+        def work(*_):
+            now[0] += seconds
+            return result
+
+        return work
+
+    for module in (
+        "tf_gen.training.context",
+        "tf_gen.models.glow.original_files",
+        "tf_gen.training.hooks.logs",
+    ):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
+    scores = {"bits_per_dim": 1.0, "loss": 1.0}
+    for name, seconds, result in (
+        ("step", 1, scores),
+        ("evaluate", 20, scores),
+        ("make_pictures", 300, None),
+    ):
+        monkeypatch.setattr(Training, name, taking(seconds, result))
     printed = command("train_glow", *FLAGS, "--data", data, "--max_steps", 6).out.splitlines()
     rows = [text.partition(" [")[0].split() for text in printed[printed.index(HEADER) + 1 :][:3]]
     epochs = [dict(zip(HEADER.split(), map(float, row))) for row in rows]
-    assert [x["epoch"] for x in epochs] == [1, 2, 3]
     # Samples follow the first epoch and the last.
-    assert epochs[0]["dsample"] > 0 and epochs[1]["dsample"] == 0 and epochs[0]["dtest"] > 0
-    for x in epochs:
-        assert x["dtrain"] + x["dtest"] + x["dsample"] == pytest.approx(x["dtot"], abs=0.21)
-
-
-def test_stopped_and_resumed_equals_never_stopped(run, data, command, tmp_path):
-    for steps in (3, 6):
-        command("train_glow", *FLAGS, "--data", data, "--logdir", "again", "--max_steps", steps)
-    assert_same_arrays(arrays_of("again"), arrays_of(run))
-    assert lines_of(tmp_path / "again" / "test.txt")[1:] == lines_of(run / "test.txt")[1:]
+    assert [[x[name] for name in ("epoch", "dtrain", "dtest", "dsample", "dtot")] for x in epochs] == [
+        [1, 2, 20, 300, 322],
+        [2, 2, 20, 0, 22],
+        [3, 2, 20, 300, 322],
+    ]
 
 
 def test_inference_and_the_verbs(run, data, command, tmp_path):

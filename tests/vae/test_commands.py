@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.stats
 from PIL import Image
 
+import tf_gen
 from tests.support import arrays_of, assert_same_arrays, log_of, small_images, write_small_data
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli import train
+from tf_gen.data.reading import open_dataset
 from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.data import Data
 from tf_gen.models.vae.recognition import settings_in
@@ -43,11 +46,17 @@ def test_phase_ce_leaves_the_frozen_weights_untouched(runs):
     assert second["Variable"] == 7
 
 
-def test_beta_scales_the_term_and_the_parts_add_up(runs):
-    for line in log_of(runs[0] / "pvae"):
-        assert line["train_reg"] == pytest.approx(2e6 * line["train_mmd"], rel=1e-5)
-        parts = sum(line[f"train_{name}"] for name in ("mi", "tc", "dwkld"))
-        assert parts == pytest.approx(line["train_kld"], abs=1e-3)
+def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
+    images = open_dataset(str(runs[0] / "data.npz")).split()
+    logged = log_of(runs[0] / "pvae")[-1]
+    with tf_gen.load(runs[0] / "pvae", beta=5e5, mask_type="none") as model:
+        assert model.evaluate(images, 1).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
+        rows = np.arange(len(images))
+        posterior = model.posterior(model.network.pixels.scaled(images[rows]), np.ones((7, 28, 28)), rows, 1)
+    z = np.linspace(-12, 12, 4001)[:, None, None]
+    density = scipy.stats.norm(posterior["z_mu"], np.exp(posterior["z_log_sigma_sq"] / 2))
+    integrals = np.sum(density.pdf(z) * (density.logpdf(z) - scipy.stats.norm.logpdf(z)), axis=0) * 24 / 4000
+    assert logged["test_kld"] == pytest.approx(integrals.sum(axis=1).mean(), rel=1e-3, abs=1e-5)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(runs, command):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from tf_gen.checkpoints import catalog
 from tf_gen.cli.flags import Parser, add_options
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.finding import ENTRY_POINTS
 from tf_gen.models import FAMILIES, Family
 from tf_gen.settings.config import PRECISIONS
 
@@ -17,6 +19,7 @@ from tf_gen.settings.config import PRECISIONS
 def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, a folder or a checkpoint")
     parser.add_argument("--step", default="latest", help=f"{steps} (default: latest)")
+    parser.add_argument("--family", metavar="F", help="for a model of your own, the .py file that defines it")
     parser.add_argument("--weights", choices=("ema", "raw"), help="default: those of the published figure")
     parser.add_argument("--batch_size", type=int, metavar="N", help="images at a time; it changes no result")
     parser.add_argument(
@@ -53,7 +56,8 @@ def describe_family_flags(parser: Parser, verb: str) -> None:
 def _check_before_tensorflow(arguments: argparse.Namespace) -> None:
     known = {flag for x in FAMILIES for flag in family_parser(x, arguments.verb)._option_string_actions}
     for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
-        if flag not in known:
+        # Another family's flags are not known before its code has run.
+        if flag not in known and not (arguments.family or entry_points(group=ENTRY_POINTS)):
             raise SettingError(f"Unknown argument {flag}.{did_you_mean(flag, known)}")
     catalog.candidates(arguments.model.expanduser())
 
@@ -68,7 +72,7 @@ def open_model(
     from tf_gen.loading import family_of, load_checkpoint
 
     checkpoint = open_checkpoint(arguments.model, arguments.step if step is None else step)
-    family = family_of(checkpoint)
+    family = family_of(checkpoint, arguments.family)
     if method and not hasattr(family.model, method):
         raise SettingError(f"{arguments.model} is a {family.name} model, which cannot {method}.")
     settings = family_parser(family, arguments.verb).parse_all(arguments.family_flags)
@@ -78,6 +82,6 @@ def open_model(
             {name: settings.pop(name) for name in kind.options() if name in settings}
         ).settings()
     common = {name: getattr(arguments, name) for name in ("weights", "batch_size", "precision")}
-    model = load_checkpoint(checkpoint, **settings, **common)
+    model = load_checkpoint(checkpoint, family=family, **settings, **common)
     model.show_progress = True
     return model, options

@@ -113,6 +113,12 @@ def print_settings(config: Any) -> int:
     return 0
 
 
+def run_trainer(family: Family, argv: Sequence[str]) -> int:
+    settings, dry_run, typed = parse(family, argv)
+    config = family.config.of(settings)
+    return print_settings(config) if dry_run else run_family(family, config, settings, typed)
+
+
 def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
     name = program or Path(sys.argv[0]).stem
 
@@ -120,8 +126,6 @@ def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:
         family = next((family for family in FAMILIES if family.trainer == name), None)
         if family is None:
             raise SettingError(f"The trainers are {', '.join(family.trainer for family in FAMILIES)}.")
-        settings, dry_run, typed = parse(family, sys.argv[1:] if argv is None else argv)
-        config = family.config.of(settings)
-        return print_settings(config) if dry_run else run_family(family, config, settings, typed)
+        return run_trainer(family, sys.argv[1:] if argv is None else argv)
 
     return run_command(name, command)

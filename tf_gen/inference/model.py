@@ -58,6 +58,8 @@ class Model(Generic[ConfigT]):
 
     CONFIG: ClassVar[type[RunConfig]]
     DATA: ClassVar[type[Data[Any]]] = Data
+    # The class that describes the networks. A variant has a subclass in its place.
+    NETWORK: ClassVar[Any]
     # The keys of the weights start with one of these.
     SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
     # Networks that only training uses, such as critics. A checkpoint may hold them.
@@ -195,7 +197,7 @@ class Model(Generic[ConfigT]):
         settings = self.config.settings(Role.WEIGHTS, Role.RUN)
         prefix = Path(folder, "model.ckpt")
         data = {"data": self.provenance.fingerprints} if self.provenance else {}
-        state = {"family": self.family, "step": self.step, "settings": settings, **data}
+        state = {**self.config.identity(), "step": self.step, "settings": settings, **data}
         write_checkpoint(prefix, arrays, state)
         name_newest(prefix)
 

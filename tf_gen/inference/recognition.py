@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
@@ -22,20 +22,38 @@ log = logging.getLogger(__name__)
 _NOT_INHERITED = {"precision", "jit", "take_max", "ignore_unused"}
 
 
-def belongs_to(kind: type[Model[Any]], checkpoint: Checkpoint) -> bool:
-    if checkpoint.state:
-        return bool(checkpoint.state["family"] == kind.CONFIG.FAMILY)
-    return bool(kind.settings_in(checkpoint.shapes, checkpoint.prefix))
+def _shown_settings(
+    kind: type[Model[Any]], checkpoint: Checkpoint, families: Collection[str]
+) -> dict[str, Any]:
+    """What the variables show. The base family's way of counting layers need not fit a variant."""
+    config, recorded = kind.CONFIG, checkpoint.state.get("family")
+    if recorded and config.BASES:
+        shown: dict[str, Any] | None = {}
+    else:
+        shown = kind.settings_in(checkpoint.shapes, checkpoint.prefix)
+    if recorded not in (None, *families) or (shown is None and not config.BASES):
+        other = f" but of {recorded}" if recorded else ""
+        raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
+    if recorded == config.FAMILY and checkpoint.state.get("source") != config.SOURCE:
+        log.warning(
+            "The code of %s has been edited since %s was saved. If the network has changed, results are not "
+            "those of the model that was trained.",
+            recorded,
+            checkpoint.prefix,
+        )
+    return shown or {}
 
 
 def settings_for(
-    kind: type[Model[Any]], checkpoint: Checkpoint, given: Mapping[str, Any], *binding: Role
+    kind: type[Model[Any]],
+    checkpoint: Checkpoint,
+    given: Mapping[str, Any],
+    *binding: Role,
+    or_a_base: bool = False,
 ) -> dict[str, Any]:
     """`given`, and for the rest what the checkpoint says. In a `binding` role the two must agree."""
-    config, shown = kind.CONFIG, kind.settings_in(checkpoint.shapes, checkpoint.prefix)
-    if shown is None or not belongs_to(kind, checkpoint):
-        other = f" but of {checkpoint.state['family']}" if checkpoint.state else ""
-        raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
+    config = kind.CONFIG
+    shown = _shown_settings(kind, checkpoint, (config.FAMILY, *(config.BASES if or_a_base else ())))
     options, settings = config.options(), dict(given)
     for name, value in {**shown, **checkpoint.state.get("settings", {})}.items():
         assumed = isinstance(value, Assumed)

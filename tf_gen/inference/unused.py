@@ -40,10 +40,15 @@ def unused_variables(checkpoint: Checkpoint, used: Collection[str], scopes: tupl
     return sorted(trained - known)
 
 
+def listed(names: list[str]) -> str:
+    more = len(names) - _LISTED
+    return ", ".join(names[:_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
 def refuse_unless_ignored(checkpoint: Checkpoint, unused: list[str], ignore: bool) -> None:
     if not unused:
         return
-    names = ", ".join(unused[:_LISTED]) + ", ..." * (len(unused) > _LISTED)
+    names = listed(unused)
     what = f"{len(unused)} trained variable{'s' * (len(unused) > 1)} that this network does not use ({names})"
     if not ignore:
         raise CheckpointError(

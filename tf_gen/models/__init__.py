@@ -3,37 +3,71 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tf_gen.errors import SettingError
 from tf_gen.settings.config import Figure
+from tf_gen.settings.naming import named_config
 
 
 @dataclass(frozen=True)
 class Family:
-    """Its trainer is `train_<name>`. The classes are imported when they are asked for."""
+    """A kind of model: its settings, its training, and what `tf_gen.load` returns for it."""
 
     name: str
     package: str
+    # For a family of a user's own. Our classes are imported from `package` when they are asked for.
+    own_training: Any = None
 
     @property
     def trainer(self) -> str:
-        return f"train_{self.name}"
+        return "tf_gen train" if self.own_training else f"train_{self.name}"
 
     def _room(self, module: str) -> Any:
         return importlib.import_module(f"{__name__}.{self.package}.{module}")
 
     @property
     def config(self) -> Any:
-        return self._room("config").Config
+        return self.model.CONFIG if self.own_training else self._room("config").Config
 
     @property
     def training(self) -> Any:
-        return self._room("training").Training
+        return self.own_training or self._room("training").Training
 
     @property
     def model(self) -> Any:
-        return self._room("inference").Model
+        return self.training.MODEL if self.own_training else self._room("inference").Model
+
+    @property
+    def network(self) -> Any:
+        return self.model.NETWORK
+
+    def derive(
+        self,
+        name: str,
+        network: type | None = None,
+        loss: Callable[[Any], Any] | None = None,
+        config: type | None = None,
+    ) -> Family:
+        """Make a variant with a subclass of `self.network`, another loss, or a subclass of `self.config`."""
+        if name in (self.name, *(family.name for family in FAMILIES)):
+            raise SettingError(f"There is already a family called {name}. Give yours another name.")
+        network, config = network or self.network, config or self.config
+        for word, given in (("network", network), ("config", config)):
+            if not (isinstance(given, type) and issubclass(given, getattr(self, word))):
+                base = (
+                    f"its base family's `{word}`" if self.name else f"extend.{getattr(self, word).__name__}"
+                )
+                raise SettingError(f"The {word} of {name} must be a subclass of {base}.")
+        losses = (*self.training.LOSSES, *([loss] if loss else []))
+        bases = (self.name, *self.config.BASES) if self.name else ()
+        settings = named_config(config, name, bases, code=[*network.__mro__, *losses])
+        model = type("Model", (self.model,), {"CONFIG": settings, "NETWORK": network})
+        return Family(
+            name, self.package, type("Training", (self.training,), {"MODEL": model, "LOSSES": losses})
+        )
 
     @property
     def modes(self) -> Any:

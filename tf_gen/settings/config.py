@@ -55,6 +55,10 @@ class SamplingOptions(Options):
 @dataclass(frozen=True)
 class RunConfig(Reading):
     FAMILY: ClassVar[str]
+    # For a variant, the families that it is derived from. It can start from their weights.
+    BASES: ClassVar[tuple[str, ...]] = ()
+    # For a family of a user's own, a digest of the files that define its network and its loss.
+    SOURCE: ClassVar[str | None] = None
     # Settings by name. In a published preset, `total_towers` is shared out among the ranks.
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]]
     # By the name of a published preset.
@@ -151,6 +155,16 @@ class RunConfig(Reading):
         """The settings that the keywords of `tf_gen.load` mean. Of a preset, only the architecture counts."""
         chosen = cls.explicit(typed)
         return {k: v for k, v in chosen.items() if k in typed or cls.options()[k].role is Role.WEIGHTS}
+
+    @classmethod
+    def identity(cls) -> dict[str, str]:
+        """What a checkpoint records of the code that wrote it."""
+        return {"family": cls.FAMILY, **({"source": cls.SOURCE} if cls.SOURCE else {})}
+
+    @classmethod
+    def is_base(cls, state: Mapping[str, Any]) -> bool:
+        """Whether a checkpoint with this state is of a base of this variant, and so may lack its variables."""
+        return bool(cls.BASES) and state.get("family") != cls.FAMILY
 
     @property
     def folder(self) -> Path:

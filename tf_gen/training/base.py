@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import functools
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import State, read_state, restore
+from tf_gen.compat import Tensor, tf
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
-from tf_gen.errors import CheckpointError
+from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.inference.model import Model
+from tf_gen.inference.unused import listed
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Built, Tower, Towers
@@ -26,7 +30,10 @@ from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
 from tf_gen.training.context import Due, Run
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
+Loss = Callable[[SimpleNamespace], Any]
 # Tracing a block costs about as much as building it this many times.
 TRACED_FROM = 3
 
@@ -49,6 +56,8 @@ class Training(ABC, Generic[ConfigT]):
     MODEL: ClassVar[type[Model[Any]]]
     # The scores that choose a best checkpoint, the lowest winning. The first is `--step best`.
     CRITERIA: ClassVar[tuple[str, ...]] = ()
+    # A variant's loss functions, each given what the one before has left.
+    LOSSES: ClassVar[tuple[Loss, ...]] = ()
 
     # Every variable that a resume needs, under the original's checkpoint key.
     state: State
@@ -77,6 +86,22 @@ class Training(ABC, Generic[ConfigT]):
         like = self.towers.element(batches, 0, 0)
         devices = range(len(self.towers.devices))
         return self.towers.build([prefetched(self.towers.elements(batches, d), like) for d in devices], build)
+
+    def varied(self, losses: Mapping[str, Tensor], /, **made_from: Any) -> dict[str, Tensor]:
+        """What a variant's loss puts in place of the scalars in `losses`, and any others that it wants logged."""
+        changed: dict[str, Tensor] = {}
+        for loss in self.LOSSES:
+            given = loss(SimpleNamespace(**{"config": self.config, **made_from, **losses, **changed}))
+            given = given if isinstance(given, Mapping) else {"loss": given}
+            if not given.keys() & losses.keys() or any(
+                tf.convert_to_tensor(x).shape != () for x in given.values()
+            ):
+                raise SettingError(
+                    f"The loss of {self.config.FAMILY} must return scalars by name, "
+                    f"and one of the names must be {' or '.join(losses)}."
+                )
+            changed.update(given)
+        return changed
 
     @abstractmethod
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
@@ -115,7 +140,10 @@ class Training(ABC, Generic[ConfigT]):
         """Rank 0: take the weights that `tf_gen.load` would use, and nothing else."""
         _, keys = self.MODEL.choose_weights(checkpoint, None)
         weights = {name: self.state[name] for name in self.MODEL.weight_keys(self.state, "raw")}
-        restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name))
+        is_base = self.config.is_base(checkpoint.state)
+        new = restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name), lambda _: is_base)
+        if new:
+            log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new))
 
     def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
         """All of `state`, and any other key that the original expects."""
@@ -135,7 +163,7 @@ class Training(ABC, Generic[ConfigT]):
         return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
 
     @abstractmethod
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> np.ndarray | None:
         """Rank 0: write the original's own pictures, and return a uint8 HWC sheet for `samples/`."""
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:

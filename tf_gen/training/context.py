@@ -100,7 +100,7 @@ class Run:
     def saved_state(self, step: int) -> dict[str, Any]:
         """Nothing here may depend on paths, clocks or stop limits: a resumed run saves the same bytes."""
         return {
-            "family": self.config.FAMILY,
+            **self.config.identity(),
             "step": step,
             "draw": self.training.towers.draw,
             "settings": self.config.settings(Role.WEIGHTS, Role.RUN),

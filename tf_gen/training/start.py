@@ -82,7 +82,7 @@ def choose_start(
             )
         return Start(Origin.NEW, None, dict(given), record)
     checkpoint = open_checkpoint(source)
-    settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS)
+    settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS, or_a_base=seed is None)
     # Only the architecture is inherited: the seed and the data are this run's own.
     inherited = {k: v for k, v in settings.items() if k in given or config.options()[k].role is Role.WEIGHTS}
     return Start(Origin.SEED if seed else Origin.PARENT, checkpoint.prefix, inherited, record)

@@ -16,6 +16,7 @@ from tf_gen.cli.model_arguments import describe_family_flags
 from tf_gen.errors import SettingError, did_you_mean
 
 VERBS = {
+    "train": "train a model: `tf_gen train pixelcnn --preset demo` is `train_pixelcnn --preset demo`",
     "evaluate": "score a model on every image of a data set",
     "sample": "draw new images",
     "inpaint": "complete partly hidden images",

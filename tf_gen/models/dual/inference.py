@@ -15,7 +15,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.inference.arguments import checked_images, checked_labels
 from tf_gen.models.dual.config import Config
 from tf_gen.models.dual.data import Data
-from tf_gen.models.dual.network import SCOPE, Classifier
+from tf_gen.models.dual.network import SCOPE, Classifier, Network
 from tf_gen.models.pixelcnn import inference
 from tf_gen.settings.config import Shapes
 
@@ -23,6 +23,7 @@ from tf_gen.settings.config import Shapes
 class Model(inference.Model):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Network]] = Network
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", f"{SCOPE}/")
 
     @classmethod
@@ -40,7 +41,7 @@ class Model(inference.Model):
 
     @functools.cached_property
     def classifier(self) -> Classifier:
-        return Classifier(self.config)
+        return self.NETWORK.CLASSIFIER(self.config)
 
     def build_networks(self) -> None:
         super().build_networks()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.models.pixelcnn import network
 from tf_gen.nn.fast.products import conv2d
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
@@ -98,3 +99,9 @@ def duality_gap(
     if config.L2I_normalization:
         return marginal_bits * math.log(2) + label_term - nats / dimensions
     return marginal_bits * math.log(2) + (label_term - nats) / dimensions + config.bias
+
+
+class Network(network.Network):
+    """The conditional PixelCNN++, and the class of the classifier that is trained with it."""
+
+    CLASSIFIER: ClassVar[type[Classifier]] = Classifier

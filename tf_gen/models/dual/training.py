@@ -20,7 +20,7 @@ from tf_gen.data.order import generator
 from tf_gen.models.dual import original_files, sources
 from tf_gen.models.dual.config import SIDES
 from tf_gen.models.dual.inference import Model
-from tf_gen.models.dual.network import SCOPE, Classifier, duality_gap
+from tf_gen.models.dual.network import SCOPE, duality_gap
 from tf_gen.models.pixelcnn.layers import Pass
 from tf_gen.models.pixelcnn.original_files import write_figure
 from tf_gen.models.pixelcnn.training import MOM1, MOM2, AutoregressiveTraining
@@ -63,7 +63,10 @@ class Training(AutoregressiveTraining):
         ]
         self.marginal_bits = sources.marginal_scores(config, self.data, self.towers.cluster, self.devices)
         self.sides = [config.oneside] if config.oneside else list(SIDES)
-        self.classifier, self.classifier_rate = Classifier(config), tf.placeholder(tf.float32, [])
+        self.classifier, self.classifier_rate = (
+            self.MODEL.NETWORK.CLASSIFIER(config),
+            tf.placeholder(tf.float32, []),
+        )
         if config.oneside == "I2L":
             self.CRITERIA = ("cross_entropy",)  # type: ignore[misc]
         built = self.build_towers(self._batch, self.tower)
@@ -125,6 +128,8 @@ class Training(AutoregressiveTraining):
         values = {name: tf.reduce_mean(x) for name, x in self.per_example(tower.inputs, tower.random).items()}
         values["cost_I2L"] = values["cross_entropy"] + config.trade_off_I2L**2 * values["consistent"]
         values["cost_L2I"] = values["bits_per_dim"] + config.trade_off_L2I**2 * values["consistent"]
+        own = {name: values[name] for name in ("cost_I2L", "cost_L2I")}
+        values |= self.varied(own, **tower.inputs, **values, network=self.network, random=tower.random)
         costs = [(values[f"cost_{side}"], tf.trainable_variables(_SCOPES[side])) for side in self.sides]
         return Terms(
             [g for cost, own in costs for g in dense_gradients(cost, own, config.save_memory)], values

@@ -34,6 +34,7 @@ class SwapModel(model.Model[Any]):
 
     CONFIG: ClassVar[Any]
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Networks]] = Networks
     # The attributes, if the checkpoint recorded them.
     trained_for: tuple[str, ...] = ()
 
@@ -74,7 +75,7 @@ class SwapModel(model.Model[Any]):
 
     @functools.cached_property
     def networks(self) -> Networks:
-        return Networks(self.config, training=False)
+        return self.NETWORK(self.config, training=False)
 
     def build_networks(self) -> None:
         self.networks.decode(self.networks.encode(tf.zeros([1, *self.config.size, 3])))

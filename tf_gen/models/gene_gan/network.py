@@ -25,19 +25,22 @@ def trainable_in(scopes: Sequence[str]) -> list[Variable]:
 
 
 class Networks:
-    """With `training`, each call normalises by its own batch: two batches must never share a pass."""
+    """With `training`, each call normalises by its own batch: two batches must never share a pass.
+
+    `encode`, `decode` and `critics` share their variables. A subclass replaces `encoder`, `decoder` or `critic`.
+    """
 
     def __init__(self, config: SwapConfig, training: bool) -> None:
-        self.config, self._training = config, training
-        self.encode = tf.make_template(config.ENCODER, self._encode, unique_name_=config.ENCODER)
-        self.decode = tf.make_template(config.DECODER, self._decode, unique_name_=config.DECODER)
-        self.critics = [tf.make_template(name, self._criticise, unique_name_=name) for name in config.CRITICS]
+        self.config, self.training = config, training
+        self.encode = tf.make_template(config.ENCODER, self.encoder, unique_name_=config.ENCODER)
+        self.decode = tf.make_template(config.DECODER, self.decoder, unique_name_=config.DECODER)
+        self.critics = [tf.make_template(name, self.critic, unique_name_=name) for name in config.CRITICS]
 
     def _scaled(self, images: Tensor) -> Tensor:
         return images / 127.5 - 1 if self.config.SIGNED_INPUT else images / 255
 
     def _normalised(self, x: Tensor) -> Tensor:
-        return batch_norm(x, name="batch_normalization", training=self._training)
+        return batch_norm(x, name="batch_normalization", training=self.training)
 
     def _halve(self, x: Tensor, multiples: Sequence[int]) -> Tensor:
         for number, multiple in enumerate(multiples, 1):
@@ -46,17 +49,17 @@ class Networks:
                 x = tf.nn.leaky_relu(self._normalised(x) if number > 1 else x, 0.2)
         return x
 
-    def _encode(self, images: Tensor) -> Tensor:
+    def encoder(self, images: Tensor) -> Tensor:
         return self._halve(self._scaled(images), (1, 2, 4))
 
-    def _decode(self, x: Tensor) -> Tensor:
+    def decoder(self, x: Tensor) -> Tensor:
         for number, channels in enumerate((4 * self.config.width, 2 * self.config.width, 3), 1):
             with tf.variable_scope(f"deconv{number}"):
                 x = conv2d_transpose(x, weight("W", [4, 4, channels, x.shape[-1]], INITIAL), 2)
                 x = tf.nn.relu(self._normalised(x)) if number < 3 else x
         return 127.5 * (tf.tanh(x + weight("b", [1, 1, 1, 3], 0.0)) + 1)
 
-    def _criticise(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
+    def critic(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
         """Raw scores: [N, 1], or with labels [N, n] one for each attribute."""
         x, scores = self._scaled(images), 1
         if labels is not None:

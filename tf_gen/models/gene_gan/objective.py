@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.models.gene_gan.network import Networks, trainable_in, with_piece
@@ -33,6 +33,8 @@ class Game:
     G_loss: dict[str, Tensor]
     D_loss: dict[str, Tensor]
     decay: Tensor
+    # What a variant's loss has changed or added.
+    varied: dict[str, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         nodecay = total(self.G_loss.values())

@@ -10,6 +10,7 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import State, restore
 from tf_gen.compat import Session, tf
 from tf_gen.errors import CheckpointError
+from tf_gen.inference.unused import listed
 from tf_gen.models.gene_gan.config import SwapConfig
 from tf_gen.models.gene_gan.network import trainable_in
 from tf_gen.optim.packing import by_name
@@ -41,7 +42,11 @@ def check_attributes(config: SwapConfig, checkpoint: Checkpoint) -> None:
 def restore_available(session: Session, state: State, checkpoint: Checkpoint, config: SwapConfig) -> None:
     """The generator's trainable variables must be there. Whatever else is missing keeps its value."""
     needed = by_name(trainable_in([config.ENCODER, config.DECODER]))
-    missing = restore(session, state, checkpoint, optional=lambda key: key not in needed)
+    missing = restore(
+        session, state, checkpoint, optional=lambda key: key not in needed or config.is_base(checkpoint.state)
+    )
+    if new := [key for key in missing if key in needed]:
+        log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new))
     if lacking := [title for ending, title in _OPTIONAL.items() if any(x.endswith(ending) for x in missing)]:
         log.warning("Not in %s, and so started afresh: %s.", checkpoint.prefix, ", ".join(lacking))
 

@@ -30,7 +30,7 @@ from tf_gen.optim.classic import RMSProp
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Arrays, Terms, Towers, Update
+from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -55,8 +55,8 @@ class SwapTraining(base.Training[Any]):
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
         self.total_steps, self.batches = config.max_iter, self.make_batches()
-        networks = Networks(config, training=True)
-        self.built = self.build_towers(self.batches, lambda tower: self.play(networks, tower.inputs))
+        networks = self.MODEL.NETWORK(config, training=True)
+        self.built = self.build_towers(self.batches, lambda tower: self._game(networks, tower))
         self.weights = by_name(tf.global_variables())
         generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), objective.RMSPROP_DECAY)
         critic = RMSProp(trainable_in(config.CRITICS), objective.RMSPROP_DECAY)
@@ -65,6 +65,7 @@ class SwapTraining(base.Training[Any]):
         def generator_terms(game: objective.Game) -> Terms:
             loss, cycle = game.totals["loss_G"], [x for name, x in game.G_loss.items() if "cycle" in name]
             values = {"loss_G": loss, "cycle_error": objective.total(cycle) / len(cycle) / len(game.tensors)}
+            values |= {name: x for name, x in game.varied.items() if name != "loss_D"}
             return Terms(plain_gradients(loss, generator.parameters), values)
 
         def critic_terms(game: objective.Game) -> Terms:
@@ -83,6 +84,19 @@ class SwapTraining(base.Training[Any]):
         self.critic_update = Update(towers, self.built, critic_terms, update_then_clip, divisor=towers.total)
         slots = {"square": "RMSProp", "step": "RMSProp_1"}
         self.state = {**self.weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
+
+    def _game(self, networks: Networks, tower: Tower) -> objective.Game:
+        game = self.play(networks, tower.inputs)
+        own, terms = (
+            {name: game.totals[name] for name in ("loss_G", "loss_D")},
+            {**game.G_loss, **game.D_loss},
+        )
+        game.varied = self.varied(
+            own, terms=terms, tensors=game.tensors, network=networks, random=tower.random
+        )
+        game.totals |= game.varied
+        game.scalars |= game.varied
+        return game
 
     def make_batches(self) -> Batches:
         raise NotImplementedError

@@ -59,6 +59,7 @@ def _overflow_error(broken: np.ndarray) -> DivergenceError:
 class Model(model.Model[Any]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Flow]] = Flow
     SCOPE: ClassVar[str] = "model"
     GUARD: ClassVar[float] = 0.0
     TRAINING_SCOPES: ClassVar[tuple[str, ...]] = ("model/classifier/",)
@@ -88,7 +89,7 @@ class Model(model.Model[Any]):
     @functools.cached_property
     def flow(self) -> Flow:
         has_classifier = f"{self.SCOPE}/classifier/W" in self.arrays
-        return Flow(
+        return self.NETWORK(
             self.config if has_classifier else self.config.replace(weight_y=0), self.SCOPE, self.GUARD
         )
 

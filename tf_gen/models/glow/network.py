@@ -29,6 +29,10 @@ class Flow:
         self.config, self.scope, self._guard = config, scope, guard
         self._template = tf.make_template(scope, self._layers)
 
+    def step(self, channels: int) -> Step:
+        """Create one step of the flow. A subclass may `_replace` any of its five layers."""
+        return Step.create(self.config, channels)
+
     def _layers(self, labels: Tensor | None, top_size: tuple[int, int]) -> Any:
         """Every layer, in the original's order of creation, on which its optimiser's keys depend."""
         config, levels, splits = self.config, [], []
@@ -36,7 +40,7 @@ class Flow:
             channels, steps = 4 * config.channels * 2**level, []
             for number in range(config.depth):
                 with tf.variable_scope(f"{level}/{number}"):
-                    steps.append(Step.create(config, channels))
+                    steps.append(self.step(channels))
             levels.append(steps)
             if level < config.n_levels - 1:
                 with tf.variable_scope(f"pool{level}/conv"):

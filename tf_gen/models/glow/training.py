@@ -46,7 +46,7 @@ class FlowTraining(base.Training[Any]):
         self.steps_per_epoch = config.steps_per_epoch(towers.total)
         # The original counts epochs from 1, and stops before --epochs.
         self.total_steps = (config.epochs - 1) * self.steps_per_epoch
-        self.flows = [Flow(config, scope, self.GUARD) for scope in self.SCOPES]
+        self.flows = [self.MODEL.NETWORK(config, scope, self.GUARD) for scope in self.SCOPES]
         self.rate = tf.placeholder(tf.float32, [])
         order = BatchOrder(len(data.train), config.local_batch("n_batch_train"), towers.total, config.seed)
 
@@ -155,8 +155,9 @@ class Training(FlowTraining):
         noise = random.uniform("noise", inputs["images"].shape)
         found = statistics(self.flows[0], inputs["images"], inputs.get("labels"), noise, mode, init)
         means = {name: tf.reduce_mean(found[name]) for name in STATISTICS}
+        varied = self.varied({"loss": means["loss"]}, **inputs, **found, network=self.flows[0], random=random)
         values = {"bits_per_dim": means.pop("bits_x"), **(means if self.config.has_classifier else {})}
-        return means["loss"], values
+        return varied.get("loss", means["loss"]), {**values, **varied}
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         if ("model/classifier/W" in checkpoint) != self.config.has_classifier:

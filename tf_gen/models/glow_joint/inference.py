@@ -39,11 +39,13 @@ class Model(model.Model[Any]):
 
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Flow]] = Flow
     SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
 
     def __init__(self, config: Any, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:
         super().__init__(config, arrays, *more, **keywords)
-        self.A, self.B = (kind(config, arrays, *more, **keywords) for kind in (_FlowA, _FlowB))
+        kinds = (type(kind.__name__, (kind,), {"NETWORK": self.NETWORK}) for kind in (_FlowA, _FlowB))
+        self.A, self.B = (kind(config, arrays, *more, **keywords) for kind in kinds)
         self.B._encoded_sizes = self.A._encoded_sizes  # one flow's codes are decoded by the other
         self.bit_depth = config.n_bits_x
 
@@ -113,7 +115,7 @@ class Model(model.Model[Any]):
 
     @functools.cached_property
     def _flows(self) -> list[Flow]:
-        return [Flow(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
+        return [self.NETWORK(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
 
     def build_networks(self) -> None:
         for flow in self._flows:

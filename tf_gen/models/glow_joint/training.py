@@ -52,7 +52,9 @@ class Training(FlowTraining):
             self.flows, pairs, [labels, labels], random.uniform("noise", pairs.shape), mode, init
         )
         means = {name: tf.reduce_mean(values) for name, values in found.items()}
-        return means.pop("total"), means
+        total = means.pop("total")
+        varied = self.varied({"loss": total}, **inputs, **found, network=self.flows, random=random)
+        return varied.get("loss", total), {**means, **varied}
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         """Each file holds both flows."""

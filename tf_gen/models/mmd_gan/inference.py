@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor
+from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DataError, DivergenceError
@@ -47,6 +47,7 @@ def check_checkpoint(design: Design, checkpoint: Checkpoint, allow_more: bool = 
 class Model(model.Model[Config]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Networks]] = Networks
     SCOPES: ClassVar[tuple[str, ...]] = ("gen/", "dis/")
     batch_size = 64
 
@@ -56,6 +57,8 @@ class Model(model.Model[Config]):
 
     @classmethod
     def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
+        if cls.NETWORK is not Networks:
+            return super().weight_keys(keys, weights)
         return {key: key for key in recognition.weights_among(dict.fromkeys(keys, ())) if weights == "raw"}
 
     @classmethod
@@ -66,11 +69,25 @@ class Model(model.Model[Config]):
     def from_checkpoint(
         cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
     ) -> Model:
-        check_checkpoint(config.design, checkpoint, config.ignore_unused)
+        cls.check_fit(config, checkpoint)
         return super().from_checkpoint(checkpoint, config, weights, devices)
 
+    @classmethod
+    def check_fit(cls, config: Config, checkpoint: Checkpoint) -> None:
+        """The design lists the variables of the stock networks only."""
+        if cls.NETWORK is Networks:
+            check_checkpoint(config.design, checkpoint, config.ignore_unused)
+
+    def networks(self) -> Networks:
+        return self.NETWORK(self.config.design, config=self.config)
+
+    def build_networks(self) -> None:
+        networks, labels = self.networks(), tf.zeros([1], tf.int32) if self.classes else None
+        codes = tf.zeros([1, self.config.design.code_size])
+        networks.discriminator(networks.generator(codes, labels), labels)
+
     def variable_names(self) -> Collection[str]:
-        return self.config.design.variables()
+        return self.config.design.variables() if self.NETWORK is Networks else super().variable_names()
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -83,7 +100,7 @@ class Model(model.Model[Config]):
             raise DataError(f"Codes must be an array [N,{design.code_size}], not of shape {codes.shape}.")
 
         def build(codes: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            return {"images": Networks(design).generator(codes, labels)}
+            return {"images": self.networks().generator(codes, labels)}
 
         inputs = {"codes": codes, "labels": checked_labels(y, len(codes), self.classes)}
         return self.compute("generate", build, inputs)["images"]
@@ -94,7 +111,7 @@ class Model(model.Model[Config]):
         self.config.check_images(images.shape[1:])
 
         def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            return {"scores": Networks(self.config.design).discriminator(to_signed_unit(images), labels)}
+            return {"scores": self.networks().discriminator(to_signed_unit(images), labels)}
 
         inputs = {"images": images, "labels": checked_labels(y, len(images), self.classes)}
         return self.compute("discriminate", build, inputs)["scores"]

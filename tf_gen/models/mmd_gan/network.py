@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError
@@ -202,7 +203,10 @@ class Network:
 
 
 class Networks:
-    def __init__(self, design: Design, stop_snorm_grads: bool = False) -> None:
-        self.design = design
+    """Each network is called with its input, the labels or None, and `training`."""
+
+    def __init__(self, design: Design, stop_snorm_grads: bool = False, config: Any = None) -> None:
+        """`config` is for a variant's own flags."""
+        self.design, self.config = design, config
         self.generator = Network(design, design.generator)
         self.discriminator = Network(design, design.discriminator, stop_snorm_grads)

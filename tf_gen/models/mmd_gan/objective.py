@@ -26,6 +26,8 @@ class Objective:
     same_class: bool = False
     # Gives samples of a mixture, which stand in for the real scores in the generator's loss.
     mixture: Callable[[Randomness, int], Tensor] | None = None
+    # A variant's own losses: see `Training.varied`.
+    varied: Callable[..., dict[str, Tensor]] = lambda losses, **made_from: {}
 
     @property
     def penalty_weight(self) -> float:
@@ -70,4 +72,8 @@ class Contest:
         self.losses = {"gen": self.terms.gen, "dis": self.terms.dis}
         if objective.mixture is not None:
             self.losses["gen"] = Pairs.distances(self.s_gen, objective.mixture(random, count)).mmd(GAUSSIAN)
+        self.values = {f"loss_{name}": loss for name, loss in self.losses.items()}
+        made_from = {"x": x, "x_gen": self.x_gen, "s_x": self.s_x, "s_gen": self.s_gen, "labels": y}
+        self.values |= objective.varied(self.values, **made_from, network=networks, random=random)
+        self.losses = {name: self.values[f"loss_{name}"] for name in self.losses}
         self.gradients = {name: plain_gradients(loss, trainable(name)) for name, loss in self.losses.items()}

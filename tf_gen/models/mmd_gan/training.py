@@ -19,9 +19,8 @@ from tf_gen.errors import DivergenceError, SettingError
 from tf_gen.metrics.inception import Inception
 from tf_gen.models.mmd_gan import mixture_fits, original_files
 from tf_gen.models.mmd_gan.config import Config
-from tf_gen.models.mmd_gan.inference import Model, check_checkpoint
+from tf_gen.models.mmd_gan.inference import Model
 from tf_gen.models.mmd_gan.mixture import Mixture
-from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.models.mmd_gan.objective import Contest, Objective, trainable
 from tf_gen.models.mmd_gan.schedules import BOTH, Schedule
 from tf_gen.nn.layers import to_signed_unit
@@ -73,7 +72,12 @@ class Training(base.Training[Config]):
         self.mixture = self._build_mixture() if config.mog_type else None
         sample = self.mixture.sample if self.mixture and config.trains_against_mixture else None
         self.objective = Objective(
-            config.loss_type, config.rep_weights, config.mmd_g_scale, config.sample_same_class, sample
+            config.loss_type,
+            config.rep_weights,
+            config.mmd_g_scale,
+            config.sample_same_class,
+            sample,
+            self.varied,
         )
         # The scores of each device's real batch in inference mode, and of the latest global batch.
         self._encodings: list[Tensor] = []
@@ -111,7 +115,7 @@ class Training(base.Training[Config]):
         return {"images": train[indices], "labels": train.labels[indices].astype(np.int32)}
 
     def tower(self, tower: Tower) -> Contest:
-        networks = Networks(self.config.design, self.config.stop_snorm_grads)
+        networks = self.MODEL.NETWORK(self.config.design, self.config.stop_snorm_grads, self.config)
         x, y = to_signed_unit(tower.inputs["images"]), tower.inputs.get("labels")
         contest = Contest(networks, self.objective, x, y, tower.random)
         if self.objective.mixture:
@@ -137,8 +141,9 @@ class Training(base.Training[Config]):
 
     def _build_update(self, networks: tuple[str, ...]) -> Update:
         def terms(contest: Contest) -> Terms:
-            values = {f"loss_{name}": loss for name, loss in contest.losses.items()}
-            return Terms([gradient for name in networks for gradient in contest.gradients[name]], values)
+            return Terms(
+                [gradient for name in networks for gradient in contest.gradients[name]], contest.values
+            )
 
         def apply(gradients: list[Tensor]) -> Operation:
             remaining, steps = iter(gradients), []
@@ -189,11 +194,11 @@ class Training(base.Training[Config]):
         return stored_slot_key(checkpoint, key)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        check_checkpoint(self.config.design, checkpoint, self.config.ignore_unused)
+        self.MODEL.check_fit(self.config, checkpoint)
         return super().seed_from(session, checkpoint)
 
     def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
-        check_checkpoint(self.config.design, checkpoint, self.config.ignore_unused)
+        self.MODEL.check_fit(self.config, checkpoint)
         super().fine_tune_from(session, checkpoint)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:

@@ -112,13 +112,13 @@ class Layers:
         self.starts[-2:] = gain, -mean * gain
         return (plain - mean) * gain
 
-    def dense(self, x: FeatureMap, channels: int, init_scale: float = 1.0) -> FeatureMap:
+    def dense(self, x: FeatureMap, channels: int, init_scale: float = 1.0, name: str = "dense") -> FeatureMap:
         """The same dense layer at every pixel. Its output starts with a deviation of `init_scale`."""
 
         def apply(kernel: Tensor, bias: Tensor) -> FeatureMap:
             return self.ops.map(lambda t: tf.nn.bias_add(project(t, kernel), bias), x, channels=channels)
 
-        return self._normed("dense", [x.shape[-1], channels], init_scale, apply)
+        return self._normed(name, [x.shape[-1], channels], init_scale, apply)
 
     def conv(
         self,
@@ -129,12 +129,18 @@ class Layers:
         size: tuple[int, int] | None = None,
         stride: int = 1,
         init_scale: float = 1.0,
+        name: str | None = None,
     ) -> FeatureMap:
-        """A shifted convolution, by default of its stream's size. With no `reach`, a dense layer."""
+        """A shifted convolution, by default of its stream's size. With no `reach`, a dense layer.
+
+        A layer with a `name` of its own is numbered apart, so the other layers keep the original's names.
+        """
         if reach is None:
-            return self.dense(x, channels, init_scale)
+            return self.dense(x, channels, init_scale, name or "dense")
         shape = [*(size or KERNEL_SIZE[reach]), x.shape[-1], channels]
-        return self._normed("conv2d", shape, init_scale, lambda k, b: self.ops.conv(x, k, b, reach, stride))
+        return self._normed(
+            name or "conv2d", shape, init_scale, lambda k, b: self.ops.conv(x, k, b, reach, stride)
+        )
 
     def upsample(self, x: FeatureMap, reach: Reach) -> FeatureMap:
         shape = [*KERNEL_SIZE[reach], x.shape[-1], x.shape[-1]]

@@ -97,9 +97,15 @@ class AutoregressiveTraining(base.EpochTraining):
 
     def tower(self, tower: Tower) -> Terms:
         losses = self.loss(tower.inputs, tower.random)
-        gradients = dense_gradients(tf.reduce_sum(losses), tf.trainable_variables(), self.config.save_memory)
+        total = tf.reduce_sum(losses)
+        varied = self.varied(
+            {"loss": total}, **tower.inputs, per_image=losses, network=self.network, random=tower.random
+        )
+        gradients = dense_gradients(
+            varied.get("loss", total), tf.trainable_variables(), self.config.save_memory
+        )
         name = "energy_distance" if self.network.is_energy else "bits_per_dim"
-        return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim})
+        return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim, **varied})
 
     def initialise(self, session: MySession) -> None:
         order = BatchOrder(len(self.data.train), self.config.init_batch_size, 1, self.config.seed)

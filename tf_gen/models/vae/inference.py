@@ -29,7 +29,7 @@ from tf_gen.models.vae import editing, recognition, sampler
 from tf_gen.models.vae.config import NO_MASK, Config
 from tf_gen.models.vae.data import Data, open_masks
 from tf_gen.models.vae.layers import Pass
-from tf_gen.models.vae.network import NETWORKS, Network, whole_pass
+from tf_gen.models.vae.network import Network, network_for, whole_pass
 from tf_gen.models.vae.objective import given_pixels, latent_values
 from tf_gen.models.vae.regularisers import regularise
 from tf_gen.models.vae.verb_options import EditOptions
@@ -47,6 +47,7 @@ class Model(model.Model[Any]):
 
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    NETWORK: ClassVar[type[Network]] = Network
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", "vae/")
 
     @classmethod
@@ -60,7 +61,7 @@ class Model(model.Model[Any]):
 
     @functools.cached_property
     def network(self) -> Network:
-        return NETWORKS[self.config.model](self.config)
+        return network_for(self.config, self.NETWORK)
 
     def build_networks(self) -> None:
         config, network = self.config, self.network

@@ -185,3 +185,9 @@ def whole_pass(
 ) -> Tensor:
     """The parameters of every pixel at once. `x_bar` is the autoregressive input."""
     return network.parameters(WholeImage(), x_bar, network.context(x, masks, input_masks, z, how), how)
+
+
+def network_for(config: Any, changes: type[Network] = Network) -> Network:
+    """The network that --model names. The methods of a variant's `changes` come before its own."""
+    kind = NETWORKS[config.model]
+    return (kind if changes is Network else type(changes.__name__, (changes, kind), {}))(config)

@@ -23,7 +23,7 @@ from tf_gen.models.vae import original_files
 from tf_gen.models.vae.data import open_masks
 from tf_gen.models.vae.inference import Model
 from tf_gen.models.vae.layers import Pass
-from tf_gen.models.vae.network import NETWORKS
+from tf_gen.models.vae.network import network_for
 from tf_gen.models.vae.objective import given_pixels, logged_values, objective
 from tf_gen.optim.adam import Adam
 from tf_gen.optim.gradients import plain_gradients
@@ -98,7 +98,7 @@ class Training(base.EpochTraining):
 
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
-        self.network, total = NETWORKS[config.model](config), config.batch_size * towers.total
+        self.network, total = network_for(config, self.MODEL.NETWORK), config.batch_size * towers.total
         self.images = data.train
         if config.debug:
             self.images = (
@@ -116,7 +116,9 @@ class Training(base.EpochTraining):
         variables, self.parameters = tf.global_variables(), tf.trainable_variables()
         if config.model == "pixel_vae":
             stage = "one_stage" if config.one_stage else config.phase
-            self.parameters = get_trainable_variables(PHASE_NETWORKS[stage])
+            # A variant's further networks are trained in every phase.
+            further = get_trainable_variables(PHASE_NETWORKS["one_stage"], "not in")
+            self.parameters = get_trainable_variables(PHASE_NETWORKS[stage]) + further
         adam = Adam(self.parameters)
         self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
         self.state = {**by_name(variables), **adam.unnamed_keys()}
@@ -133,10 +135,17 @@ class Training(base.EpochTraining):
             tower.inputs["masks"],
             Pass(True, tower.random, self.config.dropout_p),
         )
-        return objective(self.network, x, given_pixels(self.config, seen), seen, how)
+        found = objective(self.network, x, given_pixels(self.config, seen), seen, how)
+        varied = self.varied(
+            {"loss": found["loss"]}, **tower.inputs, **found, network=self.network, random=tower.random
+        )
+        return {**found, **varied, "varied": varied}
 
     def terms(self, found: Mapping[str, Tensor]) -> Terms:
-        return Terms(plain_gradients(found["loss"], self.parameters), logged_values(self.config, found))
+        return Terms(
+            plain_gradients(found["loss"], self.parameters),
+            logged_values(self.config, found) | found["varied"],
+        )
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         values = self.update.run(session)

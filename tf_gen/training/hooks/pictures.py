@@ -50,6 +50,8 @@ class Samples(Hook):
         except DivergenceError as error:  # a picture is not worth a run
             log.warning("No samples at step %d. %s", loop.step, error)
             return
+        if sheet is None:
+            return
         png = png_bytes(sheet)
         with atomic.replacing(self._file(loop.step)) as partial:
             partial.write_bytes(png)

@@ -1,0 +1,69 @@
+"""Training a new model: Adam on the mean loss of all towers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.compat import tf
+from tf_gen.data.order import BatchOrder
+from tf_gen.data.splits import TrainingData
+from tf_gen.models.new.inference import Model
+from tf_gen.models.new.network import Definition, scores_of
+from tf_gen.optim.adam import Adam
+from tf_gen.optim.gradients import plain_gradients
+from tf_gen.optim.packing import by_name
+from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
+from tf_gen.report.sheets import tile
+from tf_gen.session.my_session import MySession
+from tf_gen.training import base
+from tf_gen.training.context import Run
+
+SHEET_SAMPLES = 36
+
+
+class Training(base.EpochTraining):
+    MODEL: ClassVar[type[Model]] = Model
+    CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
+
+    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+        super().__init__(config, data, towers, devices)
+        self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
+        self.steps_per_epoch = self.order.draws_per_pass
+        self.total_steps = config.max_epochs * self.steps_per_epoch
+        self.definition = self.MODEL.NETWORK(config, training=True)
+        built = self.build_towers(self.examples, self.tower)
+        weights, adam = by_name(tf.global_variables()), Adam(tf.trainable_variables())
+        self.update = Update(
+            towers,
+            built,
+            lambda terms: terms,
+            lambda x: adam.apply(x, config.learning_rate),
+            divisor=towers.total,
+        )
+        self.state = {**weights, **adam.unnamed_keys()}
+
+    def examples(self, draw: int, tower: int) -> Arrays:
+        train, rows = self.data.train, self.order.indices(draw, tower)
+        if train.labels is None or not self.config.classes:
+            return {"images": train[rows]}
+        return {"images": train[rows], "labels": train.labels[rows].astype(np.int32)}
+
+    def tower(self, tower: Tower) -> Terms:
+        scores = scores_of(self.definition, tower.inputs, tower.random)
+        means = {name: tf.reduce_mean(x) for name, x in scores.items()}
+        means |= self.varied(
+            {"loss": means["loss"]}, **tower.inputs, **scores, network=self.definition, random=tower.random
+        )
+        return Terms(plain_gradients(means["loss"], tf.trainable_variables()), means)
+
+    def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        return self.update.run(session)
+
+    def make_pictures(self, run: Run, step: int) -> np.ndarray | None:
+        if self.MODEL.NETWORK.sample is Definition.sample:
+            return None
+        return tile(self.model(run.session).sample(SHEET_SAMPLES, seed=self.config.seed), gap=1)
