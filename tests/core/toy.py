@@ -16,6 +16,7 @@ from tf_gen.optim.adam import Adam
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.towers import Terms, Update
+from tf_gen.report.captions import Sheet
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role, option
 from tf_gen.training import base
@@ -105,7 +106,7 @@ class Training(base.Training):
         return base.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
 
     def make_pictures(self, run, step):
-        return np.zeros((2, 2, 1), np.uint8)
+        return Sheet(np.zeros((1, 2, 2, 1), np.uint8), "nothing")
 
     def legacy_names(self, run, step):
         return ["legacy.ckpt"]

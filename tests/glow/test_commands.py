@@ -20,7 +20,6 @@ from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
 from tf_gen.models.glow.config import Config
 from tf_gen.models.glow.data import Data, training_images
-from tf_gen.models.glow.original_files import HEADER
 from tf_gen.models.glow.training import Training
 
 ORIGINAL, FIVE_BITS = Case("glow/invconv_affine_learntop"), Case("glow/shuffle_additive_ycond_5bit")
@@ -103,7 +102,6 @@ def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch
     for module in (
         "tf_gen.training.context",
         "tf_gen.models.glow.original_files",
-        "tf_gen.training.hooks.logs",
     ):
         monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
     scores = {"bits_per_dim": 1.0, "loss": 1.0}
@@ -114,13 +112,12 @@ def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch
     ):
         monkeypatch.setattr(Training, name, taking(seconds, result))
     printed = command("train_glow", *FLAGS, "--data", data, "--max_steps", 6).out.splitlines()
-    rows = [text.partition(" [")[0].split() for text in printed[printed.index(HEADER) + 1 :][:3]]
-    epochs = [dict(zip(HEADER.split(), map(float, row))) for row in rows]
+    figures = "1.0000 bits/dim, label bits 0.0000, error rate 1.0000"
     # Samples follow the first epoch and the last.
-    assert [[x[name] for name in ("epoch", "dtrain", "dtest", "dsample", "dtot")] for x in epochs] == [
-        [1, 2, 20, 300, 322],
-        [2, 2, 20, 0, 22],
-        [3, 2, 20, 300, 322],
+    assert printed[:3] == [
+        f"epoch {epoch}: train {figures}; test {figures}{' (the best so far)' * (epoch == 1)}; "
+        f"{32 * epoch} images seen, 16.0 a second; 2.0 s training, 20.0 s testing, {sampling} s sampling"
+        for epoch, sampling in ((1, 300.0), (2, 0.0), (3, 300.0))
     ]
 
 

@@ -70,6 +70,7 @@ def open_model(
     start_tensorflow()
     from tf_gen.checkpoints.checkpoint import open_checkpoint
     from tf_gen.loading import family_of, load_checkpoint
+    from tf_gen.report.progress import phase
 
     checkpoint = open_checkpoint(arguments.model, arguments.step if step is None else step)
     family = family_of(checkpoint, arguments.family)
@@ -82,6 +83,7 @@ def open_model(
             {name: settings.pop(name) for name in kind.options() if name in settings}
         ).settings()
     common = {name: getattr(arguments, name) for name in ("weights", "batch_size", "precision")}
-    model = load_checkpoint(checkpoint, family=family, **settings, **common)
+    with phase("loading the model"):
+        model = load_checkpoint(checkpoint, family=family, **settings, **common)
     model.show_progress = True
     return model, options

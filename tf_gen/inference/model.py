@@ -26,7 +26,7 @@ from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.report.progress import progress_bar
+from tf_gen.report.progress import phase
 from tf_gen.settings.config import ConfigT, RunConfig, Shapes
 from tf_gen.settings.options import Role
 
@@ -283,7 +283,7 @@ class Model(Generic[ConfigT]):
     ) -> Arrays:
         """Call `work` on one batch of indices per device at a time, so that memory stays bounded."""
         size, results = (batch_size or self.batch_size) * len(self._devices.names), []
-        with progress_bar(len(indices), what, "image", shown=self.show_progress) as bar:
+        with phase(what, len(indices), shown=self.show_progress) as bar:
             for start in range(0, len(indices), size):
                 results.append(work(indices[start : start + size]))
                 bar.update(min(size, len(indices) - start))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.optim.packing import BUCKET_SIZE, Packing, Part, state_variable
+from tf_gen.optim.watching import show
 
 
 class Optimizer(ABC):
@@ -52,6 +53,9 @@ class Optimizer(ABC):
         # No weight may change while the backward pass can still read it.
         with tf.control_dependencies([tf.group(*buckets)]):
             rate = tf.identity(tf.cast(rate, tf.float32))
+            # A rule may take further terms after each bucket's gradient.
+            gradients = [tf.nest.flatten(bucket)[0] for bucket in buckets]
+            show(self.parameters[0].op.name.partition("/")[0], gradients, rate)
             steps, writes = list[Tensor](), list[Operation]()
             for gradient, variables in zip(buckets, self._slots):
                 # One bucket at a time: all at once, the temporaries are several times the size of the model.

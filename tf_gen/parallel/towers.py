@@ -19,6 +19,7 @@ from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.nn.moving import Observation, move_in_order, recording
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.packing import Packing
+from tf_gen.optim.watching import watching
 from tf_gen.parallel.cluster import Cluster
 
 T = TypeVar("T")
@@ -66,6 +67,8 @@ class Towers:
         self.rounds = -(-count // len(self.devices))
         # The number of global batches consumed so far.
         self.draw = 0
+        # Each optimiser's latest rate and gradient norm.
+        self.watched: dict[str, float] = {}
 
     def describe(self) -> str:
         text = f"{self.count} tower{'s' * (self.count > 1)} on {', '.join(self.devices)}"
@@ -139,8 +142,9 @@ class Update:
                 gradients = [gradient * (1 / divisor) for gradient in gradients]
             with tf.control_dependencies([tf.group(*totals, *done)]):
                 moved = self._move(built[0].observations, rest[value_count:])
-            with tf.control_dependencies([moved]):
+            with tf.control_dependencies([moved]), watching() as watched:
                 self._finish = tf.group(moved, apply(gradients))
+            self._watched_names, self._watched = list(watched), tf.stack(list(watched.values()))
 
     def _in_own_row(self, tower: Built[Any]) -> list[Tensor]:
         """Each observation in its tower's row of zeros, so that the sum over towers gathers them."""
@@ -195,6 +199,9 @@ class Update:
             if start + width < self._towers.count:
                 session.execute([self._accumulate, dequeued], feed)
             else:
-                values = session.execute([self._values, self._finish, dequeued], feed)[0]
+                values, watched, *_ = session.execute(
+                    [self._values, self._watched, self._finish, dequeued], feed
+                )
+                self._towers.watched.update(zip(self._watched_names, map(float, watched)))
         self._towers.draw += taken is None
         return {name: float(value) for name, value in values.items()}

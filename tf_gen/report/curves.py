@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 _MAX_POINTS, _MAX_COLUMNS = 500, 3
+# A value is far if it lies this many ranges beyond the range of the others.
+_FAR, _FEWEST_TO_CLIP = 3, 8
 _NOT_SCORES = ("count", "non_finite")
 # Panel title to curve label to (steps, values).
 Panels = Mapping[str, Mapping[str, tuple[Sequence[float], Sequence[float]]]]
@@ -23,19 +25,35 @@ def _thinned(values: Sequence[float]) -> np.ndarray:
     return np.add.reduceat(np.asarray(values, float), starts) / np.diff([*starts, len(values)])
 
 
-def plot_panels(path: Path, panels: Panels) -> None:
+def shown_range(curves: Iterable[np.ndarray]) -> tuple[float, float] | None:
+    """Find limits that leave out a few far values, which would flatten the rest. None if there are none."""
+    values = np.concatenate([x[np.isfinite(x)] for x in curves])
+    if len(values) < _FEWEST_TO_CLIP:
+        return None
+    low, high = np.quantile(values, 0.02, method="higher"), np.quantile(values, 0.98, method="lower")
+    near = values[(values >= low - _FAR * (high - low)) & (values <= high + _FAR * (high - low))]
+    if len(near) == len(values) or low == high:
+        return None
+    return float(near.min() - np.ptp(near) / 20), float(near.max() + np.ptp(near) / 20)
+
+
+def plot_panels(path: Path, panels: Panels, against: str = "step") -> None:
     from matplotlib.figure import Figure
 
     columns = max(1, min(_MAX_COLUMNS, len(panels)))
     rows = max(1, math.ceil(len(panels) / columns))
     figure = Figure(figsize=(5 * columns, 3.5 * rows), layout="constrained")
     for number, (title, curves) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, number, title=title, xlabel="step")
+        axes = figure.add_subplot(rows, columns, number, title=title, xlabel=against)
         for label, (steps, values) in curves.items():
             marker = "o" if len(steps) <= 30 else None
             axes.plot(
                 _thinned(steps), _thinned(values), label=label, marker=marker, markersize=3, linewidth=1
             )
+        drawn = [np.asarray(line.get_ydata()) for line in axes.lines]
+        if limits := shown_range(drawn):
+            farthest = max((x for own in drawn for x in own), key=lambda x: abs(x - limits[0]))
+            axes.set(ylim=limits, title=f"{title} (off the scale: up to {farthest:.3g})")
         axes.grid(alpha=0.3)
         axes.legend()
     figure.savefig(path)

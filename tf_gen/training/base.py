@@ -25,6 +25,7 @@ from tf_gen.inference.unused import listed
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Built, Tower, Towers
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
@@ -155,6 +156,7 @@ class Training(ABC, Generic[ConfigT]):
         arrays = read_state(session.sess, {key: self.state[key] for key in keys.values()})
         if self._model is None:
             self._model = self.MODEL(self.config, {}, devices=self.devices)
+            self._model.show_progress = self.towers.cluster.is_chief
         self._model.set_weights({name: arrays[key] for name, key in keys.items()})
         return self._model
 
@@ -163,8 +165,14 @@ class Training(ABC, Generic[ConfigT]):
         return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
 
     @abstractmethod
-    def make_pictures(self, run: Run, step: int) -> np.ndarray | None:
-        """Rank 0: write the original's own pictures, and return a uint8 HWC sheet for `samples/`."""
+    def make_pictures(self, run: Run, step: int) -> Sheet | None:
+        """Rank 0: write the original's own pictures, and return the sheet for `samples/`."""
+
+    @property
+    def class_titles(self) -> list[str]:
+        """What a sheet calls each class of a conditional model."""
+        names, count = self.config.class_names or (), getattr(self.config, "classes", None) or 0
+        return [*names, *map(str, range(len(names), count))]
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         """Rank 0: the original's names, within the run folder, for the checkpoint just saved."""

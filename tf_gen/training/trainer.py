@@ -16,6 +16,7 @@ from tf_gen.nn.style import styled
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Towers
+from tf_gen.report.progress import phase
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import RunConfig
@@ -26,7 +27,7 @@ from tf_gen.training.hooks.agenda import Agenda
 from tf_gen.training.hooks.divergence import Divergence
 from tf_gen.training.hooks.logs import Events, JsonLog
 from tf_gen.training.hooks.pictures import Curves, Samples
-from tf_gen.training.hooks.progress import Progress
+from tf_gen.training.hooks.progress import Bar, Closing
 from tf_gen.training.hooks.record import Record
 from tf_gen.training.hooks.saving import Saving
 from tf_gen.training.hooks.scores import Scores
@@ -70,12 +71,20 @@ def build_training(
 
 
 def _hooks(run: Run, start: Start) -> list[Hook]:
-    on_every_rank = [Agenda(run), Divergence(run), Scores(run)]
     if not run.cluster.is_chief:
-        return on_every_rank
+        return [Agenda(run), Divergence(run), Scores(run)]
     # The log comes before the save, and the save before anything slow.
     writers = [JsonLog(run), Events(run), Saving(run, start), Record(run, start), *run.training.hooks(run)]
-    return [*on_every_rank, *writers, Samples(run), Curves(run), Progress(run)]
+    return [
+        Agenda(run),
+        Divergence(run),
+        Bar(),
+        Scores(run),
+        *writers,
+        Samples(run),
+        Curves(run),
+        Closing(run),
+    ]
 
 
 def _tidy(folder: RunFolder, start: Start, step: int) -> None:
@@ -117,18 +126,24 @@ def train(
         cluster.from_chief(lambda: stack.enter_context(folder.locked()))
         start = cluster.from_chief(lambda: choose_start(training_kind, config, settings, folder))
         reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
-        data = the_same_data(start, cluster.chief_first(reader.for_training))
+        doing = functools.partial(phase, shown=cluster.is_chief)
+        with doing("reading the data"):
+            data = the_same_data(start, cluster.chief_first(reader.for_training))
         config = reader.config_for(data)
 
         use_precision(config.precision)
         stack.enter_context(tf.Graph().as_default())
-        training = build_training(training_kind, config, data, cluster, devices)
+        with doing("building the graph"):
+            training = build_training(training_kind, config, data, cluster, devices)
         stack.callback(training.close)
         log.info("%s: %s.", config.FAMILY, training.towers.describe())
-        session = stack.enter_context(TrainingSession(devices, training, config.trace and cluster.is_chief))
-        run = Run(training, session, folder, concludes and not config.trace)
-        step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
-        run.follow_chief()
+        with doing("initialising the weights" if start.prefix is None else "restoring the weights"):
+            session = stack.enter_context(
+                TrainingSession(devices, training, config.trace and cluster.is_chief)
+            )
+            run = Run(training, session, folder, concludes and not config.trace)
+            step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
+            run.follow_chief()
 
         cluster.from_chief(lambda: _tidy(folder, start, step))
         loop = _run_loop(run, start, step)

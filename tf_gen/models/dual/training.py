@@ -35,6 +35,7 @@ from tf_gen.optim.optimizer import Optimizer
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.towers import Terms, Tower, Update
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training.context import Due, Run
@@ -196,7 +197,7 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [original_files.Opening(run), original_files.ProgressLines(run)]
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         samples, name = self.global_batches_of_samples(run), self.config.data_set
         square = samples[: math.isqrt(len(samples)) ** 2]
         write_figure(run.folder.path / f"{name}_sample{self.epoch_of(step)}.png", square, name)

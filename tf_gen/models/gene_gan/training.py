@@ -31,12 +31,15 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
 from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
+
+SHEET_TITLES = ("A", "B", "A without it", "B with it", "A rebuilt", "B rebuilt")
 
 
 class SwapTraining(base.Training[Any]):
@@ -132,12 +135,13 @@ class SwapTraining(base.Training[Any]):
         """Run the networks on the batches that no update has had yet."""
         return self._see(session, iteration, self.towers.draw, ())
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         seen = self.look(run.session, step - 1)
         if self.due(step).pictures:
             seen.write_rows(run.folder.path / PICTURE_FOLDER, step - 1)
-        rows = seen.rows()
-        return rows.reshape(-1, *rows.shape[3:])
+        cells = np.stack(np.split(seen.rows(), len(SHEET_TITLES), axis=3), axis=2)
+        caption = f"A has the attribute and B lacks it ({', then '.join(self.config.attribute_names)})"
+        return Sheet(cells.reshape(-1, *cells.shape[3:]), caption, SHEET_TITLES)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         names = [original_files.numbered_checkpoint(step - 1)] if step and self.due(step).save else []

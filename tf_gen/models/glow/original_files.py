@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ import numpy as np
 from tf_gen import atomic
 from tf_gen.errors import DivergenceError
 from tf_gen.models.glow.config import PROBLEMS
+from tf_gen.report.captions import Sheet
 from tf_gen.report.image_files import save_picture
-from tf_gen.report.progress import say
+from tf_gen.report.progress import say, scores_text
 from tf_gen.report.sheets import tile
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Run, values_in
@@ -24,12 +25,11 @@ log = logging.getLogger(__name__)
 
 TEMPERATURES = (0.0, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 SHOWN_TEMPERATURE = 0.7
-HEADER = "epoch n_processed n_images ips dtrain dtest dsample dtot train_results test_results msg"
 _TEST_BATCH = {64: 50, 32: 25, 16: 10, 8: 5, 4: 2}
 Statistics = Callable[[Mapping[str, float]], Mapping[str, float]]
 
 
-def write_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
+def write_sheets(model: Any, folder: Path, stem: str, class_titles: Sequence[str]) -> Sheet:
     """`<stem>_sample_<i>.png` for each temperature. Returns the sheet at 0.7, or the nearest below it."""
     side = 4 if max(model.sample_size) > 64 else 10
     labels = np.arange(side * side) % side % model.classes if model.classes else None
@@ -43,7 +43,9 @@ def write_sheets(model: Any, folder: Path, stem: str) -> np.ndarray:
             log.warning("No sheet at temperature %s. %s", temperature, error)
             continue
         save_picture(folder / f"{stem}_sample_{number}.png", tile(images, side))
-        shown = tile(images, side, gap=1) if temperature <= SHOWN_TEMPERATURE else shown
+        if temperature <= SHOWN_TEMPERATURE:
+            titles = [] if labels is None else [class_titles[label] for label in labels[:side]]
+            shown = Sheet(images, f"samples at temperature {temperature:g}", titles)
     assert shown is not None
     return shown
 
@@ -61,12 +63,13 @@ def _earlier_lines(path: Path, before_epoch: int) -> list[str]:
 
 
 class Logs(Hook):
-    """Writes train.txt and test.txt, and prints the original's line after an epoch."""
+    """Writes train.txt and test.txt, and prints a line after each epoch at which the original did."""
 
     def __init__(self, run: Run, suffix: str, statistics: Statistics, criteria: set[str]) -> None:
-        """`statistics` turns logged values into the original's; `criteria` earn a line its star."""
+        """`statistics` turns logged values into the original's; `criteria` choose the best epoch."""
         self._run, self._suffix, self._statistics, self._criteria = run, suffix, statistics, criteria
         self._training: Any = run.training
+        self._flow = suffix.replace("_", ", flow ")
         self._batch = run.config.local_batch("n_batch_train")
         # The clocks at the end of the last epoch, and the steps since.
         self._since, self._steps = self._clocks(), 0
@@ -122,8 +125,6 @@ class Logs(Hook):
 
     def begin(self, loop: Loop) -> None:
         self._write(loop)
-        if self._suffix in ("", "_A"):
-            say(HEADER)
         self._since = self._clocks()
 
     def before_step(self, loop: Loop) -> None:
@@ -136,13 +137,19 @@ class Logs(Hook):
         run, line = self._run, self._run.line
         self._steps += 1
         if run.config.verbose:
-            say(f"{self._training.processed(loop.step)} {self._figures(line, 'train_')}")
+            say(f"step {loop.step}{self._flow}: {self._figures(line, 'train_')}")
         if run.due.report or run.due.evaluate:
             self._write(loop)
 
     def _figures(self, line: Mapping[str, Any], prefix: str) -> str:
-        values = values_in(line, prefix)
-        return f"[{' '.join(f'{x:.4f}' for x in self._statistics(values).values()) if values else ''}]"
+        """Name the original's figures, and leave out those that say nothing without a classifier."""
+        figures = dict(self._statistics(values_in(line, prefix)))
+        named = {"bits_per_dim": figures.pop("bits_x")}
+        if self._run.config.has_classifier and not self._suffix:
+            named |= {"label bits": figures["bits_y"], "error rate": figures["pred_loss"]}
+        if figures["loss"] != named["bits_per_dim"]:
+            named["loss"] = figures["loss"]
+        return scores_text(named | ({"code loss": figures["code_loss"]} if self._suffix else {}))
 
     def _close_epoch(self) -> None:
         """Not in `after_step`: the line holds the time of the samples, which a later hook draws."""
@@ -155,7 +162,10 @@ class Logs(Hook):
     def _print(self, step: int, testing: float, sampling: float, total: float) -> None:
         run, line, training = self._run, self._run.line, total - testing - sampling
         rate = self._steps * self._training.towers.total * self._batch / training
-        times = " ".join(f"{x:.1f}" for x in (rate, training, testing, sampling, total))
-        star = " *" if self._criteria & set(run.improved) else ""
-        counts = " ".join(map(str, self._counts(step).values()))
-        say(f"{counts} {times} {self._figures(line, 'mean_')} {self._figures(line, 'test_')}{star}")
+        counts, parts = self._counts(step), [f"train {self._figures(line, 'mean_')}"]
+        if values_in(line, "test_"):
+            best = " (the best so far)" if self._criteria & set(run.improved) else ""
+            parts.append(f"test {self._figures(line, 'test_')}{best}")
+        parts.append(f"{counts['n_images']} images seen, {rate:.1f} a second")
+        parts.append(f"{training:.1f} s training, {testing:.1f} s testing, {sampling:.1f} s sampling")
+        say(f"epoch {counts['epoch']}{self._flow}: {'; '.join(parts)}")

@@ -28,6 +28,7 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Terms, Tower, Towers, Update
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -190,7 +191,7 @@ class Training(FlowTraining):
         plain = dict(zip(STATISTICS, (bits_x, bits_x, 0.0, 1.0)))
         return {name: values.get(name, value) for name, value in plain.items()}
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         return original_files.write_sheets(
-            self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}"
+            self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}", self.class_titles
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,6 +18,7 @@ from tf_gen.models.glow_joint.config import DOMAINS
 from tf_gen.models.glow_joint.inference import Model
 from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
 from tf_gen.nn.randomness import Randomness
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.training.context import Run
 
@@ -66,8 +68,13 @@ class Training(FlowTraining):
             for x in DOMAINS
         ]
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
-        return np.hstack(
-            [original_files.write_sheets(model.domain(x), run.folder.path, f"{x}_{stem}") for x in DOMAINS]
+        a, b = (
+            original_files.write_sheets(model.domain(x), run.folder.path, f"{x}_{stem}", self.class_titles)
+            for x in DOMAINS
         )
+        side = math.isqrt(len(a.images))
+        beside = np.concatenate([x.images.reshape(side, side, *x.images.shape[1:]) for x in (a, b)], axis=1)
+        titles = [f"{name} {title}" for name, x in zip(DOMAINS, (a, b)) for title in x.titles or [""] * side]
+        return Sheet(beside.reshape(-1, *a.images.shape[1:]), f"A's {a.caption}; B's {b.caption}", titles)

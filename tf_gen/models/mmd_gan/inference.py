@@ -163,7 +163,7 @@ class Model(model.Model[Config]):
                 scores = self.sample_scores(
                     scorer, scorer.real(images, reference), samples or len(images), seed
                 )
-        elif self.show_progress:
+        elif self.show_progress and self.step is not None:  # a run's own model has no step
             log.info("These statistics are of pixels. --inception adds IS, FID and KID.")
 
         def counterparts(rows: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ from tf_gen.optim.optimizer import Optimizer
 from tf_gen.optim.packing import Part, by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
-from tf_gen.report.sheets import tile
+from tf_gen.report.captions import Sheet
 from tf_gen.session import turns
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
@@ -214,7 +214,7 @@ class Training(base.Training[Config]):
             hooks.append(original_files.SampleScores(run, self.inception))
         return hooks
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         rows, classes = np.arange(original_files.SPRITE_SIDE**2), self.config.classes
         samples = self.model(run.session).clipped_samples(
             rows, rows % classes if classes else None, self.config.seed
@@ -222,7 +222,7 @@ class Training(base.Training[Config]):
         if np.isnan(samples).any():
             raise DivergenceError("The generator gives values that are not finite.")
         original_files.write_sprite(run, step, samples)
-        return tile(from_signed_unit(samples[:SHEET_SAMPLES]), gap=1)
+        return Sheet.of_samples(from_signed_unit(samples[:SHEET_SAMPLES]), self.class_titles)
 
     def close(self) -> None:
         super().close()

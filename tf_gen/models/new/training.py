@@ -17,7 +17,7 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
-from tf_gen.report.sheets import tile
+from tf_gen.report.captions import Sheet
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
 from tf_gen.training.context import Run
@@ -63,7 +63,9 @@ class Training(base.EpochTraining):
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         return self.update.run(session)
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray | None:
+    def make_pictures(self, run: Run, step: int) -> Sheet | None:
         if self.MODEL.NETWORK.sample is Definition.sample:
             return None
-        return tile(self.model(run.session).sample(SHEET_SAMPLES, seed=self.config.seed), gap=1)
+        return Sheet.of_samples(
+            self.model(run.session).sample(SHEET_SAMPLES, seed=self.config.seed), self.class_titles
+        )

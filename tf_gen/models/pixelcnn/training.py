@@ -31,7 +31,7 @@ from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.report.sheets import tile
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -141,9 +141,13 @@ class AutoregressiveTraining(base.EpochTraining):
         labels = np.tile(np.arange(count) % classes, batches) if classes else None
         return self.model(run.session).sample_floats(count * batches, labels, self.config.seed)
 
-    @staticmethod
-    def sheet(samples: np.ndarray) -> np.ndarray:
-        return tile(from_signed_unit(samples[:SHEET_SAMPLES]), gap=1)
+    def sheet(self, samples: np.ndarray) -> Sheet:
+        count, titles = self.config.batch_size * self.towers.total, self.class_titles
+        # The classes start again with each global batch.
+        shown = samples[:count] if titles and count % len(titles) else samples
+        return Sheet.of_samples(
+            from_signed_unit(shown[:SHEET_SAMPLES]), titles, 0 if self.config.take_max else 1
+        )
 
 
 class Training(AutoregressiveTraining):
@@ -181,7 +185,7 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [original_files.EpochReport(run, self.epoch_of)]
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         samples = self.global_batches_of_samples(run, self.config.num_samples)
         stem = f"{self.config.data_set}_sample{self.epoch_of(step)}"
         atomic.write_arrays(run.folder.path / f"{stem}.npz", samples)

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tf_gen import atomic
 from tf_gen.compat import tf
 from tf_gen.models.pixelcnn.original_files import write_figure
 from tf_gen.models.pixelcnn.training import AutoregressiveTraining
 from tf_gen.models.pixelsnail.inference import Model
+from tf_gen.report.captions import Sheet
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Due, Run
@@ -90,7 +89,7 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [PrintLog(run, self)]
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         samples, stem = self.global_batches_of_samples(run), f"{self.config.data_set}_samples"
         atomic.write_arrays(dated_folder(run) / f"{stem}.npy", samples)
         write_figure(

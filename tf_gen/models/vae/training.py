@@ -30,7 +30,7 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.report.sheets import tile
+from tf_gen.report.captions import Sheet
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -183,7 +183,7 @@ class Training(base.EpochTraining):
 
         return [original_files.EpochLog(run, self.steps_per_epoch, score_now)]
 
-    def make_pictures(self, run: Run, step: int) -> np.ndarray:
+    def make_pictures(self, run: Run, step: int) -> Sheet:
         config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
         pixels, x = self.network.pixels, self.data.test[: GRID_SIDE**2]
         indices, scaled = np.arange(len(x)), pixels.scaled(x)
@@ -203,4 +203,5 @@ class Training(base.EpochTraining):
             original_files.write_grids(
                 lambda kind: folder / f"train_{config.data_set}_{kind}_{epoch}.png", GRID_SIDE, *kinds
             )
-        return tile(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), 3 * GRID_SIDE, gap=1, fill=128)
+        titles = ("original", "masked", "redrawn" if whole else "completed") * min(len(x), GRID_SIDE)
+        return Sheet(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), "test images", titles)

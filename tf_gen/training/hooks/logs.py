@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 import time
 from typing import Any
 
@@ -15,6 +16,15 @@ from tf_gen.training.context import Run
 
 def _is_report(line: dict[str, Any]) -> bool:
     return any(name.startswith(("mean_", "test_")) for name in line)
+
+
+def _settings_summary(config: Any) -> tf.Summary:
+    """TensorBoard reads text as Markdown, and shows an indented block as it is."""
+    text = textwrap.indent(atomic.to_json(config.settings(), 2), "    ")
+    plugin = tf.SummaryMetadata(plugin_data=tf.SummaryMetadata.PluginData(plugin_name="text"))
+    return tf.Summary(
+        value=[tf.Summary.Value(tag="settings", metadata=plugin, tensor=tf.make_tensor_proto(text))]
+    )
 
 
 class JsonLog(Hook):
@@ -63,10 +73,12 @@ class Events(Hook):
         if loop.step != self._step:  # TensorBoard drops the events from this step on
             restart = tf.SessionLog(status=tf.SessionLog.START)
             self._run.session.summary_writer.add_session_log(restart, loop.step + 1)
+            self._run.session.summary_writer.add_summary(_settings_summary(self._run.config), loop.step + 1)
 
     def after_step(self, loop: Loop) -> None:
         writer, self._step = self._run.session.summary_writer, loop.step
         named = {name.replace("_", "/", 1): x for name, x in self._run.line.items() if "_" in name}
+        named |= self._run.training.towers.watched
         values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in named.items()]
         writer.add_summary(tf.Summary(value=values), loop.step)
         if self._run.due.save:

@@ -52,10 +52,11 @@ class Samples(Hook):
             return
         if sheet is None:
             return
-        png = png_bytes(sheet)
+        picture = sheet.picture(f"{run.config.FAMILY} at step {loop.step}")
+        png = png_bytes(picture)
         with atomic.replacing(self._file(loop.step)) as partial:
             partial.write_bytes(png)
-        image = tf.Summary.Image(height=sheet.shape[0], width=sheet.shape[1], encoded_image_string=png)
+        image = tf.Summary.Image(height=len(picture), width=picture.shape[1], encoded_image_string=png)
         summary = tf.Summary(value=[tf.Summary.Value(tag="samples", image=image)])
         run.session.summary_writer.add_summary(summary, loop.step)
 

@@ -2,26 +2,47 @@
 
 from __future__ import annotations
 
-from tf_gen.report.progress import progress_bar, say, scores_text
+from contextlib import ExitStack
+from typing import Any
+
+from tf_gen.report.progress import phase, progress_bar, say, scores_text
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Run, values_in
 
 _SHOWN_VALUES = 2
 
 
-class Progress(Hook):
+class Bar(Hook):
+    """It comes before the hooks that score and sample, so it never counts their time as a step that is left."""
+
+    def begin(self, loop: Loop) -> None:
+        self._bar: Any = None
+        self._first_step = ExitStack()
+
+    def before_step(self, loop: Loop) -> None:
+        if loop.step == loop.start:
+            self._first_step.enter_context(phase("compiling the first step"))
+
+    def after_step(self, loop: Loop) -> None:
+        self._first_step.close()
+        if self._bar is None:
+            self._bar = progress_bar(loop.stop, "training", "step", initial=loop.step)
+        self._bar.set_postfix_str(scores_text(dict(list(loop.result.items())[:_SHOWN_VALUES])), refresh=False)
+        self._bar.update(loop.step - self._bar.n)
+        if loop.is_last or loop.halted:
+            self.close()
+
+    def close(self) -> None:
+        self._first_step.close()
+        if self._bar is not None:
+            self._bar.close()
+
+
+class Closing(Hook):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def begin(self, loop: Loop) -> None:
-        self._bar = progress_bar(loop.stop, "training", "step", shown=not loop.is_last, initial=loop.step)
-
-    def after_step(self, loop: Loop) -> None:
-        self._bar.set_postfix_str(scores_text(dict(list(loop.result.items())[:_SHOWN_VALUES])), refresh=False)
-        self._bar.update(loop.step - self._bar.n)
-
     def end(self, loop: Loop) -> None:
-        self._bar.close()
         run, folder = self._run, self._run.folder
         if loop.halted:
             return
@@ -41,6 +62,3 @@ class Progress(Hook):
         for title, path in (("samples:", sheet), ("curves:", folder.curves_file), ("model:", folder.path)):
             if path is not None and path.exists():
                 say(f"  {title:9}{path}")
-
-    def close(self) -> None:
-        self._bar.close()

@@ -6,6 +6,7 @@ import logging
 from pathlib import Path
 
 from tf_gen.checkpoints.checkpoint import name_newest
+from tf_gen.report.progress import phase
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Run
 from tf_gen.training.start import Origin, Start
@@ -33,9 +34,9 @@ class Saving(Hook):
 
     def _save(self, step: int) -> None:
         run = self._run
-        self._name(
-            run.folder.save(step, run.training.checkpoint_arrays(run.session), run.saved_state(step)), step
-        )
+        with phase(f"saving step {step}"):
+            arrays = run.training.checkpoint_arrays(run.session)
+            self._name(run.folder.save(step, arrays, run.saved_state(step)), step)
 
     def _name(self, prefix: Path, step: int) -> None:
         run = self._run
