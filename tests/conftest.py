@@ -6,6 +6,9 @@ import pytest
 from tf_gen.cli.quiet import start_tensorflow
 
 os.environ["TF_GEN_OFFLINE"] = "1"
+# The workers fill the cores already, and threads that wait for one another only slow small networks down.
+for threads in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
+    os.environ.setdefault(threads, "1")
 start_tensorflow()
 pytest.register_assert_rewrite("tests.support", "tests.autoregressive")
 pytest_plugins = ["tests.repeatable", "tests.trained"]

@@ -13,7 +13,7 @@ from tf_gen.models.pixelcnn.layers import Layers, gated_resnet
 from tf_gen.nn.fast.products import conv2d, conv2d_transpose
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.randomness import Randomness
-from tf_gen.nn.weights import glorot_uniform, normal, weight
+from tf_gen.nn.weights import glorot_uniform, normal, template, weight
 from tf_gen.settings import options
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "new_family",
     "normal",
     "option",
+    "template",
     "tf",
     "weight",
 ]

@@ -15,7 +15,6 @@ from tf_gen import extend
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli.train import run_trainer
 from tf_gen.extend import tf
-from tf_gen.nn.weights import template
 
 SCALED, DENOISER = (ROOT / "examples" / f"{name}.py" for name in ("scaled_pixelcnn", "denoiser"))
 
@@ -93,7 +92,7 @@ def test_a_checkpoint_cannot_choose_code_to_run(command, trained):
 
 
 def gain(scope):
-    return template(scope)(extend.weight, "gain", [1], 1.0)
+    return extend.template(scope)(extend.weight, "gain", [1], 1.0)
 
 
 def varied_network(name):

@@ -29,6 +29,10 @@ INTERNAL = {
     "statistics swap_pictures whole_pass build_networks variable_names",
     "model of": "label_number",
     "Learner": "complete feed given pictures posterior scaled write_grids",
+    "extend.Layers": "__init__",
+    "extend.Randomness": "__init__",
+    "extend.Family": "__init__",
+    "extend.Config": "__init__",
     "Generator": "draw hide",
     "MySession": "debug_loop execute loop restore roll_back start_queues write_summaries",
 }
@@ -72,6 +76,9 @@ def surface():
             found[f"{module.name}.{name}"] = []
             if getattr(imported, name) is not getattr(tf_gen, name, None):
                 public[f"{module.name}.{name}"] = getattr(imported, name)
+    for module in (tf_gen.extend, tf_gen.conformance):
+        found.update({f"{module.__name__}.{name}": [] for name in module.__all__})
+        public.update({f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__})
     public.update({f"model of {name}": family.model for name, family in FAMILY.items()})
     for title, item in public.items():
         found.update(callables(title, item))

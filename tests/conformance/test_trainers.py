@@ -5,13 +5,16 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
 from tests.cluster.launch import LAUNCHERS
+from tests.mmd_gan.small import CONDITIONAL
 from tests.support import BIN, FAMILY, ROOT, arrays_of, subprocess_environment
+from tf_gen.cli.train import parse
 from tf_gen.conformance import Suite, check_ranks
 from tf_gen.conformance.faults import with_fault
 from tf_gen.errors import DataError
@@ -81,6 +84,34 @@ def test_a_run_survives_and_can_be_handed_on(name, suite_of, command, monkeypatc
     start = arrays_of(suite.folder / "tuned")
     for key, value in arrays_of("exported").items():
         np.testing.assert_array_equal(start[key], value, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("mmd_gan", "--loss-type sgm --imbalanced-update 2:1 -opt_dis momentum"),
+        ("mmd_gan", "-mog sklearn -cov diag -n-comp 2 --imbalanced-update dynamic -opt_gen rmsprop"),
+        (
+            "mmd_gan",
+            "-mog nowlan -decay 0.9 --re-init-step 1 --store-encodings --architecture conditional.json",
+        ),
+        ("glow", "--ycond --weight_y 0.1"),
+        ("vae", "-p ce -pd pvae"),
+    ],
+)
+def test_settings_with_state_of_their_own_resume_exactly(
+    name, flags, trained, trained_data, command, data, tmp_path
+):
+    Path("conditional.json").write_text(json.dumps(CONDITIONAL))
+    shutil.copytree(trained(name).folder, "pvae")
+    own, settings = trained_data(name)
+    typed = parse(FAMILY[name], flags.split()).typed
+    suite = Suite(name, tmp_path, **{**settings, **typed}, data=data if "architecture" in typed else own)
+    suite.run("parts", max_steps=2)
+    suite.run("parts", concludes=True)
+    suite.assert_ends_alike("parts")
+    assert original_logs(tmp_path / "parts") == original_logs(suite.unbroken)
+    assert len(list(Path("parts").rglob("encodings_step_0.npz"))) == ("--store-encodings" in flags)
 
 
 def original_logs(folder):

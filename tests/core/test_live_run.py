@@ -47,7 +47,7 @@ def test_tensorboard_has_the_rate_the_gradients_norm_and_the_settings(data, tmp_
     toy.run(tmp_path, data, max_steps=1, nr_gpu=2, rate=0.25)
     events, saved = EventAccumulator(str(tmp_path)).Reload(), arrays_of(tmp_path)
     # After one step from zero, Adam's first moments are a tenth of the gradients.
-    gradient = np.concatenate([saved[f"Variable_{index}"].ravel() for index in (1, 3, 5)]) * 10
+    gradient = np.concatenate([saved[f"Variable_{index}"].ravel() for index in (2, 4, 6)]) * 10
     assert events.Scalars("gradient_norm/model")[0].value == pytest.approx(np.linalg.norm(gradient), rel=1e-4)
     assert events.Scalars("learning_rate/model")[0].value == 0.25
     assert b'"rate": 0.25' in events.Tensors("settings")[0].tensor_proto.string_val[0]

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -48,5 +50,9 @@ def runs(tmp_path_factory):
     }
     flags = {family: [*QUICK, "--nr_gpu", "2", *map(str, own)] for family, own in chosen.items()}
     for family, own in flags.items():
-        assert train.main([*own, "--run_dir", str(root / family), "--max_steps", "6"], f"train_{family}") == 0
+        with open(root / f"{family}.out", "w") as printed, contextlib.redirect_stdout(printed):
+            assert (
+                train.main([*own, "--run_dir", str(root / family), "--max_steps", "6"], f"train_{family}")
+                == 0
+            )
     return {family: (own, root / family) for family, own in flags.items()}

@@ -90,16 +90,12 @@ def test_the_schedule_and_the_clip(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_resumed_run_equals_an_uninterrupted_one(runs, command, family):
-    flags, whole = runs[family]
-    lines = "".join(
-        command(f"train_{family}", *flags, "--run_dir", "run", "--max_steps", x).out for x in (3, 6)
+def test_the_printed_losses_are_those_of_the_log(runs, family):
+    folder = runs[family][1]
+    printed = re.findall(
+        r"iter: (\d{6}),   g_loss: (\S+)    d_loss: (\S+)", Path(f"{folder}.out").read_text()
     )
-    assert_same_arrays(arrays_of("run"), arrays_of(whole))
-    log = log_of(whole)
-    assert [x["train_loss_D"] for x in log_of("run")] == [x["train_loss_D"] for x in log]
-    printed = re.findall(r"iter: (\d{6}),   g_loss: (\S+)    d_loss: (\S+)", lines)
-    expected = [(x["step"] - 1, x["train_loss_G"], x["train_loss_D"]) for x in log]
+    expected = [(x["step"] - 1, x["train_loss_G"], x["train_loss_D"]) for x in log_of(folder)]
     np.testing.assert_allclose(np.array(printed, float), expected, rtol=1e-6)
 
 

@@ -1,5 +1,6 @@
 """The manual's links, flags and quick commands."""
 
+import itertools
 import re
 import shlex
 from pathlib import Path
@@ -10,8 +11,9 @@ from tests.support import FAMILY, ROOT
 from tf_gen.cli import train
 from tf_gen.cli.verbs import VERBS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED = re.compile(r"<!-- tested -->\n```(sh|python)\n(.*?)```", re.DOTALL)
+OUTPUT_FLAGS = ("-o", "--run_dir", "--per_image")
 TRAINERS = {family.trainer: family for family in FAMILY.values()}
 
 
@@ -62,5 +64,8 @@ def test_the_marked_blocks_run(page, command):
             exec(block, names)
         else:
             for words in commands_in(block.replace("--preset demo", "--preset tiny --max_steps 2")):
-                command(*words)
-    assert any(Path.cwd().iterdir()) or "reproduce" in block
+                result = command(*words)
+                outputs = [Path(x) for flag, x in itertools.pairwise(words) if flag in OUTPUT_FLAGS]
+                for path in outputs:
+                    assert any(path.iterdir()) if path.is_dir() else path.stat().st_size, words
+                assert outputs or result.out or "Wrote" in result.err, words

@@ -62,22 +62,6 @@ def test_the_forks_command_line(command, flags):
         np.testing.assert_array_equal(np.load("a.npz")["arr_0"], model.sample(4))
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [
-        "--loss-type sgm --imbalanced-update 2:1 -opt_dis momentum --nr_gpu 2",
-        "-mog sklearn -cov diag -n-comp 2 --imbalanced-update dynamic -opt_gen rmsprop",
-        "-mog nowlan -decay 0.9 --re-init-step 1 --store-encodings --architecture conditional.json --nr_gpu 2",
-    ],
-)
-def test_resumed_equals_uninterrupted(command, small, flags):
-    for folder, steps in (("whole", 7), ("parts", 4), ("parts", 7)):
-        command(*small, *flags.split(), "--save-per-step", 4, "--run_dir", folder, "--max_steps", steps)
-    assert_same_arrays(arrays_of("parts"), arrays_of("whole"))
-    assert log_of("parts") == log_of("whole")
-    assert len(list(Path("parts").rglob("encodings_step_0.npz"))) == ("--store-encodings" in flags)
-
-
 def test_the_verbs_and_fine_tuning(command, small):
     command(*small, "--architecture", "conditional.json", "--run_dir", "run", "--valid", 6, "--trace")
     assert json.loads(Path("run/timeline.json").read_text())["traceEvents"]

@@ -62,17 +62,6 @@ def test_the_originals_files(run):
     ]
 
 
-def test_stopped_and_resumed_equals_never_stopped(run, data, command, tmp_path):
-    first = command("train_pixelcnn", *FLAGS, "--data", data, "-o", "a", "--max_steps", 2)
-    assert re.search(
-        r"Iteration 0, time = \d+s, train bits_per_dim = \d\.\d{4}, test bits_per_dim = \d", first.out
-    )
-    shutil.move("a", "b")
-    command("train_pixelcnn", *FLAGS, "--data", data, "-o", "b", "--max_steps", 6)
-    assert_same_arrays(arrays_of("b"), arrays_of(run))
-    assert_same_arrays(dict(np.load("b/test_bpd_cifar.npz")), dict(np.load(run / "test_bpd_cifar.npz")))
-
-
 def test_step_scores_an_older_checkpoint_of_a_moved_folder(run, data, command):
     shutil.copytree(run, "moved [1]")
     answer = command(
@@ -125,13 +114,14 @@ def test_an_originals_checkpoint_is_scored_and_sampled_with_no_size_flags(comman
     np.testing.assert_array_equal(imageio.imread("out/000002.png"), samples[2])
 
 
-def test_training_resumes_from_an_original_with_another_tower_count(data, command, tmp_path):
+def test_training_resumes_from_an_original_with_another_tower_count(data, command, tmp_path, without_samples):
     shutil.copytree(CONDITIONAL.folder / "ckpt", "save")
     np.savez("save/test_bpd_cifar.npz", test_bpd=[7.5])
     original = snapshot(tmp_path / "save")
     flags = ("--data", data, "-o", "save", "-g", 3, "-b", 2, "--max_steps", 9)
     assert "Add --load_params" in command.refuses("train_pixelcnn", *flags)
-    command("train_pixelcnn", *flags, "-r")
+    line = r"Iteration \d, time = \d+s, train bits_per_dim = \d+\.\d{4}, test bits_per_dim = \d"
+    assert re.search(line, command("train_pixelcnn", *flags, "-r").out)
     before, after = arrays_of(CONDITIONAL.folder / "ckpt"), arrays_of("save")
     assert (before["Variable_1"], after["Variable_3"], log_of("save")[0]["step"]) == (9, 10, 9)
     assert (after["Variable_4"] >= np.float32(0.9995) * before["Variable_2"]).all()

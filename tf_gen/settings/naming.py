@@ -31,5 +31,5 @@ def named_config(config: Any, name: str, bases: tuple[str, ...], code: Iterable[
         raise SettingError(f"A family's name may hold letters, digits and _ only, so it cannot be {name!r}.")
     if "__dataclass_fields__" not in vars(config):
         dataclass(frozen=True)(config)
-    members = {"FAMILY": name, "BASES": bases, "SOURCE": _digest(code), "FIGURES": {}}
+    members: dict[str, Any] = {"FAMILY": name, "BASES": bases, "SOURCE": _digest(code), "FIGURES": {}}
     return type("Config", (config,), {**members, "__doc__": f"Train {name}.", "folder": property(_folder)})

@@ -74,7 +74,7 @@ class Model(model.Model[Any]):
         """uint8 NHWC."""
         labels, temperatures = (
             sample_labels(y, n, self.classes),
-            np.float32([checked_temperature(temperature)]),
+            np.array([checked_temperature(temperature)], np.float32),
         )
 
         def draw(inputs: Mapping[str, Tensor], random: Randomness) -> dict[str, Tensor]:
