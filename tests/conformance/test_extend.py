@@ -26,6 +26,7 @@ def test_an_example_is_short_and_uses_public_names_only(example):
     assert len(lines) < 60 and imports <= {"from tf_gen import extend", "from tf_gen.extend import tf"}
 
 
+@pytest.mark.slow
 def test_a_variant_starts_from_its_base_and_is_never_taken_for_it(trained, command, without_samples):
     base, line = trained("pixelcnn"), ("--seed", SEED, "--json")
     started = command("tf_gen", "train", SCALED, *base.flags, "--init_from", base.folder, "--max_steps", 0)

@@ -120,7 +120,7 @@ def test_unused_variables_stop_training_too_and_axes_of_length_1_do_not(trained,
         np.testing.assert_array_equal(flat.log_prob(x), stock.log_prob(x))
 
 
-@pytest.mark.parametrize("name", EACH)
+@pytest.mark.parametrize("name", ["glow", pytest.param("pixelcnn", marks=pytest.mark.slow)])
 def test_a_run_without_its_checkpoints_folder_resumes_from_the_originals_file(name, trained, command):
     run = trained(name)
     shutil.copytree(run.folder, "run", ignore=shutil.ignore_patterns("checkpoints"))
@@ -131,8 +131,9 @@ def test_a_run_without_its_checkpoints_folder_resumes_from_the_originals_file(na
 
 @pytest.mark.parametrize("name", EACH)
 def test_a_trace_leaves_a_finished_run_as_it_is(name, trained, command):
+    """This run has also lost its checkpoints folder, so every family's own file has to stand in for it."""
     run = trained(name)
-    shutil.copytree(run.folder, "run")
+    shutil.copytree(run.folder, "run", ignore=shutil.ignore_patterns("checkpoints"))
     command(FAMILY[name].trainer, *run.flags, "--run_dir", "run", "--trace")
     assert json.loads(Path("run/timeline.json").read_text())["traceEvents"]
     assert record_of("run") == record_of(run.folder) and record_of("run")["complete"]

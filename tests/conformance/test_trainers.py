@@ -13,10 +13,10 @@ from filelock import FileLock
 
 from tests.cluster.launch import LAUNCHERS
 from tests.mmd_gan.small import CONDITIONAL
-from tests.support import BIN, FAMILY, ROOT, arrays_of, subprocess_environment
+from tests.support import BIN, FAMILY, ROOT, arrays_of, log_of, subprocess_environment
 from tf_gen.cli.train import parse
 from tf_gen.conformance import Suite, check_ranks
-from tf_gen.conformance.faults import with_fault
+from tf_gen.conformance.faults import poison, with_fault
 from tf_gen.errors import DataError
 
 pytestmark = pytest.mark.slow
@@ -46,8 +46,8 @@ def test_every_launcher_is_in_the_table():
 
 
 @pytest.mark.parametrize("check", [check for check in Suite.CHECKS if check != "ranks"])
-@pytest.mark.parametrize("name", NAMED)
-def test_the_public_suite(name, check, suite_of):
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_examples_pass_the_public_suite(name, check, suite_of):
     getattr(suite_of(name), check)()
 
 
@@ -79,9 +79,13 @@ def test_a_run_survives_and_can_be_handed_on(name, suite_of, command, monkeypatc
     with pytest.raises(DataError, match="data has changed"):
         suite.run("moved", valid=5)
 
+    # An export is enough to fine-tune from; and that run recovers from weights that turn bad.
     command("tf_gen", "export", suite.unbroken, "exported")
-    suite.run("tuned", init_from="exported", max_steps=0, seed=7)
-    start = arrays_of(suite.folder / "tuned")
+    poisoned, tuned = with_fault(suite.family.training, 2, poison), suite.folder / "tuned"
+    suite.run("tuned", poisoned, init_from="exported", on_nan="rollback", max_steps=2, seed=7)
+    assert all(np.isfinite(value).all() for value in arrays_of(tuned).values())
+    assert [line["step"] for line in log_of(tuned)] == [1, 2]
+    start = arrays_of(tuned, 0)
     for key, value in arrays_of("exported").items():
         np.testing.assert_array_equal(start[key], value, err_msg=key)
 

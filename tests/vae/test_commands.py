@@ -16,7 +16,7 @@ from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli import train
 from tf_gen.data.reading import open_dataset
 from tf_gen.models.vae.config import Config
-from tf_gen.models.vae.data import Data
+from tf_gen.models.vae.data import Data, open_masks
 from tf_gen.models.vae.recognition import settings_in
 
 
@@ -49,10 +49,11 @@ def test_phase_ce_leaves_the_frozen_weights_untouched(runs):
 def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
     images = open_dataset(str(runs[0] / "data.npz")).split()
     logged = log_of(runs[0] / "pvae")[-1]
-    with tf_gen.load(runs[0] / "pvae", beta=5e5, mask_type="none") as model:
+    with tf_gen.load(runs[0] / "pvae", beta=5e5) as model:
         assert model.evaluate(images, 1).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
         rows = np.arange(len(images))
-        posterior = model.posterior(model.network.pixels.scaled(images[rows]), np.ones((7, 28, 28)), rows, 1)
+        seen = open_masks(model.config, (28, 28)).at(rows, 1)
+        posterior = model.posterior(model.network.pixels.scaled(images[rows]), seen, rows, 1)
     z = np.linspace(-12, 12, 4001)[:, None, None]
     density = scipy.stats.norm(posterior["z_mu"], np.exp(posterior["z_log_sigma_sq"] / 2))
     integrals = np.sum(density.pdf(z) * (density.logpdf(z) - scipy.stats.norm.logpdf(z)), axis=0) * 24 / 4000

@@ -1,4 +1,4 @@
-"""Trainings that go wrong on purpose."""
+"""The trainings that the checks run: without samples, and some going wrong on purpose."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ import numpy as np
 
 from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.session.my_session import MySession
+
+
+def without_samples(kind: Any) -> Any:
+    """Samples change nothing that is checked, and building a sampler takes longer than the steps do."""
+    return type("Training", (kind,), {"make_pictures": lambda *_: None})
 
 
 def with_fault(kind: Any, at: int, fault: Callable[[Any, MySession], None]) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.conformance.faults import poison, with_fault
+from tf_gen.conformance.faults import poison, with_fault, without_samples
 from tf_gen.finding import find_family
 from tf_gen.parallel.devices import Devices
 from tf_gen.session.loop import Loop
@@ -75,7 +75,9 @@ class Suite:
     ) -> Loop:
         """Train, or resume, the run of this name in this process."""
         settings, kind = self.settings(name, **changes), training or self.family.training
-        return train(self.family.config, kind, settings, devices=devices, concludes=concludes)
+        return train(
+            self.family.config, without_samples(kind), settings, devices=devices, concludes=concludes
+        )
 
     @functools.cached_property
     def unbroken(self) -> Path:

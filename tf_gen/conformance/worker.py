@@ -10,7 +10,7 @@ import numpy as np
 
 from tf_gen.cli.command import run_command
 from tf_gen.cli.train import joined
-from tf_gen.conformance.faults import kill, with_fault
+from tf_gen.conformance.faults import kill, with_fault, without_samples
 from tf_gen.finding import find_family
 from tf_gen.training.trainer import train
 
@@ -34,7 +34,7 @@ def main() -> None:
         family = find_family(named)
         kind = with_fault(family.training, dies_at, kill) if dies_at else leaving_its_state(family.training)
         with joined(family.trainer, family.config.of(settings)) as cluster:
-            train(family.config, kind, settings, cluster)
+            train(family.config, without_samples(kind), settings, cluster)
 
 
 if __name__ == "__main__":
