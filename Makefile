@@ -1,6 +1,17 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/.installed
+VENV := .venv
+BIN := $(VENV)/bin
+# An NVIDIA driver brings in the CUDA libraries and NCCL. A cluster's login node has no driver: give GPU=1 there.
+GPU := $(shell $(PYTHON) -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null && echo 1)
+ifeq ($(GPU),1)
+EXTRAS := dev,mpi,cuda
+INSTALLED := $(VENV)/.installed-cuda
+NCCL := --nccl
+else
+EXTRAS := dev,mpi
+INSTALLED := $(VENV)/.installed
+NCCL := $(if $(filter 0,$(GPU)),--no_nccl)
+endif
 # A file's tests share their fixtures, so each file stays in one process.
 PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
@@ -11,9 +22,9 @@ REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
 install: $(INSTALLED)
 
 $(INSTALLED): setup.cfg pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --editable '.[dev,mpi]'
+	$(BIN)/python -m pip install --editable '.[$(EXTRAS)]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -45,4 +56,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 horovod: $(INSTALLED)
-	$(BIN)/install_horovod
+	$(BIN)/install_horovod $(NCCL)
+
+# This needs no GPU, but takes too long for CI.
+.PHONY: test-nccl
+test-nccl:
+	$(MAKE) horovod VENV=.venv-nccl GPU=1

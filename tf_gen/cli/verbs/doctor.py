@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from tf_gen import __version__
 from tf_gen.cli.flags import Parser
-from tf_gen.cli.install_horovod import missing_prerequisites, search_path
+from tf_gen.cli.horovod.tools import missing_prerequisites, search_path
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.parallel import driver
 
