@@ -218,7 +218,9 @@ class Annotations:
         options = self._options
         if self._named:
             try:
-                table = only_one(self._named, "Keep one, or name it with --attribute_table.")
+                table = only_one(
+                    self._named, "Name one with --attribute_table." if options.required else "Keep one."
+                )
                 dataset = with_attributes(dataset, table.parse(), options)
             except DataError as fault:
                 if options.required or options.attribute_table:
