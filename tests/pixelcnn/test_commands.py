@@ -217,7 +217,6 @@ def test_mistakes_are_named_and_write_nothing(command, tmp_path, run, data):
         ("(-c) needs labels", "train_pixelcnn", "--data", "unlabelled.npy", "-c"),
         ("there is no checkpoint", "train_pixelcnn", "--data", data, "-r"),
         ("--nr_filters is 5", "train_pixelcnn", "--data", data, "-o", original, "-r", "-n", 5),
-        ("--class_conditional is True", "train_pixelcnn", "--data", data, "--init_from", original, "-c"),
         ("no checkpoint in empty", "tf_gen", "evaluate", "empty", "--data", data),
         ("no checkpoint at nowhere", "tf_gen", "sample", "nowhere"),
         ("not a checkpoint", "tf_gen", "sample", "odd.npy"),

@@ -41,6 +41,8 @@ class ImageSet:
     label_fault: str | None = None
     # True for each picture that was skipped as damaged. It keeps its place, and reads as black.
     damaged: np.ndarray | None = None
+    # In place of labels: float32 [N,D], such as embeddings or multi-hot rows. `class_names` names the columns.
+    vectors: np.ndarray | None = None
 
     @classmethod
     def of(cls, images: np.ndarray, labels: np.ndarray | None = None) -> ImageSet:
@@ -68,6 +70,7 @@ class ImageSet:
             return whole(index - starts[owner])
 
         labels = [part.labels for part in parts if part.labels is not None]
+        vectors = [part.vectors for part in parts if part.vectors is not None]
         names = [name for part in parts for name in part.names or ()]
         shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
         damaged = [np.zeros(len(part), bool) if part.damaged is None else part.damaged for part in parts]
@@ -82,6 +85,9 @@ class ImageSet:
             first.class_names if len({part.class_names for part in parts}) == 1 else (),
             next((part.label_fault for part in parts if part.label_fault), None),
             np.concatenate(damaged) if any(part.damaged is not None for part in parts) else None,
+            np.concatenate(vectors)
+            if len(vectors) == len(parts) and len({x.shape[1] for x in vectors}) == 1
+            else None,
         )
 
     def __len__(self) -> int:
@@ -108,7 +114,14 @@ class ImageSet:
             self.class_names,
             self.label_fault,
             None if self.damaged is None else self.damaged[indices],
+            None if self.vectors is None else self.vectors[indices],
         )
+
+    def conditions(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        """What a conditional model is given with these images: int32 labels, or else float32 vectors."""
+        if self.labels is not None:
+            return self.labels[rows].astype(np.int32)
+        return None if self.vectors is None else self.vectors[rows]
 
     def without_damaged(self) -> ImageSet:
         if self.damaged is None or not self.damaged.any():
@@ -133,6 +146,7 @@ class ImageSet:
         digest = hashlib.sha256(repr((self.count, *map(int, self.shape))).encode())
         for values in (self.labels, *(self.attributes[name] for name in sorted(self.attributes))):
             digest.update(b"" if values is None else values.astype("<i8").tobytes())
+        digest.update(b"" if self.vectors is None else self.vectors.astype("<f4").tobytes())
         size = int(np.prod(self.shape))
         chosen = self.subset(np.arange(0, self.count, -(-self.count * size // SMALL_BYTES)))
         for images in chosen.batches(max(1, (1 << 22) // size)):
@@ -143,8 +157,8 @@ class ImageSet:
         """These images if they have this fingerprint. A run that read no labels knows them without."""
         if self.fingerprint == fingerprint:
             return self
-        bare = dataclasses.replace(self, labels=None, class_names=())
-        return bare if self.labels is not None and bare.fingerprint == fingerprint else None
+        bare = dataclasses.replace(self, labels=None, vectors=None, class_names=())
+        return bare if self.conditions(slice(0)) is not None and bare.fingerprint == fingerprint else None
 
 
 @dataclass(frozen=True)

@@ -291,7 +291,11 @@ class LabelFiles:
         for (name, images), end in zip(dataset.splits.items(), np.cumsum(counts)):
             part = whole.subset(np.arange(end - len(images), end))
             splits[name] = dataclasses.replace(
-                images, labels=part.labels, class_names=part.class_names, label_fault=part.label_fault
+                images,
+                labels=part.labels,
+                vectors=part.vectors,
+                class_names=part.class_names,
+                label_fault=part.label_fault,
             )
         return dataclasses.replace(dataset, splits=splits)
 

@@ -14,7 +14,7 @@ from tf_gen.data.image_set import ImageShape
 from tf_gen.data.transforms import cropped, fitted, with_channels
 from tf_gen.errors import SettingError
 
-FOLDERS, NUMBERS, NONE = "folders", "numbers", "none"
+FOLDERS, NUMBERS, ATTRIBUTES, NONE = "folders", "numbers", "attributes", "none"
 SPLITS, CLASSES = "splits", "classes"
 # Pictures, and the results of --resize, may have this many pixels.
 MAX_PIXELS = 64 << 20
@@ -87,7 +87,7 @@ class ReadOptions:
     # For TFRecords that store neither their shape nor the order of their pixels.
     record_shape: ImageShape | None = None
     record_channels_first: bool | None = None
-    # FOLDERS, NUMBERS, NONE, FILE, FILE:COLUMN, or :COLUMN of the data's own file.
+    # FOLDERS, NUMBERS, ATTRIBUTES, NONE, FILE, FILE:COLUMN, or :COLUMN of the data's own file.
     labels: str | None = None
     # The values of black and of white.
     pixel_range: tuple[float, float] | None = None
@@ -106,7 +106,7 @@ class ReadOptions:
     @property
     def label_source(self) -> tuple[str | None, str | None]:
         """The file and the column that --labels names, if it names any."""
-        if self.labels in (None, FOLDERS, NUMBERS, NONE):
+        if self.labels in (None, FOLDERS, NUMBERS, ATTRIBUTES, NONE):
             return None, None
         file, colon, column = str(self.labels).rpartition(":")
         is_whole = not colon or Path(str(self.labels)).expanduser().is_file()

@@ -17,8 +17,9 @@ from tf_gen.data.formats import arrays, batches, idx, parquet, pictures, pixel_t
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
 from tf_gen.data.label_files import LabelFiles
 from tf_gen.data.layout.account import Account, listed, printable
+from tf_gen.data.layout.labels import with_attribute_vectors
 from tf_gen.data.layout.parts import gather_splits
-from tf_gen.data.options import ReadOptions
+from tf_gen.data.options import ATTRIBUTES, ReadOptions
 from tf_gen.errors import DamagedPicturesError, DataError, NotFoundError
 
 log = logging.getLogger(__name__)
@@ -116,6 +117,8 @@ def naming_all_damage(options: ReadOptions) -> Iterator[None]:
 
 def _classes_text(dataset: Dataset) -> str:
     labels = [x.labels for x in dataset.splits.values() if x.labels is not None]
+    if widths := [x.vectors.shape[1] for x in dataset.splits.values() if x.vectors is not None]:
+        return f"with vectors of {widths[0]:,} values"
     if not labels:
         return (
             "labels that are no classes"
@@ -176,4 +179,6 @@ def open_dataset(
         )
     if source == SAMPLE:
         dataset, account = _as_sample(dataset, options), Account()
+    if options.labels == ATTRIBUTES:
+        dataset = dataset.mapped(with_attribute_vectors)
     return accounted(dataset, account, source)

@@ -50,8 +50,13 @@ class TrainingData:
 
     def for_classes(self, names: Sequence[str] | None, count: int | None) -> TrainingData:
         """Number every split's classes as a checkpoint does, or else as the training images do."""
-        names = names or (() if self.train.labels is None else self.train.class_names)
-        count = count or len(names) or (0 if self.train.labels is None else int(self.train.labels.max()) + 1)
+        own = self.train.conditions(slice(None))
+        if own is not None:
+            names = names or self.train.class_names
+            count = count or len(names) or (own.shape[1] if own.ndim == 2 else int(own.max()) + 1)
+        if not count:
+            return self
+        names = names or ()
         splits = {
             name: matched_if_possible(x, names, count, f"the {name}") for name, x in self.splits.items()
         }
@@ -65,6 +70,15 @@ class TrainingData:
                 log.info("Checking the %s %s pictures for damage.", f"{len(images):,}", name)
                 for _ in images.batches(_BATCH):
                     pass
+
+    def count_conditions(self, needed_by: str, known: int | None = None) -> int:
+        """For a family that also takes vectors: their length, or else the count of classes."""
+        if self.train.vectors is None:
+            return self.count_classes(needed_by, known)
+        for name, images in self.splits.items():
+            if images.vectors is None:
+                needed_labels(images, needed_by, f"the {name}")
+        return int(self.train.vectors.shape[1])
 
     def count_classes(self, needed_by: str, known: int | None = None) -> int:
         """The largest training label + 1, or the `known` count of a checkpoint. Checks every split."""

@@ -23,6 +23,8 @@ def _candidates(images: ImageSet, index: int) -> np.ndarray:
         unlike += values != values[index]
     if images.labels is not None:
         unlike += (images.labels != images.labels[index]) * (len(images.attributes) + 1)
+    if images.vectors is not None:
+        unlike += (images.vectors != images.vectors[index]).any(axis=1)
     return following[np.argsort(unlike[following], kind="stable")]
 
 

@@ -36,9 +36,9 @@ def write_npz(path: Path, dataset: Dataset) -> None:
                 np.lib.format.write_array_header_1_0(member, header)
                 for batch in images.batches(_BATCH):
                     member.write(batch.tobytes())
-            if images.labels is not None:
-                with archive.open(f"y{suffix}.npy", "w") as member:
-                    np.lib.format.write_array(member, images.labels)
+            if (labels := images.vectors if images.labels is None else images.labels) is not None:
+                with archive.open(f"y{suffix}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, labels)
         if dataset.class_names and any(images.labels is not None for images in dataset.splits.values()):
             with archive.open("class_names.npy", "w") as member:
                 np.lib.format.write_array(member, np.array(dataset.class_names))

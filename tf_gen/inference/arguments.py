@@ -48,6 +48,29 @@ def checked_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None
     return np.broadcast_to(labels, count).astype(np.int32)
 
 
+def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | None:
+    """Labels as `checked_labels` gives them; or float32 [count, classes], from one row or one per image."""
+    given = np.asarray(y)
+    if not classes or given.ndim != 2 or (given.shape[1] == 1 and given.dtype.kind in "iu"):
+        return checked_labels(y, count, classes)
+    if given.shape not in ((1, classes), (count, classes)):
+        raise DataError(f"The vectors have shape {given.shape}, but these images need {(count, classes)}.")
+    if given.dtype.kind not in "biuf" or not np.isfinite(given).all():
+        raise DataError("The vectors must hold finite numbers.")
+    return np.broadcast_to(given, (count, classes)).astype(np.float32)
+
+
+def sample_conditions(y: Any, count: int, config: Any) -> np.ndarray | None:
+    """`sample_labels`, for a family that also takes vectors."""
+    if y is None and config.vector_labels:
+        raise SettingError(
+            f"The model is conditioned on vectors of {config.classes} values. Give one, or one for each sample, "
+            "as y or in --label FILE.npy."
+        )
+    in_turn = sample_labels(None, count, config.classes)
+    return in_turn if y is None else checked_conditions(y, count, config.classes)
+
+
 def sample_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None:
     """Labels for new samples: by default, each class in turn."""
     if not isinstance(count, int | np.integer) or count < 1:

@@ -9,6 +9,7 @@ from typing import Any, Generic
 import numpy as np
 
 from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.layout.labels import matched_if_possible
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.splits import TrainingData, for_training
@@ -55,8 +56,16 @@ class Data(Generic[ConfigT]):
         data.read_held_out()
         return replace(data, damaged=[*data.damaged, *damaged])
 
-    def for_training(self) -> TrainingData:
-        """A large folder is searched for damaged pictures only once one of them has been met."""
+    def _knows_every_class(self, images: ImageSet) -> bool:
+        config, count = self.config, getattr(self.config, "classes", None) or 0
+        matched = matched_if_possible(images, config.class_names or images.class_names, count, "the")
+        if config.vector_labels:
+            return matched.vectors is not None
+        return matched.labels is not None and matched.labels.max() < count
+
+    def for_training(self, takes_new_classes: bool = False) -> TrainingData:
+        """With `takes_new_classes`, the data's classes replace the config's unless it knows them all."""
+        # A large folder is searched for damaged pictures only once one of them has been met.
         options = self.config.read_options()
         try:
             data = self._split_up(replace(options, checks_all=False))
@@ -64,6 +73,8 @@ class Data(Generic[ConfigT]):
             if not options.skip_damaged:
                 raise error.with_all() from None
             data = self._split_up(replace(options, checks_all=True))
+        if takes_new_classes and not self._knows_every_class(data.train):
+            self.config = self.config.replace(classes=None, class_names=None, vector_labels=False)
         return data.for_classes(self.config.class_names, getattr(self.config, "classes", None))
 
     def check_every_picture(self) -> None:
@@ -75,6 +86,7 @@ class Data(Generic[ConfigT]):
         config = self.fitted_config(data)
         classes = getattr(config, "classes", None)
         names = (config.class_names or data.train.class_names)[:classes] if classes else None
+        config = config.replace(vector_labels=bool(classes) and data.train.vectors is not None)
         return config.replace(class_names=names or None, damaged_pictures=tuple(data.damaged))
 
     def fitted_config(self, data: TrainingData) -> ConfigT:

@@ -126,7 +126,8 @@ def images_to_test(
         images = dataset.splits[dataset.default_split].subset(rows)
         images, rows = images.without_damaged(), rows if images.damaged is None else rows[~images.damaged]
     images = _with_the_models_labels(model, images, is_its_data)
-    if model.classes and images.label_fault and needs_labels:
+    has_vectors = model.config.vector_labels and images.vectors is not None
+    if model.classes and images.label_fault and needs_labels and not has_vectors:
         needed_labels(images, "A conditional model")
     facts = {"data": source, "format": dataset.format, "split": split or dataset.default_split}
     return ChosenImages(

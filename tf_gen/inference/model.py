@@ -64,6 +64,8 @@ class Model(Generic[ConfigT]):
     SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
     # Networks that only training uses, such as critics. A checkpoint may hold them.
     TRAINING_SCOPES: ClassVar[tuple[str, ...]] = ()
+    # By the end of its name, each weight that only a conditional model has, and the axis of its classes.
+    CLASS_AXES: ClassVar[Mapping[str, int | None]] = {}
     # `ema` or `raw`: whichever is behind the family's published figure.
     DEFAULT_WEIGHTS: ClassVar[str] = "raw"
     # Images per evaluation; results do not depend on it.

@@ -27,6 +27,12 @@ def gate(x: Tensor) -> Tensor:
     return value * tf.sigmoid(opening)
 
 
+def as_condition(labels: Tensor, classes: int) -> Tensor:
+    """float32 [N, classes]. Class numbers become one-hot rows, and vectors stay as they are."""
+    labels = tf.convert_to_tensor(labels)
+    return labels if labels.dtype.is_floating else tf.one_hot(labels, classes)
+
+
 def to_signed_unit(images: Tensor) -> Tensor:
     """Pixel values 0..255 as float32 in [-1, 1]."""
     return (tf.cast(images, tf.float32) - 127.5) / 127.5

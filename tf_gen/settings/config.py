@@ -69,6 +69,8 @@ class RunConfig(Reading):
     LOAD_FLAG: ClassVar[str] = "--init_from"
     # The original's own flags that name data. Typing one sets aside the --data that a run recorded.
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ()
+    # The switch that makes the model conditional, in a family that can be fine-tuned onto other classes.
+    CONDITION_SETTING: ClassVar[str | None] = None
     # Further flags of `tf_gen VERB` for this family; they reach the model's method as keywords.
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {}
 
@@ -116,6 +118,7 @@ class RunConfig(Reading):
     )
     image_shape: tuple[int, ...] | None = derived(None, help="height, width and channels", role=Role.RUN)
     class_names: tuple[str, ...] | None = derived(None, help="of a conditional model's labels, in order")
+    vector_labels: bool = derived(False, help="whether a conditional model was trained on vectors")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -25,7 +25,7 @@ class Reading(Options):
     labels: str | None = our_option(
         None,
         role=Role.FREE,
-        help="where the classes are: folders, numbers, none, FILE, FILE:COLUMN or :COLUMN",
+        help="where the classes are: folders, numbers, attributes, none, FILE, FILE:COLUMN or :COLUMN",
     )
     pixel_range: str | None = our_option(
         None, role=Role.FREE, help="the values of black and white, such as 0,1 or -1,1 or 0,4095"

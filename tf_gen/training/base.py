@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import State, read_state, restore
+from tf_gen.checkpoints.state import State, read_state, restore, write_state
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
@@ -30,6 +30,7 @@ from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
 from tf_gen.training.context import Due, Run
+from tf_gen.training.new_classes import class_weights
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,8 @@ class Training(ABC, Generic[ConfigT]):
         """Rank 0: take the weights that `tf_gen.load` would use, and nothing else."""
         _, keys = self.MODEL.choose_weights(checkpoint, None)
         weights = {name: self.state[name] for name in self.MODEL.weight_keys(self.state, "raw")}
+        by_class = class_weights(self.config, self.MODEL.CLASS_AXES, weights, checkpoint, keys)
+        write_state(session.sess, {name: weights.pop(name) for name in by_class}, by_class)
         is_base = self.config.is_base(checkpoint.state)
         new = restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name), lambda _: is_base)
         if new:
@@ -171,8 +174,15 @@ class Training(ABC, Generic[ConfigT]):
     @property
     def class_titles(self) -> list[str]:
         """What a sheet calls each class of a conditional model."""
-        names, count = self.config.class_names or (), getattr(self.config, "classes", None) or 0
-        return [*names, *map(str, range(len(names), count))]
+        numbers, names = range(getattr(self.config, "classes", None) or 0), self.config.class_names or ()
+        if self.config.vector_labels:
+            return [f"as image {number % len(self.data.train)}" for number in numbers]
+        return [names[number] if number < len(names) else str(number) for number in numbers]
+
+    def shown_conditions(self, labels: np.ndarray) -> np.ndarray:
+        """A model of vectors has no classes to show, so its sheets take the vectors of the first images."""
+        vectors = self.data.train.vectors
+        return labels if vectors is None else vectors[labels % len(vectors)]
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         """Rank 0: the original's names, within the run folder, for the checkpoint just saved."""

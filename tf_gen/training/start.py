@@ -82,7 +82,10 @@ def choose_start(
             )
         return Start(Origin.NEW, None, dict(given), record)
     checkpoint = open_checkpoint(source)
-    settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS, or_a_base=seed is None)
+    # Fine-tuning may make an unconditional model conditional.
+    added = {k: x for k, x in given.items() if k == config.CONDITION_SETTING and x and seed is None}
+    bound = {k: x for k, x in given.items() if k not in added}
+    settings = settings_for(kind.MODEL, checkpoint, bound, Role.WEIGHTS, or_a_base=seed is None) | added
     # Only the architecture is inherited: the seed and the data are this run's own.
     inherited = {k: v for k, v in settings.items() if k in given or config.options()[k].role is Role.WEIGHTS}
     return Start(Origin.SEED if seed else Origin.PARENT, checkpoint.prefix, inherited, record)

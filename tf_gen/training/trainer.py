@@ -125,10 +125,11 @@ def train(
         # Nothing is written until all is checked, but the folder is locked before it is read.
         cluster.from_chief(lambda: stack.enter_context(folder.locked()))
         start = cluster.from_chief(lambda: choose_start(training_kind, config, settings, folder))
+        takes_new_classes = start.origin is Origin.PARENT and config.CONDITION_SETTING is not None
         reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
         doing = functools.partial(phase, shown=cluster.is_chief)
         with doing("reading the data"):
-            data = the_same_data(start, cluster.chief_first(reader.for_training))
+            data = the_same_data(start, cluster.chief_first(lambda: reader.for_training(takes_new_classes)))
         config = reader.config_for(data)
 
         use_precision(config.precision)

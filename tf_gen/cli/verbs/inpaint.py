@@ -40,9 +40,9 @@ def run(arguments: argparse.Namespace) -> None:
         chosen = slice(arguments.count or (SHEET_IMAGES if all(map(is_sheet, outputs)) else None))
         x = images[chosen]
         masks = open_masks(arguments.mask, len(x), x.shape[1:3], arguments.seed)
-        y: int | np.ndarray | None = chosen_label(arguments, model)
-        if y is None and model.classes and images.labels is not None:
-            y = images.labels[chosen]
+        y = chosen_label(arguments, model)
+        if y is None and model.classes:
+            y = images.conditions(chosen)
         completed = model.inpaint(x, masks, arguments.seed, y, arguments.temperature, **options)
     triples = np.stack([x, np.where(masks[..., None], x, np.uint8(HOLE_GREY)), completed], axis=1)
     for target in outputs:

@@ -65,6 +65,8 @@ def _write(path: Path, dataset: Dataset, kind: str, arguments: argparse.Namespac
     from tf_gen.data import writing
 
     has_attributes = any(images.attributes for images in dataset.splits.values())
+    if kind != "npz" and any(x.vectors is not None for x in dataset.splits.values()):
+        log.warning("Only an npz file keeps the images' vectors.")
     if kind == "tfrecords":
         writing.write_glow_records(path, dataset, arguments.shards)
     elif kind == "dnagan":

@@ -15,7 +15,9 @@ def add_drawing_arguments(parser: Parser, default_output: str) -> None:
     parser.add_argument("-o", "--output", action="append", metavar="F", help=where)
     parser.add_argument("--seed", type=seed, default=0, help="(default: 0)")
     parser.add_argument("--temperature", type=float, default=1.0, help="scales the noise (default: 1)")
-    parser.add_argument("--label", help="the class, by name or number, for a conditional model")
+    parser.add_argument(
+        "--label", help="for a conditional model: a class by name or number, or F.npy with vectors"
+    )
     parser.set_defaults(default_output=default_output)
 
 
@@ -25,8 +27,15 @@ def targets(arguments: argparse.Namespace) -> list[str]:
     return [checked_target(x, arguments.count) for x in arguments.output or [arguments.default_output]]
 
 
-def chosen_label(arguments: argparse.Namespace, model: Any) -> int | None:
-    return None if arguments.label is None else model.label_number(arguments.label)
+def chosen_label(arguments: argparse.Namespace, model: Any) -> Any:
+    import numpy as np
+
+    from tf_gen.data.formats.numpy_files import load_array
+
+    if arguments.label is None or not arguments.label.endswith((".npy", ".npz")):
+        return None if arguments.label is None else model.label_number(arguments.label)
+    given = load_array(arguments.label)
+    return np.atleast_2d(given) if model.config.vector_labels or given.dtype.kind == "f" else given
 
 
 def add_arguments(parser: Parser) -> None:

@@ -18,7 +18,7 @@ from tf_gen.data.formats.pictures import picture_names
 from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.account import Account, AmbiguousError, listed
-from tf_gen.data.layout.labels import labelled
+from tf_gen.data.layout.labels import labelled, unlabelled
 from tf_gen.data.layout.names import IMAGE_KEYS, LABEL_HEADERS, header_among, split_of_path
 from tf_gen.data.layout.parts import check_one_series, gather_splits
 from tf_gen.data.options import NONE, ReadOptions
@@ -119,10 +119,13 @@ def _with_labels(table: _Table, images: ImageSet, options: ReadOptions, account:
     if column is None or options.labels == NONE or not len(images):
         return images
     account.understood.append(f"labels from {column}")
-    cells = [
-        "" if cell is None else str(cell) if isinstance(cell, list | dict) else cell
-        for cell in table.cells(column)
-    ]
+    cells = ["" if cell is None else cell for cell in table.cells(column)]
+    if any(isinstance(cell, list | dict) for cell in cells) and not (
+        all(isinstance(cell, list) for cell in cells) and len(set(map(len, cells))) == 1
+    ):
+        return unlabelled(
+            images, f"{table.where}, column {column}: its cells are neither labels nor vectors."
+        )
     return labelled(images, f"{table.where}, column {column}", cells, table.class_names(column))
 
 

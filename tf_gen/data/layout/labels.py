@@ -67,7 +67,25 @@ def _numbered(where: object, values: np.ndarray) -> tuple[np.ndarray, tuple[str,
 
 
 def unlabelled(images: ImageSet, fault: str | None = None) -> ImageSet:
-    return dataclasses.replace(images, labels=None, class_names=(), label_fault=fault)
+    return dataclasses.replace(images, labels=None, vectors=None, class_names=(), label_fault=fault)
+
+
+def _as_vectors(values: np.ndarray) -> np.ndarray | None:
+    """Rows of floats, or of yes and no. Other whole numbers are more likely several kinds of class."""
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        return None
+    is_multi_hot = values.shape[1] > 1 and np.isin(values, (-1, 0, 1)).all()
+    return values.astype(np.float32) if is_multi_hot or (values.astype(np.float64) % 1).any() else None
+
+
+def with_attribute_vectors(images: ImageSet) -> ImageSet:
+    """Each image's attributes as a row of 1 and 0, in the order of their names."""
+    names = sorted(images.attributes)
+    if not names:
+        return unlabelled(images, "--labels attributes: the images come with no table of attributes.")
+    vectors = np.stack([images.attributes[name] > 0 for name in names], axis=1).astype(np.float32)
+    images = unlabelled(images, "--labels attributes gives vectors, not classes.")
+    return dataclasses.replace(images, vectors=vectors, class_names=tuple(names))
 
 
 def labelled(images: ImageSet, where: object, values: Any, class_names: Sequence[str] = ()) -> ImageSet:
@@ -81,9 +99,9 @@ def labelled(images: ImageSet, where: object, values: Any, class_names: Sequence
     try:
         labels, found = _numbered(where, values)
     except DataError as fault:
-        return unlabelled(images, str(fault))
+        return dataclasses.replace(unlabelled(images, str(fault)), vectors=_as_vectors(values))
     names = found or (tuple(class_names) if labels.max() < len(class_names) else ())
-    return dataclasses.replace(images, labels=labels, class_names=names, label_fault=None)
+    return dataclasses.replace(images, labels=labels, vectors=None, class_names=names, label_fault=None)
 
 
 def needed_labels(images: ImageSet, needed_by: str, which: str = "the") -> np.ndarray:
@@ -103,6 +121,11 @@ def _numbers_by_name(known: Sequence[str]) -> dict[str, int]:
     return {spell(name): number for spell in (_spelt, str) for number, name in enumerate(known)}
 
 
+def numbers_of(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
+    """For each of these names, its number among a model's `count` classes, or -1. Nothing is guessed."""
+    return _renumbering(own, known, count) if known or are_numbers(own) else [-1] * len(own)
+
+
 def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
     """For each of the data's classes, the model's number for it, or -1."""
     if known and (are_numbers(known) or not are_numbers(own)):
@@ -119,9 +142,20 @@ def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[i
     return [number if number < count else -1 for number in range(len(own))]
 
 
+def _columns(count: int, names: Sequence[str]) -> str:
+    return f"vectors of {count} values" + (f" ({listed(names, 12)})" if names else "")
+
+
 def for_classes(images: ImageSet, known: Sequence[str], count: int, which: str = "the") -> ImageSet:
     """The images with the labels of a model that has `count` classes, whose names may be `known`."""
     own = images.class_names
+    if images.vectors is not None:
+        if images.vectors.shape[1] != count or (own and known and own != tuple(known)):
+            raise DataError(
+                f"The model takes {_columns(count, known)}, but {which} images have "
+                f"{_columns(images.vectors.shape[1], own)}."
+            )
+        return images
     # One folder of pictures is a class only to a model that knows its name.
     if images.labels is None and len(own) == 1 and _spelt(own[0]) in _numbers_by_name(known):
         images = dataclasses.replace(images, labels=np.zeros(len(images), np.int64))
@@ -148,7 +182,7 @@ def matched_if_possible(images: ImageSet, known: Sequence[str], count: int, whic
     try:
         return for_classes(images, known, count, which)
     except DataError as fault:
-        return images if images.labels is None else unlabelled(images, str(fault))
+        return images if images.conditions(slice(0)) is None else unlabelled(images, str(fault))
 
 
 def label_number(label: str, known: Sequence[str]) -> int:

@@ -24,6 +24,8 @@ class Config(AutoregressiveConfig):
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": Figure(remark="The documented run fine-tunes the authors' checkpoint: give --load_params.")
     }
+    # The classifier is sized by the classes too.
+    CONDITION_SETTING: ClassVar[str | None] = None
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         # The original's documented run, which fine-tunes its released checkpoint.
         "cifar10": {

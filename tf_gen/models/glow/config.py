@@ -110,6 +110,7 @@ class FlowConfig(RunConfig):
     """What Glow and joint Glow share."""
 
     FOLDER_SETTING: ClassVar[str | None] = "logdir"
+    CONDITION_SETTING: ClassVar[str | None] = "ycond"
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("problem", "data_dir", "category")
 
     problem: str = option("cifar10", choices=tuple(PROBLEMS), role=FREE, help="a named data set")

@@ -131,7 +131,9 @@ class Data(data.Data[Any]):
                 f"The checkpoint models {config.channels} channels, but the images have {channels}."
             )
         known = config.classes or (PROBLEMS[config.problem].classes if config.data is None else None)
-        classes = data.count_classes("--ycond", known) if config.ycond else None
+        classes = data.count_conditions("--ycond", known) if config.ycond else None
+        if config.has_classifier:
+            data.count_classes("The classifier of --weight_y", classes)
         config = config.replace(image_shape=(*size, channels), channels=channels, classes=classes)
         for name in ("n_batch_train", "n_batch_init"):
             config.local_batch(name)

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,11 +18,11 @@ from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.errors import DataError, DivergenceError
 from tf_gen.inference import model
 from tf_gen.inference.arguments import (
+    checked_conditions,
     checked_images,
-    checked_labels,
     checked_temperature,
     noise_per_image,
-    sample_labels,
+    sample_conditions,
 )
 from tf_gen.models.glow import editing, objective, recognition
 from tf_gen.models.glow.config import Config, EditOptions
@@ -49,10 +49,10 @@ def _overflowed(decoded: model.Arrays) -> np.ndarray:
     return np.logical_not(np.isfinite(decoded["values"]).all(axis=(1, 2, 3)))
 
 
-def _overflow_error(broken: np.ndarray) -> DivergenceError:
+def _overflow_error(broken: np.ndarray, remedy: str) -> DivergenceError:
     return DivergenceError(
         f"Decoding overflowed for {broken.sum()} of {len(broken)} codes: they are too far from what the model "
-        "has seen. Use a lower --temperature, or smaller codes."
+        f"has seen. Use {remedy}."
     )
 
 
@@ -62,6 +62,14 @@ class Model(model.Model[Any]):
     NETWORK: ClassVar[type[Flow]] = Flow
     SCOPE: ClassVar[str] = "model"
     GUARD: ClassVar[float] = 0.0
+    CLASS_AXES: ClassVar[Mapping[str, int | None]] = {
+        "y_emb/W": 0,
+        "y_emb/b": None,
+        "y_emb/logs": None,
+        "classifier/W": 1,
+        "classifier/b": 1,
+        "classifier/logs": 1,
+    }
     TRAINING_SCOPES: ClassVar[tuple[str, ...]] = ("model/classifier/",)
 
     @classmethod
@@ -103,7 +111,7 @@ class Model(model.Model[Any]):
 
     def _labels(self, y: Any, count: int) -> np.ndarray | None:
         """The original passes labels to unconditional models too, and they ignore them."""
-        return checked_labels(y if self.classes else None, count, self.classes)
+        return checked_conditions(y if self.classes else None, count, self.classes)
 
     def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
         images = checked_images(x, self.config.channels, floats)
@@ -146,7 +154,7 @@ class Model(model.Model[Any]):
         return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
-        labels = None if images.labels is None else images.labels[indices]
+        labels = images.conditions(indices)
         found = self.statistics(images[indices], labels, self.noise(seed, indices, images.shape))
         names = ("loss", "bits_y", "pred_loss") if self.flow.config.has_classifier else ()
         return {"bits_per_dim": found["bits_x"], **{name: found[name] for name in names}}
@@ -193,7 +201,7 @@ class Model(model.Model[Any]):
         """uint8 NHWC. An overflow is an error, not a blank picture."""
         decoded = self.decode_floats(z, y, size)
         if (broken := _overflowed(decoded)).any():
-            raise _overflow_error(broken)
+            raise _overflow_error(broken, "smaller codes")
         return decoded["images"]
 
     @functools.cached_property
@@ -216,7 +224,7 @@ class Model(model.Model[Any]):
 
     def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
         """uint8 NHWC. The temperature is the deviation of the latents at every level."""
-        labels = sample_labels(y if self.classes else None, n, self.classes)
+        labels = sample_conditions(y if self.classes else None, n, self.config)
 
         def drawn(rows: np.ndarray, draw: int) -> model.Arrays:
             codes = self.random_codes(rows, seed, temperature, draw)
@@ -229,7 +237,7 @@ class Model(model.Model[Any]):
             if len(rows := np.flatnonzero(broken)):
                 images[rows], broken[rows] = drawn(rows, draw).values()
         if broken.any():
-            raise _overflow_error(broken)
+            raise _overflow_error(broken, "a lower temperature")
         if at_first:
             log.warning(
                 "%d of %d samples overflowed at temperature %s, and were drawn again.",

@@ -10,6 +10,7 @@ from typing import Any
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.models.glow.layers import Gaussian, ZeroConv, ZeroLinear, even_and_odd, squeeze, unsqueeze
 from tf_gen.models.glow.steps import KEEP_ALL, Step, chain, initialising_chain
+from tf_gen.nn.layers import as_condition
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Flow:
                 prior = ZeroConv.create(2 * channels, 2 * channels).of_zeros(*top_size)
         if config.ycond:
             embedding = ZeroLinear("prior/y_emb", config.classes, 2 * channels)
-            prior += embedding(tf.one_hot(labels, config.classes))[:, None, None]
+            prior += embedding(as_condition(labels, config.classes))[:, None, None]
         classifier = ZeroLinear("classifier", channels, config.classes) if config.has_classifier else None
         # Halves here, although the splits below take even and odd channels.
         return levels, splits, Gaussian(tf.split(prior, 2, axis=3), self._guard), classifier

@@ -42,7 +42,7 @@ def statistics(
     encoding = flow.encode(dequantise(config, images, noise), labels, mode, init)
     bits_x = bits_per_dim(config, encoding.log_density, math.prod(images.shape[1:]))
     loss, bits_y, wrong = bits_x, tf.zeros_like(bits_x), tf.ones_like(bits_x)
-    if encoding.logits is not None:
+    if encoding.logits is not None and labels is not None and not labels.dtype.is_floating:
         bits_y = tf.nn.sparse_softmax_cross_entropy_with_logits(
             labels=labels, logits=encoding.logits
         ) / math.log(2)

@@ -29,14 +29,20 @@ _TEST_BATCH = {64: 50, 32: 25, 16: 10, 8: 5, 4: 2}
 Statistics = Callable[[Mapping[str, float]], Mapping[str, float]]
 
 
-def write_sheets(model: Any, folder: Path, stem: str, class_titles: Sequence[str]) -> Sheet:
+def write_sheets(
+    model: Any,
+    folder: Path,
+    stem: str,
+    class_titles: Sequence[str],
+    conditions: Callable[[np.ndarray], np.ndarray],
+) -> Sheet:
     """`<stem>_sample_<i>.png` for each temperature. Returns the sheet at 0.7, or the nearest below it."""
     side = 4 if max(model.sample_size) > 64 else 10
     labels = np.arange(side * side) % side % model.classes if model.classes else None
-    shown = None
+    y, shown = None if labels is None else conditions(labels), None
     for number, temperature in enumerate(TEMPERATURES):
         try:
-            images = model.sample(side * side, labels, model.config.seed, temperature)
+            images = model.sample(side * side, y, model.config.seed, temperature)
         except DivergenceError as error:
             if shown is None:
                 raise

@@ -88,12 +88,9 @@ class FlowTraining(base.Training[Any]):
 
     def examples(self, indices: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
         train = self.data.train
-        labels = (
-            {"labels": train.labels[indices].astype(np.int32)}
-            if self.config.ycond and train.labels is not None
-            else {}
-        )
-        return {"images": training_images(self.config, train, indices, random), **labels}
+        labels = train.conditions(indices) if self.config.ycond else None
+        images = training_images(self.config, train, indices, random)
+        return {"images": images, **({} if labels is None else {"labels": labels})}
 
     def initialise(self, session: MySession) -> None:
         config = self.config
@@ -192,6 +189,7 @@ class Training(FlowTraining):
         return {name: values.get(name, value) for name, value in plain.items()}
 
     def make_pictures(self, run: Run, step: int) -> Sheet:
+        model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
         return original_files.write_sheets(
-            self.model(run.session), run.folder.path, f"epoch_{self.epoch_of(step)}", self.class_titles
+            model, run.folder.path, stem, self.class_titles, self.shown_conditions
         )

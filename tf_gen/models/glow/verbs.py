@@ -19,7 +19,7 @@ def run(call: Invocation) -> None:
     images = first_n_test(config, call.test_images(model))
 
     def round_trip(rows: np.ndarray) -> dict[str, np.ndarray]:
-        labels = None if images.labels is None else images.labels[rows]
+        labels = images.conditions(rows)
         codes = model.statistics(images[rows], labels, model.noise(config.seed, rows, images.shape))["code"]
         return {"z": codes, "x": model.decode(codes, labels, images.shape[:2])}
 

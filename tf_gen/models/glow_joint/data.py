@@ -66,4 +66,6 @@ class Data(glow.Data):
         ):
             if ignored:
                 log.warning("%s.", reason)
+        if config.ycond:
+            data.count_classes("--ycond", config.classes)  # Pairs take no vectors.
         return super().fitted_config(data).replace(optimizer="adamax")

@@ -40,6 +40,7 @@ class Model(model.Model[Any]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
     NETWORK: ClassVar[type[Flow]] = Flow
+    CLASS_AXES: ClassVar[Mapping[str, int | None]] = inference.Model.CLASS_AXES
     SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
 
     def __init__(self, config: Any, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:

@@ -71,7 +71,9 @@ class Training(FlowTraining):
     def make_pictures(self, run: Run, step: int) -> Sheet:
         model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
         a, b = (
-            original_files.write_sheets(model.domain(x), run.folder.path, f"{x}_{stem}", self.class_titles)
+            original_files.write_sheets(
+                model.domain(x), run.folder.path, f"{x}_{stem}", self.class_titles, self.shown_conditions
+            )
             for x in DOMAINS
         )
         side = math.isqrt(len(a.images))

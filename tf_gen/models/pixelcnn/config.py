@@ -45,6 +45,7 @@ class AutoregressiveConfig(RunConfig):
 
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
+    CONDITION_SETTING: ClassVar[str | None] = "class_conditional"
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,

@@ -28,7 +28,7 @@ class Data(data.Data[Any]):
                 f"The checkpoint models {config.channels} channels, but the images have {channels}."
             )
         classes = (
-            data.count_classes("--class_conditional (-c)", config.classes)
+            data.count_conditions("--class_conditional (-c)", config.classes)
             if config.class_conditional
             else None
         )

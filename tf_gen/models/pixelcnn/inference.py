@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,12 +18,12 @@ from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import SettingError
 from tf_gen.inference import completion, model
 from tf_gen.inference.arguments import (
+    checked_conditions,
     checked_images,
-    checked_labels,
     checked_masks,
     checked_temperature,
     noise_per_image,
-    sample_labels,
+    sample_conditions,
 )
 from tf_gen.models.pixelcnn import recognition, sampler
 from tf_gen.models.pixelcnn.config import Config
@@ -52,6 +53,7 @@ def adam_counter_index(checkpoint: Checkpoint) -> int | None:
 class Model(model.Model[Any]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    CLASS_AXES: ClassVar[Mapping[str, int | None]] = {"/hw": 0}
     DEFAULT_WEIGHTS: ClassVar[str] = "ema"
     NETWORK: ClassVar[type[Network]] = Network
 
@@ -83,7 +85,7 @@ class Model(model.Model[Any]):
     def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
         images = checked_images(x, self.config.channels, floats)
         self.config.check_size(*images.shape[1:3])
-        return {"images": images, "labels": checked_labels(y, len(images), self.config.classes)}
+        return {"images": images, "labels": checked_conditions(y, len(images), self.config.classes)}
 
     def _log_prob(self, images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
         if self.network.is_energy:
@@ -111,10 +113,7 @@ class Model(model.Model[Any]):
         return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-        x, y = (
-            images[indices],
-            images.labels[indices] if self.config.classes and images.labels is not None else None,
-        )
+        x, y = images[indices], images.conditions(indices) if self.classes else None
         if not self.network.is_energy:
             return {"bits_per_dim": self.bits_per_dim(x, y)}
 
@@ -176,7 +175,7 @@ class Model(model.Model[Any]):
         self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
     ) -> np.ndarray:
         """Samples as the original saves them: float32 in [-1, 1], not rounded."""
-        labels = sample_labels(y, n, self.config.classes)
+        labels = sample_conditions(y, n, self.config)
         self.config.check_size(*self.image_shape[:2])
         blank = np.broadcast_to(np.float32(0), (n, *self.image_shape))
         return self.complete(blank, blank[..., 0], labels, seed, temperature, method)["images"]

@@ -9,6 +9,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.models.pixelcnn.heads import EnergyHead, Head, MixtureHead, energy_distance
 from tf_gen.models.pixelcnn.layers import Layers, Pass, gated_resnet, layers_of
 from tf_gen.nn.causal import FeatureMap, Reach
+from tf_gen.nn.layers import as_condition
 from tf_gen.nn.streams import join, u_shaped
 from tf_gen.optim.checkpoint_choice import keep
 
@@ -60,7 +61,7 @@ class Network:
         return self.outputs(tf.split(x, self.head.parts, axis=-1), how, noise)
 
     def condition(self, labels: Tensor | None) -> Tensor | None:
-        return None if labels is None else tf.one_hot(labels, self.config.classes)
+        return None if labels is None else as_condition(labels, self.config.classes)
 
     def log_prob(self, x: Tensor, how: Pass) -> Tensor:
         """Nats per pixel, [N,H,W]."""

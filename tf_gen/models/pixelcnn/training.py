@@ -87,8 +87,8 @@ class AutoregressiveTraining(base.EpochTraining):
 
     def examples(self, indices: np.ndarray) -> dict[str, np.ndarray]:
         train = self.data.train
-        labels = {"labels": train.labels[indices]} if self.config.classes and train.labels is not None else {}
-        return {"images": train[indices], **labels}
+        labels = train.conditions(indices) if self.config.classes else None
+        return {"images": train[indices], **({} if labels is None else {"labels": labels})}
 
     def loss(self, inputs: Mapping[str, Tensor], random: Randomness, init: DataInit | None = None) -> Tensor:
         condition = self.network.condition(inputs.get("labels"))
@@ -138,7 +138,7 @@ class AutoregressiveTraining(base.EpochTraining):
     def global_batches_of_samples(self, run: Run, batches: int = 1) -> np.ndarray:
         """Global batches of float samples. In a conditional model, sample i of each has label i mod classes."""
         count, classes = self.config.batch_size * self.towers.total, self.config.classes
-        labels = np.tile(np.arange(count) % classes, batches) if classes else None
+        labels = self.shown_conditions(np.tile(np.arange(count) % classes, batches)) if classes else None
         return self.model(run.session).sample_floats(count * batches, labels, self.config.seed)
 
     def sheet(self, samples: np.ndarray) -> Sheet:
