@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from tf_gen.compat import Session, Tensor, no_deprecation_warnings, tf
 
 PREFETCH = 4
+_RELEASE_SECONDS = 1
 
 
 class PyfuncRunner(tf.train.QueueRunner):
@@ -40,6 +42,7 @@ class PyfuncRunner(tf.train.QueueRunner):
             queue = tf.FIFOQueue(capacity, [x.dtype for x in tensors], shapes, list(self._placeholders))
             enqueue = queue.enqueue_many if produces_batches else queue.enqueue
             super().__init__(queue, [enqueue(self._placeholders)] * num_threads)
+            self._discard = tf.group(queue.dequeue())
 
     def batch(self, batch_size: int | None = None) -> dict[str, Tensor]:
         """Dequeue `batch_size` elements; by default, as much as one call of the function gives."""
@@ -54,6 +57,7 @@ class PyfuncRunner(tf.train.QueueRunner):
     ) -> list[threading.Thread]:
         def close_on_stop() -> None:
             coord.wait_for_stop()
+            self._release(sess, threads[:-1])
             self._close(sess, self.cancel_op)
 
         threads = [threading.Thread(target=self._fill, args=(sess, op, coord)) for op in self.enqueue_ops]
@@ -83,6 +87,13 @@ class PyfuncRunner(tf.train.QueueRunner):
                 self.exceptions_raised.append(error)
                 self._close(sess, self.close_op)
                 raise
+
+    def _release(self, sess: Session, fillers: Sequence[threading.Thread]) -> None:
+        """Make room for the threads' last elements. TensorFlow prints a warning for each that it has to cancel."""
+        with contextlib.suppress(RuntimeError, tf.errors.OpError):
+            for thread in filter(threading.Thread.is_alive, fillers):
+                sess.run(self._discard, options=tf.RunOptions(timeout_in_ms=1000 * _RELEASE_SECONDS))
+                thread.join(_RELEASE_SECONDS)
 
     @staticmethod
     def _close(sess: Session, operation: Any) -> None:
