@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import tensorflow
+from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_optimization_barrier as optimization_barrier
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client import timeline
+from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.eager.context import get_config as process_config
 from tensorflow.python.lib.io.tf_record import tf_record_random_reader
 from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
@@ -43,6 +45,16 @@ def dataflow_loops() -> Iterator[None]:
             tf.enable_control_flow_v2()
 
 
+def keep_on_host(predicate: Tensor) -> None:
+    """Call it after `tf.cond`, whose copies of a predicate would otherwise go to the GPU and be fetched back."""
+    for copy in set(predicate.consumers()):
+        if copy.type in ("Identity", "Switch") and copy.inputs[0] is predicate:
+            for name, ends in (("_input_hostmem", copy.inputs), ("_output_hostmem", copy.outputs)):
+                copy._set_attr(name, tf.AttrValue(list=tf.AttrValue.ListValue(i=range(len(ends)))))
+            for output in copy.outputs:
+                keep_on_host(output)
+
+
 __all__ = [
     "IN_PAIRS",
     "Operation",
@@ -51,7 +63,10 @@ __all__ = [
     "Tensor",
     "Variable",
     "dataflow_loops",
+    "eager_mode",
+    "keep_on_host",
     "no_deprecation_warnings",
+    "optimization_barrier",
     "process_config",
     "tf",
     "tf_record_random_reader",

@@ -1,12 +1,17 @@
 """Flags, launchers and what importing the package may not do."""
 
 import json
+import os
+import runpy
+import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
-from tests.support import BIN, ROOT
+from tests.support import BIN, ROOT, finish, spawn, subprocess_environment
+from tf_gen import compat
 from tf_gen.cli.quiet import gpu_warnings
 from tf_gen.cli.verbs import VERBS
 from tf_gen.models import FAMILIES
@@ -133,3 +138,17 @@ def test_doctor(command):
     findings = command("tf_gen", "doctor", "--json").json()
     assert findings["tensorflow"]["found"].startswith("2.")
     assert "Open MPI" in findings["mpi4py"]["found"] and findings["mpi4py"]["advice"] is None
+
+
+def test_tensorflows_last_words_survive_an_abort_in_its_import(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("import os\nos.write(2, b'This CPU lacks AVX.')\nos.abort()\n")
+    environment = subprocess_environment()
+    environment["PYTHONPATH"] = os.pathsep.join([str(tmp_path), environment["PYTHONPATH"]])
+    status, output = finish(spawn("train_glow", "--preset", "tiny", env=environment, cwd=tmp_path))
+    assert status == -signal.SIGABRT and "This CPU lacks AVX." in output
+
+
+def test_importing_compat_leaves_the_environment_alone():
+    with mock.patch.dict(os.environ, clear=True):
+        runpy.run_path(compat.__file__)
+        assert not os.environ

@@ -1,12 +1,14 @@
 """Every `Style`, and --jit, against plain float32 operations."""
 
 import dataclasses
+import threading
 import zlib
 
 import numpy as np
 import pytest
 
 from tests.autoregressive import assert_cached_equals_whole, random_model
+from tests.gpu.watch import operations_by_device
 from tests.support import FAMILY, arrays_of, assert_same_arrays, log_of, relative_distance
 from tf_gen.compat import tf
 from tf_gen.errors import SettingError
@@ -21,7 +23,10 @@ from tf_gen.nn.raster.rows import correlation
 from tf_gen.nn.streams import flat
 from tf_gen.nn.style import Style, styled
 from tf_gen.parallel.devices import Devices
-from tf_gen.training.trainer import TrainingSession, train
+from tf_gen.training.trainer import train
+
+LEAN = {"pixelcnn": {"save_memory": True}, "glow": {"gradient_checkpointing": 2}}
+NETWORK_WORK = {"Conv2D", "MatMul", "BiasAdd", "Elu", "Relu", "Sigmoid", "Exp"}
 
 
 def with_gradients(function, arrays, style):
@@ -170,17 +175,30 @@ def run(name, folder, **settings):
     return [value for line in log_of(folder) for key, value in line.items() if key.startswith("train_")]
 
 
+def operations_run(monkeypatch):
+    """From now on, the count of each kind of operation that each evaluation runs."""
+    evaluations, plain = [], tf.Session.run
+
+    def traced(session, fetches, feed_dict=None, *_, **__):
+        trace, options = tf.RunMetadata(), tf.RunOptions(trace_level=tf.RunOptions.SOFTWARE_TRACE)
+        result = plain(session, fetches, feed_dict, options, trace)
+        if threading.current_thread() is threading.main_thread():
+            evaluations.append(operations_by_device(trace)["CPU:0"])
+        return result
+
+    monkeypatch.setattr(tf.Session, "run", traced)
+    return evaluations
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "lean"), [("pixelcnn", {"save_memory": True}), ("glow", {"gradient_checkpointing": 2})]
-)
-def test_the_graph_for_a_gpu_gives_the_same_run(name, lean, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", LEAN)
+def test_the_graph_for_a_gpu_gives_the_same_run(name, tmp_path, monkeypatch):
     """With plain convolutions, and with the optimiser's passes, which inline the traced blocks."""
     expected, configured = run(name, tmp_path / "cpu"), Devices.session_config
     monkeypatch.setattr("tf_gen.training.base.TRACED_FROM", 1)
     monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))
     monkeypatch.setattr(products, "_as_products", lambda x: False)
-    assert relative_distance(run(name, tmp_path / "gpu", **lean), expected) < 1e-5
+    assert relative_distance(run(name, tmp_path / "gpu", **LEAN[name]), expected) < 1e-5
 
 
 @pytest.mark.slow
@@ -202,13 +220,27 @@ def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, reco
     assert 0 < distance < 0.02
     assert {x.dtype for x in arrays_of(tmp_path / "rounded").values() if x.ndim > 1} == {np.dtype(np.float32)}
 
-    traces, execute = [], TrainingSession.execute
-
-    def traced(session, *arguments):
-        session.traces = traces
-        return execute(session, *arguments)
-
-    monkeypatch.setattr(TrainingSession, "execute", traced)
-    record_property("jit", distance := relative_distance(run(name, tmp_path / "jit", jit=True), plain))
+    evaluations = operations_run(monkeypatch)
+    compiled = run(name, tmp_path / "jit", jit=True, **LEAN[name])
+    record_property("jit", distance := relative_distance(compiled, plain))
     assert distance < 1e-4
-    assert any("_XlaRun" in str(trace.step_stats) for trace in traces)
+    # Two steps of two towers, each of them one program.
+    towers = [kinds for kinds in evaluations if "QueueDequeueV2" in kinds]
+    assert [kinds["_XlaRun"] for kinds in towers] == [1] * 4
+    assert not any(kinds.keys() & NETWORK_WORK for kinds in towers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"family": "pixelcnn", "class_conditional": True, "classes": 3},
+        {"family": "pixelsnail", "model": "h12_pool2_smallkey", "nr_blocks": 1},
+    ],
+)
+def test_the_compiled_sampler_is_one_program(settings, monkeypatch):
+    evaluations = operations_run(monkeypatch)
+    with random_model(channels=3, jit=True, **settings) as model:
+        assert_cached_equals_whole(model)
+    (sampling,) = [kinds for kinds in evaluations if "_XlaRun" in kinds]
+    assert sampling["_XlaRun"] == 1 and not sampling.keys() & {"Elu", "LoopCond", "While", "StatelessWhile"}

@@ -15,7 +15,7 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
 from tf_gen.checkpoints.state import write_state
-from tf_gen.compat import Session, Tensor, tf
+from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.labels import label_number
 from tf_gen.errors import CheckpointError, DataError, SettingError
@@ -95,10 +95,9 @@ class Model(Generic[ConfigT]):
         self._style = Style(config.precision == "bfloat16", products=not self._devices.gpus)
         self.graph = tf.Graph()
         self.session = tf.Session(graph=self.graph, config=self._devices.session_config())
-        self._sampling_session: Session | None = None
         self._functions: dict[Any, tuple[dict[str, Tensor], dict[str, Tensor]]] = {}
-        # The variables that each session has been given.
-        self._loaded: dict[Session, set[str]] = {}
+        # The variables that the session has been given.
+        self._loaded: set[str] = set()
         self._stored_keys: Mapping[str, str] = {}
 
     @classmethod
@@ -204,12 +203,10 @@ class Model(Generic[ConfigT]):
         name_newest(prefix)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays, self._loaded = arrays, {}
+        self.arrays, self._loaded = arrays, set()
 
     def close(self) -> None:
         self.session.close()
-        if self._sampling_session is not None:
-            self._sampling_session.close()
 
     def __enter__(self: ModelT) -> ModelT:
         return self
@@ -229,21 +226,22 @@ class Model(Generic[ConfigT]):
 
         Inputs and results have one row per image; an input that is None is left out. The graph is kept
         under `name` and the inputs' shapes, so `name` must hold whatever else `build` depends on.
-        Work that goes `pixel_by_pixel` has small operations, and may get other threads.
+        Work that goes `pixel_by_pixel` has small operations, which --jit compiles into one.
         """
         arrays = {key: value for key, value in inputs.items() if value is not None}
         count, size = len(next(iter(arrays.values()))), batch_size or self.batch_size
         if not count:
             raise DataError("There are no images to work on.")
         starts = range(0, count, size)
+        if pixel_by_pixel and self.config.jit:
+            build = styled(compiled=True, products=False)(build)
         functions = [self._function(name, build, arrays, x) for x in self._devices.names[: len(starts)]]
-        session = self._session_for_sampling() if pixel_by_pixel else self.session
-        self._load_new_variables(session)
+        self._load_new_variables()
 
         def run(number: int) -> Arrays:
             placeholders, outputs = functions[number % len(functions)]
             rows = slice(starts[number], starts[number] + size)
-            return session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
+            return self.session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
 
         if len(functions) == 1:
             return join_rows([run(number) for number in range(len(starts))])
@@ -262,19 +260,12 @@ class Model(Generic[ConfigT]):
                 self._functions[key] = placeholders, dict(build(**placeholders))
         return self._functions[key]
 
-    def _session_for_sampling(self) -> Session:
-        if self._sampling_session is None and self._devices.prefers_whole_operations:
-            config = self._devices.session_config(whole_operations=True)
-            self._sampling_session = tf.Session(graph=self.graph, config=config)
-        return self._sampling_session or self.session
-
-    def _load_new_variables(self, session: Session) -> None:
+    def _load_new_variables(self) -> None:
         variables = self.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        loaded = self._loaded.setdefault(session, set())
-        if len(variables) > len(loaded):
-            state = by_name(variable for variable in variables if variable.op.name not in loaded)
-            write_state(session, state, self.arrays)
-            loaded.update(state)
+        if len(variables) > len(self._loaded):
+            state = by_name(variable for variable in variables if variable.op.name not in self._loaded)
+            write_state(self.session, state, self.arrays)
+            self._loaded.update(state)
 
     def in_chunks(
         self,

@@ -33,6 +33,12 @@ def as_condition(labels: Tensor, classes: int) -> Tensor:
     return labels if labels.dtype.is_floating else tf.one_hot(labels, classes)
 
 
+def diagonal(matrix: Tensor) -> Tensor:
+    """As `tf.linalg.diag_part`, which waits for the GPU to send it a padding value, and again in its gradient."""
+    rows, columns = tf.unstack(tf.shape(matrix), 2)
+    return tf.reshape(matrix, [-1])[: tf.minimum(rows, columns) * (columns + 1) : columns + 1]
+
+
 def to_signed_unit(images: Tensor) -> Tensor:
     """Pixel values 0..255 as float32 in [-1, 1]."""
     return (tf.cast(images, tf.float32) - 127.5) / 127.5

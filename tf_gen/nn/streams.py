@@ -42,7 +42,8 @@ def with_ones(ops: CausalOps, image: FeatureMap) -> FeatureMap:
     """A last channel of ones lets a convolution tell the image from its padding."""
 
     def append(x: Tensor) -> Tensor:
-        return tf.pad(x, [[0, 0]] * (len(x.shape) - 1) + [[0, 1]], constant_values=1.0)
+        # Padding with a value would fetch that value from the GPU, and wait for it.
+        return tf.concat([x, tf.ones_like(x[..., :1])], axis=-1)
 
     return ops.map(append, image, channels=image.shape[-1] + 1)
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
 from tf_gen.nn.fast.blocks import is_block
-from tf_gen.nn.graphs import ancestors
+from tf_gen.nn.fast.xla import afresh
+from tf_gen.nn.graphs import ancestors, in_dependency_order
 from tf_gen.optim.checkpoint_choice import CHECKPOINTS, choose_checkpoints, is_large, last_layers
 from tf_gen.optim.gradients import densified, plain_gradients
 
@@ -53,20 +54,19 @@ class _Copies:
     def _current(self, tensor: Tensor) -> Tensor:
         return self._of[tensor.op].outputs[tensor.value_index] if self._is_recomputed(tensor) else tensor
 
+    def _uncopied(self, tensors: Sequence[Tensor]) -> list[Operation]:
+        return [x.op for x in tensors if self._is_recomputed(x) and x.op not in self._of]
+
     def get(self, tensor: Tensor, after: Sequence[Operation]) -> Tensor:
         """The tensor if it is kept; otherwise its copy, which is made if need be and then waits for `after`."""
-        stack = [tensor.op] if self._is_recomputed(tensor) else []
-        while stack:
-            operation = stack[-1]
-            missing = [x.op for x in operation.inputs if self._is_recomputed(x) and x.op not in self._of]
-            if missing:
-                stack += missing
-            elif stack.pop() not in self._of:
-                self._of[operation] = self._copy(operation, after)
+        for operation in in_dependency_order(self._uncopied([tensor]), lambda x: self._uncopied(x.inputs)):
+            self._of[operation] = self._copy(operation, after)
         return self._current(tensor)
 
     def _copy(self, operation: Operation, after: Sequence[Operation]) -> Operation:
         inputs = [self._current(x) for x in operation.inputs]
+        if not any(self._is_recomputed(x) for x in operation.inputs):
+            inputs = afresh(inputs)
         # The wait also keeps the graph optimiser from merging the copy with its original.
         with tf.device(operation.device), tf.control_dependencies([*after, *operation.control_inputs]):
             if operation.type == "BiasAdd" and inputs[0].op.type == "Conv2D":

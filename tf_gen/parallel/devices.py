@@ -35,21 +35,11 @@ class Devices:
         """One CPU as several devices, to try multi-device placement without GPUs."""
         return cls(tuple(f"/cpu:{index}" for index in range(count)))
 
-    @property
-    def prefers_whole_operations(self) -> bool:
-        """Whether small operations should run side by side, each on one thread.
-
-        Two cores are then both kept busy, and faster than by halving each operation. More would lie idle.
-        A session has threads of its own only in a process that a command has tuned.
-        """
-        own_threads = "TF_OVERRIDE_GLOBAL_THREADPOOL" in os.environ
-        return own_threads and not self.gpus and (self.threads or _allowed_cores()) == 2
-
-    def session_config(self, for_training: bool = False, whole_operations: bool = False) -> Any:
+    def session_config(self, for_training: bool = False) -> Any:
         config = gpu_config() if self.gpus else tf.ConfigProto(device_count={"GPU": 0})
         config.allow_soft_placement = True
         config.device_count["CPU"] = max(1, sum(name.startswith("/cpu") for name in self.names))
-        config.intra_op_parallelism_threads = 1 if whole_operations else self.threads
+        config.intra_op_parallelism_threads = self.threads
         config.inter_op_parallelism_threads = self.threads
         config.graph_options.place_pruned_graph = True
         rewrites = config.graph_options.rewrite_options

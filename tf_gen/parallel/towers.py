@@ -9,15 +9,17 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.nn.fast.xla import compiled
 from tf_gen.nn.moving import Observation, move_in_order, recording
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.style import styled
 from tf_gen.optim.packing import Packing
 from tf_gen.optim.watching import watching
 from tf_gen.parallel.cluster import Cluster
@@ -69,6 +71,10 @@ class Towers:
         self.draw = 0
         # Each optimiser's latest rate and gradient norm.
         self.watched: dict[str, float] = {}
+        # The first device's inputs, once it is built.
+        self.inputs: Mapping[str, Tensor] = {}
+        # If this is a list, each update appends its values and its summed gradients.
+        self.record: list[tuple[Arrays, list[np.ndarray]]] | None = None
 
     def describe(self) -> str:
         text = f"{self.count} tower{'s' * (self.count > 1)} on {', '.join(self.devices)}"
@@ -90,13 +96,13 @@ class Towers:
 
     @contextmanager
     def on(self, device: str) -> Iterator[None]:
-        """Build a tower's own operations. The sums over towers stay outside: XLA cannot compile a collective."""
-        with tf.device(device), tf.xla.experimental.jit_scope() if self.jit else nullcontext():
+        """Build a tower's own operations."""
+        with tf.device(device), styled(compiled=self.jit):
             yield
 
     def build(self, inputs: Sequence[Mapping[str, Tensor]], build: Callable[[Tower], T]) -> list[Built[T]]:
         """Call `build` on each device. It must share its variables between calls, as a template does."""
-        built = []
+        built, self.inputs = [], inputs[0]
         for index, (device, own) in enumerate(zip(self.devices, inputs)):
             with self.on(device), tf.name_scope(f"tower_{index}"), recording() as observations:
                 built.append(Built(device, own, build(Tower(own, Randomness(own["_key"]))), observations))
@@ -132,11 +138,16 @@ class Update:
         for tower in built:
             with towers.on(tower.device):
                 own = terms(tower.result)
-                per_tower.append([*own.gradients, *own.values.values(), *self._in_own_row(tower)])
+                tensors = [*own.gradients, *own.values.values(), *self._in_own_row(tower)]
+                # The sums over towers stay outside, since XLA cannot compile a collective.
+                per_tower.append(compiled(tensors) if towers.jit else tensors)
+        # What the first device's tower gives: its gradients, and then the rest.
+        self.first_terms = per_tower[0]
         with tf.device(towers.devices[0]):
             totals, done = self._sum(per_tower)
             gradient_count, value_count = len(own.gradients), len(own.values)
             gradients, rest = totals[:gradient_count], totals[gradient_count:]
+            self._gradients = gradients
             self._values = {name: total / towers.total for name, total in zip(own.values, rest)}
             if divisor != 1:
                 gradients = [gradient * (1 / divisor) for gradient in gradients]
@@ -172,7 +183,8 @@ class Update:
                 packed.append(packing.pack(tensors))
 
         def of_first(count: int) -> list[Tensor]:
-            return [functools.reduce(tf.add, bucket) for bucket in zip(*packed[:count])]
+            with tf.name_scope("sum_of_towers"):
+                return [functools.reduce(tf.add, bucket) for bucket in zip(*packed[:count])]
 
         last, done = of_first(towers.count - (towers.rounds - 1) * len(packed)), []
         if towers.rounds > 1:
@@ -190,7 +202,7 @@ class Update:
         taken: Sequence[Arrays] | None = None,
     ) -> dict[str, float]:
         """Update from the next draw, or from one that `Towers.take` gave. Returns the means of the values."""
-        width = len(self._built)
+        width, record = len(self._built), self._towers.record
         for start in range(0, self._towers.count, width):
             active = self._built[: self._towers.count - start]
             feed, dequeued = dict(feed_dict or {}), [tower.inputs["_key"] for tower in active]
@@ -199,9 +211,10 @@ class Update:
             if start + width < self._towers.count:
                 session.execute([self._accumulate, dequeued], feed)
             else:
-                values, watched, *_ = session.execute(
-                    [self._values, self._watched, self._finish, dequeued], feed
-                )
+                wanted = [self._values, self._watched, [] if record is None else self._gradients]
+                values, watched, gradients, *_ = session.execute([*wanted, self._finish, dequeued], feed)
                 self._towers.watched.update(zip(self._watched_names, map(float, watched)))
+        if record is not None:
+            record.append((values, gradients))
         self._towers.draw += taken is None
         return {name: float(value) for name, value in values.items()}

@@ -97,7 +97,7 @@ class RunConfig(Reading):
     nr_gpu: int = our_option(1, at_least=1, help="towers in each process, with or without GPUs")
     seed: int = our_option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     precision: str = our_option("float32", choices=PRECISIONS, help="of the networks' products")
-    jit: bool = our_option(False, help="compile each tower with XLA")
+    jit: bool = our_option(False, help="compile each tower, and the cached sampler, with XLA")
     cluster: str = our_option(
         "auto", choices=("auto", "alone", "horovod", "mpi4py"), role=Role.FREE, help="how ranks talk"
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.fast.products import conv_from_few, conv_to_few, project
-from tf_gen.nn.style import styled
+from tf_gen.nn.style import current_style, styled
 from tf_gen.nn.weights import Initial, glorot_uniform, host_generator, normal, weight
 
 # Every log-scale is stored at a third of its value, which triples its learning rate.
@@ -195,7 +195,10 @@ def _for_solvers(matrices: Tensor) -> Tensor:
 @tf.custom_gradient
 def _log_abs_det(matrices: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """Summed over a stack. The gradient is the inverse transpose, for which TensorFlow's own takes an SVD."""
-    logs = tf.linalg.slogdet(matrices)[1]
+    if current_style().compiled:  # XLA has no determinant
+        logs = tf.reduce_sum(tf.log(tf.abs(tf.linalg.diag_part(tf.linalg.qr(matrices)[1]))), axis=-1)
+    else:
+        logs = tf.linalg.slogdet(matrices)[1]
 
     def gradient(arriving: Tensor) -> Tensor:
         return arriving * tf.linalg.inv(_or_identity(tf.is_finite(logs), matrices), adjoint=True)

@@ -19,6 +19,7 @@ from tf_gen.models.glow.layers import (
     even_and_odd,
 )
 from tf_gen.nn.fast.blocks import block
+from tf_gen.nn.fast.xla import afresh
 from tf_gen.optim.gradients import plain_gradients
 
 KEEP_ALL, KEEP_INPUTS, INVERT = 0, 1, 2
@@ -172,6 +173,7 @@ def _forgetting(steps: Sequence[Step], x: Tensor, mode: int) -> tuple[Tensor, Te
                 # the graph optimiser from merging the recomputation with the forward pass.
                 with tf.control_dependencies([dy, *own]):
                     start = tf.stop_gradient(tf.identity(y if mode == INVERT else stored))
+                start, dy = afresh([start, dy])
                 if mode == INVERT:
                     y, (dy, *own) = block(
                         Step.backward_from_output, step, start, dy, dlog_det, differentiable=False

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.nn.layers import diagonal
 
 Kernel = Callable[[Tensor], Tensor]
 SIGMAS = (1.0, 2**0.5, 2.0, 8**0.5, 4.0)
@@ -22,7 +23,7 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 def pair_mean(values: Tensor) -> Tensor:
     """The mean off the diagonal. The original leaves the diagonal out of the cross term too."""
     count = tf.cast(tf.shape(values)[0], values.dtype)
-    return (tf.reduce_sum(values) - tf.reduce_sum(tf.linalg.diag_part(values))) / (count * (count - 1))
+    return (tf.reduce_sum(values) - tf.reduce_sum(diagonal(values))) / (count * (count - 1))
 
 
 class Pairs(NamedTuple):

@@ -23,8 +23,9 @@ def _generator(key: Tensor, counter: Tensor) -> dict[str, Any]:
 def uniform(shape: Any, seed: Tensor) -> Tensor:
     bits = tf.raw_ops.StatelessRandomUniformFullIntV2
     scrambler = _generator(tf.constant([_SCRAMBLING_KEY], tf.int64), seed)
-    key, high = tf.split(bits(shape=[2], dtype=tf.int64, **scrambler), 2)
-    generator = _generator(key, tf.concat([tf.zeros([1], tf.int64), high], axis=0))
+    words = bits(shape=[2], dtype=tf.int64, **scrambler)
+    # The first word is the key, and the second is the counter's high half. A GPU has no Split for int64.
+    generator = _generator(words[:1], words * tf.constant([0, 1], tf.int64))
     if not current_style().compiled:
         return tf.raw_ops.StatelessRandomUniformV2(shape=shape, **generator)
     # XLA would make each float from the high bits of its word, where TensorFlow takes the low ones.

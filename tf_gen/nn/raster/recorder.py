@@ -208,7 +208,14 @@ class Recorder:
         def function(at: Position, asked: Tensor, *memories: Tensor) -> Tensor:
             keys, values, split = memories[0::2], memories[1::2], at.row * self.width
             scores = tf.concat([tf.matmul(asked[:, None], part, transpose_b=True) for part in keys], axis=-1)
-            weights = attention_weights(scores, visible[: split + at.column], query.shape[-1])
+            if keys[0].shape[1] is None:
+                seen = visible[: split + at.column]
+            else:  # the memories have their full size, and are blank from this pixel on
+                own_row = tf.reshape(visible, [self.height, self.width])[at.row]
+                filled = [tf.range(visible.shape[0]) < split, tf.range(self.width) < at.column]
+                seen = tf.concat([visible, own_row], 0) * tf.cast(tf.concat(filled, 0), tf.float32)
+                split = keys[0].shape[1]
+            weights = attention_weights(scores, seen, query.shape[-1])
             return (tf.matmul(weights[..., :split], values[0]) + tf.matmul(weights[..., split:], values[1]))[
                 :, 0
             ]

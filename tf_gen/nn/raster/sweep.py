@@ -6,40 +6,38 @@ need the finished row. A node at a coarser scale is computed on its own rows and
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
+from graphlib import CycleError
 from typing import Any
 
-from tf_gen.compat import Tensor, dataflow_loops, tf
-from tf_gen.nn.graphs import reachable
+import numpy as np
+
+from tf_gen.compat import Tensor, dataflow_loops, keep_on_host, tf
+from tf_gen.nn.graphs import in_dependency_order, reachable
 from tf_gen.nn.raster.recorder import Kind, Node, Position, Recorder
+from tf_gen.nn.style import current_style
 
 Values = dict[Node, Any]
 
 
-def _in_dependency_order(nodes: Sequence[Node], delay: Kind) -> list[Node]:
+def _ordered(nodes: Sequence[Node], delay: Kind) -> list[Node]:
     """As close to the recorded order as possible, which keeps the nodes of one scale together."""
-    waiting, ordered = set(nodes), []
-    for root in nodes:
-        stack = [root]
-        while stack:
-            node = stack[-1]
-            needed = [x for x in node.inputs if x in waiting and node.kind is not delay]
-            if needed:
-                if needed[0] in stack:
-                    raise ValueError("The network is not causal: a pixel depends on itself.")
-                stack.append(needed[0])
-            elif stack.pop() in waiting:
-                waiting.remove(node)
-                ordered.append(node)
-    return ordered
+    own = set(nodes)
+    try:
+        return in_dependency_order(
+            nodes, lambda node: (x for x in node.inputs if x in own and node.kind is not delay)
+        )
+    except CycleError:
+        raise ValueError("The network is not causal: a pixel depends on itself.") from None
 
 
 class _Stage:
     """Nodes that are evaluated together, in runs of one scale."""
 
     def __init__(self, nodes: Sequence[Node], delay: Kind) -> None:
-        self.nodes = _in_dependency_order(nodes, delay)
+        self.nodes = _ordered(nodes, delay)
         self.runs = [list(run) for _, run in itertools.groupby(self.nodes, key=lambda node: node.scale)]
 
     def crossing(self) -> set[Node]:
@@ -47,8 +45,10 @@ class _Stage:
         run_of = {node: run for run in self.runs for node in run}
         return {x for node in self.nodes for x in node.inputs if run_of.get(x) is not run_of[node]}
 
-    def evaluate(self, index: Tensor, held: Values, compute: Callable[[Node, Values], Tensor]) -> Values:
-        """`index` is divisible by the scales that are due. Gives the new value of each node of `held`."""
+    def evaluate(
+        self, at: Sequence[Tensor], held: Values, compute: Callable[[Node, Values], Tensor]
+    ) -> Values:
+        """`at` is a row, or a row and a column. Gives the new value of each node of `held`."""
         values = dict(held)
         for run in self.runs:
             kept = [node for node in run if node in held]
@@ -60,14 +60,41 @@ class _Stage:
                 return [fresh[node] for node in kept]
 
             if kept:
-                values.update(zip(kept, _when_due(index, run[0].scale, work, [held[x] for x in kept])))
+                values.update(zip(kept, _when_due(at, run[0].scale, work, [held[x] for x in kept])))
         return values
 
 
-def _when_due(index: Tensor, scale: int, work: Callable[[], list[Any]], otherwise: list[Any]) -> list[Any]:
+def _when_due(
+    at: Sequence[Tensor], scale: int, work: Callable[[], list[Any]], otherwise: list[Any]
+) -> list[Any]:
     if scale == 1:
         return work()
-    return tf.cond(tf.equal(index % scale, 0), work, lambda: otherwise, strict=True)
+    # TensorFlow does this arithmetic on the host, so the branch never waits for a GPU.
+    is_due = tf.equal(functools.reduce(tf.add, (index % scale for index in at)), 0)
+    values = tf.cond(is_due, work, lambda: otherwise, strict=True)
+    keep_on_host(is_due)
+    return values
+
+
+def _picker(index: Tensor) -> Callable[[Tensor], Tensor]:
+    """Takes one pixel of any row. Unlike a gather, it shares the row's memory and launches nothing."""
+    bounds = {"begin": tf.stack([index]), "end": tf.stack([index + 1]), "strides": tf.constant([1])}
+
+    def pick(row: Tensor) -> Tensor:
+        pixel = tf.raw_ops.StridedSlice(input=row, shrink_axis_mask=1, **bounds)
+        pixel.set_shape(row.shape[1:])
+        return pixel
+
+    return pick
+
+
+def _extended(memory: Tensor, pixels: Tensor, index: Tensor) -> Tensor:
+    """An attention's memory [N,pixels,C], with its piece number `index`. XLA needs its full size throughout."""
+    if not current_style().compiled:
+        return tf.concat([memory, pixels], axis=1)
+    size, step = memory.shape[1], pixels.shape[1]
+    is_new = tf.equal(np.arange(size, dtype=np.int32)[:, None] // step, index)
+    return tf.where_v2(is_new, tf.tile(pixels, [1, size // step, 1]), memory)
 
 
 class _Sweep:
@@ -94,7 +121,10 @@ class _Sweep:
 
     def blank(self, node: Node, row: bool) -> tuple[Tensor, list[int | None]]:
         """A node's value before its first row or pixel, and the shape that its values keep."""
-        *_, width, channels = node.source.shape
+        _, height, width, channels = node.source.shape
+        if node.grows and current_style().compiled:
+            size = width * (height if node.source.kind is Kind.ALL_ROWS else 1)
+            return tf.zeros([self.batch, size, channels]), [None, size, channels]
         if node.grows:
             return tf.zeros([self.batch, 0, channels]), [None, None, channels]
         return tf.zeros([width] * row + [self.batch, channels]), [width] * row + [None, channels]
@@ -107,13 +137,16 @@ class _Sweep:
             if node.kind is Kind.RIGHT:
                 return tf.pad(inputs[0][:-1], [[1, 0], [0, 0], [0, 0]])
             if node.kind is Kind.ALL_ROWS:
-                return tf.concat([previous[node], tf.transpose(inputs[0], [1, 0, 2])], axis=1)
+                return _extended(previous[node], tf.transpose(inputs[0], [1, 0, 2]), row)
             assert node.function is not None
-            return node.function(Position(row, None), *inputs)
+            value = node.function(Position(row, None), *inputs)
+            if not inputs and current_style().compiled:  # a given map may be one for all images
+                return tf.broadcast_to(value, [node.shape[2], self.batch, node.shape[3]])
+            return value
 
-        rows = self.before.evaluate(row, previous, compute)
+        rows = self.before.evaluate([row], previous, compute)
         rows.update(self._draw_row(row, rows))
-        return self.after.evaluate(row, rows, compute)
+        return self.after.evaluate([row], rows, compute)
 
     def _draw_row(self, row: Tensor, rows: Values) -> Values:
         inside, scales = set(self.pixels.nodes), sorted({node.scale for node in self.pixels.nodes})
@@ -121,22 +154,25 @@ class _Sweep:
         def pixel(column: Tensor, carried: list[Tensor]) -> tuple[list[Tensor], list[tuple[Tensor, Tensor]]]:
             previous = dict.fromkeys(self.held_pixels) | dict(zip(self.carried, carried))
             index = {scale: column // scale for scale in scales}
+            pick = {scale: _picker(index[scale]) for scale in scales}
 
             def read(x: Node, values: Values) -> Tensor:
                 if x in inside:
                     return values[x]
-                return rows[x] if x.grows else tf.gather(rows[x], 0 if x.shape[2] == 1 else index[x.scale])
+                if x.grows:
+                    return rows[x]
+                return rows[x][0] if x.shape[2] == 1 else pick[x.scale](rows[x])
 
             def compute(node: Node, values: Values) -> Tensor:
                 if node.kind is Kind.RIGHT:
                     return previous[node.inputs[0]]
                 inputs = [read(x, values) for x in node.inputs]
                 if node.kind is Kind.THIS_ROW:
-                    return tf.concat([previous[node], inputs[0][:, None]], axis=1)
+                    return _extended(previous[node], inputs[0][:, None], column)
                 assert node.function is not None
                 return node.function(Position(row, column), *inputs)
 
-            values = self.pixels.evaluate(tf.bitwise.bitwise_or(row, column), previous, compute)
+            values = self.pixels.evaluate([row, column], previous, compute)
             # A held value is put in its place again, which copies nothing.
             return [values[x] for x in self.carried], [(index[x.scale], values[x]) for x in self.collected]
 
@@ -149,7 +185,7 @@ class _Sweep:
             def stack(filled: Values = filled) -> list[Tensor]:
                 return [_stacked(items, [x.shape[2], None, x.shape[3]]) for x, items in filled.items()]
 
-            drawn.update(zip(filled, _when_due(row, scale, stack, [rows[x] for x in filled])))
+            drawn.update(zip(filled, _when_due([row], scale, stack, [rows[x] for x in filled])))
         return drawn
 
 
@@ -195,8 +231,13 @@ def generate(recorder: Recorder, outputs: Sequence[Node], batch: Tensor) -> list
         values = sweep.row(index, dict(zip(sweep.held_rows, held)))
         return [values[x] for x in sweep.held_rows], [(index, values[x]) for x in outputs]
 
-    with dataflow_loops():
+    def all_rows() -> list[Tensor]:
         blanks = [sweep.blank(x, row=True) for x in sweep.held_rows]
         lists = _repeat(recorder.height, row, blanks, [recorder.height] * len(outputs))
-    maps = (_stacked(items, [*x.shape[1:3], None, x.shape[3]]) for x, items in zip(outputs, lists))
-    return [tf.transpose(whole, [2, 0, 1, 3]) for whole in maps]
+        maps = (_stacked(items, [*x.shape[1:3], None, x.shape[3]]) for x, items in zip(outputs, lists))
+        return [tf.transpose(whole, [2, 0, 1, 3]) for whole in maps]
+
+    if current_style().compiled:
+        return tf.function(all_rows, jit_compile=True, autograph=False)()
+    with dataflow_loops():
+        return all_rows()
