@@ -1,26 +1,40 @@
-"""Check versions, devices, MPI and Horovod, and say what to do about each gap."""
+"""Check versions, devices, MPI and Horovod, and say what to do about each gap. --check also tries them out."""
 
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib.metadata
+import itertools
 import json
+import logging
 import os
 import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
+from typing import Any
 
 from tf_gen import __version__
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.horovod.tools import missing_prerequisites, search_path
 from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.train import joined
+from tf_gen.errors import SettingError
+from tf_gen.models import FAMILIES
 from tf_gen.parallel import driver
 
 # What was checked, what was found, and what to do if that is a gap.
 Finding = tuple[str, str, str | None]
 _PROBE_SECONDS = 120
+# Rounding gives about 1e-6, and a ReLU that it tips over can give a thousand times that. A fault gives about 1.
+TOLERANCE = 5e-3
+_DISAGREES = (
+    "the numbers are not the CPU's. Try one GPU at a time (CUDA_VISIBLE_DEVICES) without a launcher; if each "
+    "passes, the copies between GPUs or ranks are at fault"
+)
 _MPI4PY = (
     "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.Get_library_version())"
 )
@@ -32,6 +46,14 @@ _HOROVOD = (
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--check",
+        nargs="*",
+        metavar="FAMILY",
+        choices=[family.name for family in FAMILIES],
+        help="step a small network of each family (or of these) on every GPU and rank, and compare with the CPU",
+    )
+    parser.add_argument("--jit", action="store_true", help="with --check: compile the towers with XLA")
 
 
 def _version(package: str) -> str | None:
@@ -58,9 +80,11 @@ def _devices() -> Iterator[Finding]:
 
     yield "tensorflow", tf.__version__, None
     yield "cores", str(os.cpu_count()), None
-    gpus = len(tf.config.list_physical_devices("GPU"))
-    if gpus or not driver.expects_gpus():
-        yield "gpus", str(gpus) if gpus else "none; towers run one after another on the CPU", None
+    if gpus := tf.config.list_physical_devices("GPU"):
+        names = {tf.config.experimental.get_device_details(gpu).get("device_name", "unnamed") for gpu in gpus}
+        yield "gpus", f"{len(gpus)} ({', '.join(sorted(names))})", None
+    elif not driver.expects_gpus():
+        yield "gpus", "none; towers run one after another on the CPU", None
     else:
         yield "gpus", "none, although there is an NVIDIA driver", driver.advice()
 
@@ -106,9 +130,50 @@ def _findings() -> Iterator[Finding]:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
-    if arguments.json:
-        print(json.dumps({name: {"found": found, "advice": advice} for name, found, advice in _findings()}))
+def _checks(names: list[str], jit: bool, cluster: Any) -> Iterator[Finding]:
+    """Every rank takes part, and gets the same findings."""
+    from tf_gen.parallel.cluster import Cluster
+    from tf_gen.parallel.devices import Devices
+    from tf_gen.parallel.towers import Towers
+    from tf_gen.training.check import try_steps
+
+    devices = Devices.find(cluster.local_rank, cluster.local_size)
+    towers = Towers(max(cluster.collect(len(devices.names))), devices.names, cluster, seed=0)
+    is_reference = towers.total == 1 and not devices.gpus and not jit
+    yield "check", towers.describe() + ", compiled with XLA" * jit, None
+    for family in (family for family in FAMILIES if family.name in names or not names):
+        trial = try_steps(family.training, {"nr_gpu": towers.count, "jit": jit}, cluster, devices)
+        on_cpu = functools.partial(
+            try_steps, family.training, {"nr_gpu": towers.total}, Cluster(), Devices(("/cpu:0",))
+        )
+        reference = trial if is_reference else cluster.from_chief(on_cpu)
+        distances = cluster.collect(trial.distance(reference))
+        agrees, found = all(x <= TOLERANCE for x in distances), f"{trial.images_per_second:7.0f} images/s"
+        if not is_reference:
+            found += f", CPU {reference.images_per_second:7.0f}, difference {max(distances):.0e}"
+        advice = "the numbers are not finite" if is_reference else _DISAGREES
+        yield family.name, f"{'ok' if agrees else 'FAILED':6} {found}", None if agrees else advice
+
+
+def _show(findings: Iterable[Finding], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({name: {"found": found, "advice": advice} for name, found, advice in findings}))
         return
-    for name, found, advice in _findings():
-        print(f"{name:12} {found}" + (f"\n{'':12} -> {advice}" if advice else ""))
+    for name, found, advice in findings:
+        print(f"{name:12} {found}" + (f"\n{'':12} -> {advice}" if advice else ""), flush=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.check is None:
+        if arguments.jit:
+            raise SettingError("--jit goes with --check.")
+        _show(_findings(), arguments.json)
+        return 0
+    with joined("tf_gen doctor", SimpleNamespace(visible_gpus=None, cluster="auto")) as cluster:
+        logging.getLogger("tf_gen").setLevel(logging.ERROR)  # each family would describe its data
+        shown, checks = itertools.tee(_checks(arguments.check, arguments.jit, cluster))
+        if cluster.is_chief:
+            _show(itertools.chain(_findings(), shown), arguments.json)
+        failed = [name for name, _, advice in checks if advice]
+        cluster.collect(None)  # a launcher would end rank 0 in mid-line when another rank fails
+    return 1 if failed else 0
