@@ -17,6 +17,8 @@ from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn.causal import Reach
 from tf_gen.nn.fast import products
 from tf_gen.nn.fast.blocks import block
+from tf_gen.nn.fast.xla import compiled
+from tf_gen.nn.layers import diagonal
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.raster import Recorder
 from tf_gen.nn.raster.rows import correlation
@@ -26,7 +28,7 @@ from tf_gen.parallel.devices import Devices
 from tf_gen.training.trainer import train
 
 LEAN = {"pixelcnn": {"save_memory": True}, "glow": {"gradient_checkpointing": 2}}
-NETWORK_WORK = {"Conv2D", "MatMul", "BiasAdd", "Elu", "Relu", "Sigmoid", "Exp"}
+NETWORK_WORK = {"Conv2D", "MatMul", "BiasAdd", "Elu", "Relu", "Sigmoid", "Tanh"}
 
 
 def with_gradients(function, arrays, style):
@@ -103,17 +105,17 @@ def test_a_traced_block_equals_the_plain_one_and_is_traced_once():
     assert relative_distance(found, with_gradients(network, arrays, Style())[0]) < 1e-6
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_draws_are_those_of_tensorflows_stateless_operation(compiled):
+@pytest.mark.parametrize("by_xla", [False, True])
+def test_draws_are_those_of_tensorflows_stateless_operation(by_xla):
     def draws(key):
         random = Randomness(key, "scope/")
-        with styled(compiled=compiled):
+        with styled(compiled=by_xla):
             return random.uniform("a", [3, 7, 5]), random.dropout("a", tf.ones([3, 7, 5]), 0.3)
 
     key = -7346234987234987123
     seed = tf.constant([key, zlib.crc32(b"scope/a")], tf.int64)
     expected = tf.raw_ops.StatelessRandomUniform(shape=[3, 7, 5], seed=seed).numpy()
-    uniform, dropped = tf.function(draws, jit_compile=compiled, autograph=False)(tf.constant(key, tf.int64))
+    uniform, dropped = tf.function(draws, jit_compile=by_xla, autograph=False)(tf.constant(key, tf.int64))
     np.testing.assert_array_equal(uniform, expected)
     np.testing.assert_array_equal(dropped > 0, expected >= np.float32(0.3))
 
@@ -175,6 +177,11 @@ def run(name, folder, **settings):
     return [value for line in log_of(folder) for key, value in line.items() if key.startswith("train_")]
 
 
+def programs(kinds):
+    """A call that XLA does not compile would also show the operations within it."""
+    return kinds["_XlaRun"] + kinds["PartitionedCall"]
+
+
 def operations_run(monkeypatch):
     """From now on, the count of each kind of operation that each evaluation runs."""
     evaluations, plain = [], tf.Session.run
@@ -221,12 +228,12 @@ def test_jit_and_bfloat16_follow_the_plain_run(name, tmp_path, monkeypatch, reco
     assert {x.dtype for x in arrays_of(tmp_path / "rounded").values() if x.ndim > 1} == {np.dtype(np.float32)}
 
     evaluations = operations_run(monkeypatch)
-    compiled = run(name, tmp_path / "jit", jit=True, **LEAN[name])
-    record_property("jit", distance := relative_distance(compiled, plain))
+    found = run(name, tmp_path / "jit", jit=True, **LEAN[name])
+    record_property("jit", distance := relative_distance(found, plain))
     assert distance < 1e-4
     # Two steps of two towers, each of them one program.
     towers = [kinds for kinds in evaluations if "QueueDequeueV2" in kinds]
-    assert [kinds["_XlaRun"] for kinds in towers] == [1] * 4
+    assert [programs(kinds) for kinds in towers] == [1] * 4
     assert not any(kinds.keys() & NETWORK_WORK for kinds in towers)
 
 
@@ -242,5 +249,27 @@ def test_the_compiled_sampler_is_one_program(settings, monkeypatch):
     evaluations = operations_run(monkeypatch)
     with random_model(channels=3, jit=True, **settings) as model:
         assert_cached_equals_whole(model)
-    (sampling,) = [kinds for kinds in evaluations if "_XlaRun" in kinds]
-    assert sampling["_XlaRun"] == 1 and not sampling.keys() & {"Elu", "LoopCond", "While", "StatelessWhile"}
+    (sampling,) = [kinds for kinds in evaluations if programs(kinds)]
+    assert programs(sampling) == 1 and not sampling.keys() & {"Elu", "LoopCond", "While", "StatelessWhile"}
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (5, 2), (2, 5)])
+def test_the_diagonal_is_numpys(shape):
+    (matrix,) = random_arrays(shape)
+    np.testing.assert_array_equal(diagonal(tf.constant(matrix)), np.diagonal(matrix))
+
+
+def test_a_compiled_piece_is_one_program_with_the_same_draws(monkeypatch):
+    evaluations = operations_run(monkeypatch)
+    with tf.Graph().as_default(), styled(traced=True, compiled=True):
+        key = tf.placeholder(tf.int64, [])
+        random, matrix = Randomness(key), tf.get_variable("matrix", [4, 4])
+        x = random.dropout("dropout", random.normal("normal", [5, 4]), 0.3)
+        y = block(residual, x, {"matrix": matrix.read_value()}, 2.0)
+        plain = [x, y, *tf.gradients(y, matrix)]
+        with tf.Session(config=Devices.find().session_config(for_training=True)) as session:
+            session.run(matrix.initializer)
+            expected, found = (session.run(outputs, {key: 2**40}) for outputs in (plain, compiled(plain)))
+    np.testing.assert_array_equal(found[0], expected[0])
+    assert relative_distance(found, expected) < 1e-5
+    assert programs(evaluations[-1]) == 1 and not evaluations[-1].keys() & NETWORK_WORK
