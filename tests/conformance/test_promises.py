@@ -32,7 +32,7 @@ INTERNAL = {
     "extend.Layers": "__init__",
     "extend.Randomness": "__init__",
     "extend.Family": "__init__",
-    "extend.Config": "__init__",
+    "extend.Config": "__init__ read_options",
     "Generator": "draw hide",
     "MySession": "debug_loop execute loop restore roll_back start_queues write_summaries",
 }

@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import signal
 import struct
 import tarfile
 import zlib
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import tf_gen
 from tests.data import writers
 from tests.data.writers import X, Y
 from tf_gen.data.reading import open_dataset
@@ -170,3 +172,21 @@ def test_any_damage_gives_images_or_a_data_error(whole_files, tmp_path, data):
         assert source.name in str(error)
     else:
         assert pixels.dtype == np.uint8 and pixels.shape == (len(images), *images.shape)
+
+
+def test_the_projectors_labels_stay_text(tmp_path):
+    tf_gen.embedding_image_wrapper(
+        np.zeros((3, 2)), "codes", file_folder=tmp_path, labels=["=1", "-1", "cat"]
+    )
+    assert next(tmp_path.glob("*_label.tsv")).read_text().split()[3::2] == ["'=1", "-1", "cat"]
+
+
+def test_a_terminated_prepare_leaves_nothing(command, monkeypatch):
+    def write_half(path, dataset):
+        path.write_bytes(b"half")
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("tf_gen.data.writing.write_npz", write_half)
+    with pytest.raises(SystemExit, match="143"):
+        command("tf_gen", "prepare", "sample", "out.npz")
+    assert not os.listdir()

@@ -5,7 +5,7 @@ import pytest
 
 import tf_gen
 from tests.data.writers import X, tree
-from tests.support import arrays_of, small_images
+from tests.support import ROOT, arrays_of, small_images
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError
@@ -90,3 +90,8 @@ def test_fine_tuning_keeps_the_known_classes_and_the_first_output(command, train
         np.testing.assert_array_equal(new[:, [2, 4]], old[:, [0, 2]])
         assert "afresh" not in tune("two", "dog fox", "three", 0)
         assert outputs("two", 2) == (("cat", "dog", "fox"), [fox])
+
+
+def test_a_run_is_scored_with_its_own_weight_of_the_classifier():
+    with tf_gen.load(ROOT / "tests/conformance/format_1") as model:
+        assert model.config.weight_y == 0.1

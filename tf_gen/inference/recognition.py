@@ -98,6 +98,8 @@ def open_model(
     settings = {**(defaults or {}), **{k: x for k, x in recorded.items() if k not in Reading.options()}}
     if given.keys() & set(kind.CONFIG.DATA_SETTINGS):
         settings.pop("data", None)
+    # A checkpoint does not store these, so without run.json they would have to be assumed.
+    given = {k: x for k, x in recorded.items() if kind.CONFIG.options()[k].role is Role.NOTED} | given
     config = kind.CONFIG.of({**settings, **settings_for(kind, checkpoint, given, Role.WEIGHTS)})
     use_precision(config.precision)
     model = kind.from_checkpoint(checkpoint, config, weights, devices)
