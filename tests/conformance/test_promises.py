@@ -26,7 +26,8 @@ SNAPSHOT = HERE / "surface.json"
 INTERNAL = {
     "model of ": "__init__ clipped_samples complete compute count_attributes decode_floats domain in_chunks noise "
     "pieces posterior prepared random_codes sample_floats sample_scores score score_classifier set_weights "
-    "statistics swap_pictures whole_pass build_networks variable_names",
+    "statistics swap_pictures whole_pass build_networks variable_names "
+    "codes networks new_flow tensor_methods score_meaning label_number",
     "model of": "label_number",
     "Learner": "complete feed given pictures posterior scaled write_grids",
     "extend.Layers": "__init__",

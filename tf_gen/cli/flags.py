@@ -12,6 +12,10 @@ from typing import Any, NoReturn
 
 from tf_gen.errors import NotFoundError, SettingError, did_you_mean
 from tf_gen.settings.options import Options, without_none
+from tf_gen.settings.reading import Reading
+
+# A released command line may hold a prefix that these flags would make ambiguous, such as --ch.
+_LAST_FOR_PREFIXES = {*Reading.options(), "mirror", "ignore_unused"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -64,10 +68,10 @@ def add_options(
 
 def expand_prefixes(argv: Sequence[str], kind: type[Options], others: Collection[str]) -> list[str]:
     """An exact name wins; a prefix is tried against the original's flags first, and then against ours."""
-    tiers: tuple[dict[str, str], dict[str, str]] = ({}, {flag: flag for flag in others})
+    tiers: list[dict[str, str]] = [{}, {flag: flag for flag in others}, {}]
     for name, details in kind.options().items():
         for flag in (f"--{name}", *details.flags) if details.is_flag else ():
-            tiers[not details.original].setdefault(flag, f"--{name}")
+            tiers[2 if name in _LAST_FOR_PREFIXES else not details.original].setdefault(flag, f"--{name}")
 
     def expanded(argument: str) -> str:
         flag, equals, value = argument.partition("=")

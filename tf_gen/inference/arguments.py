@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,17 @@ from tf_gen.data.order import generator
 from tf_gen.errors import DataError, SettingError
 
 
+def check_scale(images: np.ndarray) -> None:
+    if not np.isfinite(images).all():
+        raise DataError("The images hold values that are not finite.")
+    if images.dtype.kind == "f" and images.min() >= 0 and 0 < images.max() <= 1:
+        warnings.warn(
+            "These images all lie in 0..1, but the scale is 0..255: they are nearly black.", stacklevel=4
+        )
+
+
 def checked_images(x: Any, channels: int, floats: bool = False) -> np.ndarray:
-    """uint8 NHWC; or with `floats`, float32 on the same scale of 0..255."""
+    """uint8 NHWC; or with `floats`, also float32 on the same scale of 0..255."""
     images = np.asarray(x)
     if images.ndim == 3 and channels == 1 and images.shape[-1] > 3:
         images = images[..., None]
@@ -24,7 +34,8 @@ def checked_images(x: Any, channels: int, floats: bool = False) -> np.ndarray:
             f"The model takes images of {channels} channel{'s' * (channels > 1)}, and these have "
             f"{images.shape[-1]}. On the command line, --channels {channels} converts them."
         )
-    if floats:
+    if floats and images.dtype.kind == "f":
+        check_scale(images)
         return images.astype(np.float32)
     if images.dtype.kind not in "iu" or images.min() < 0 or images.max() > 255:
         raise DataError(f"Images must be whole numbers from 0 to 255 (uint8); these are {images.dtype}.")

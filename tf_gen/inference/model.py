@@ -20,6 +20,8 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.labels import label_number
 from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference.data import Data
+from tf_gen.inference.methods import Methods
+from tf_gen.inference.module import as_module
 from tf_gen.inference.unused import refuse_unless_ignored, unused_variables
 from tf_gen.nn.style import Style, styled
 from tf_gen.optim.packing import by_name
@@ -32,6 +34,7 @@ from tf_gen.settings.options import Role
 
 ModelT = TypeVar("ModelT", bound="Model[Any]")
 Arrays = dict[str, np.ndarray]
+EXACT = "the exact likelihood"
 _OPTIMIZER_KEY = re.compile(r"(^|/)(Variable(_\d+)?|ExponentialMovingAverage|(Adam|RMSProp|Momentum)\w*)$")
 
 
@@ -60,6 +63,7 @@ class Model(Generic[ConfigT]):
     DATA: ClassVar[type[Data[Any]]] = Data
     # The class that describes the networks. A variant has a subclass in its place.
     NETWORK: ClassVar[Any]
+    METHODS: ClassVar[type[Methods]] = Methods
     # The keys of the weights start with one of these.
     SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
     # Networks that only training uses, such as critics. A checkpoint may hold them.
@@ -191,6 +195,22 @@ class Model(Generic[ConfigT]):
     def label_number(self, label: str) -> int:
         """The label of the class that `--label` gives by its name or its number."""
         return label_number(label, self.class_names)
+
+    def tensor_methods(self) -> Methods:
+        methods = self.METHODS(self)
+        if not methods.names:
+            raise SettingError(
+                f"A {self.family} model has no methods for tensors, so it stays within tf_gen."
+            )
+        return methods
+
+    def as_module(self) -> Any:
+        """Give the model as a `tf.Module`, whose methods take and give tensors. It outlives this object."""
+        return as_module(self.tensor_methods())
+
+    def score_meaning(self, **options: Any) -> str:
+        """Say what `bits_per_dim` is, given the options of `evaluate`. Only figures of one meaning compare."""
+        return EXACT
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write the weights alone, under the keys that they had, with the settings that give them meaning."""

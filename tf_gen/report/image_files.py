@@ -12,6 +12,7 @@ from PIL import Image, PngImagePlugin
 
 from tf_gen import atomic
 from tf_gen.errors import SettingError
+from tf_gen.report.animation import write_gif
 from tf_gen.report.sheets import tile, write_picture
 
 log = logging.getLogger(__name__)
@@ -65,8 +66,8 @@ def _save_numbered(folder: Path, images: np.ndarray) -> None:
 
 def checked_target(target: str, count: int | None = None) -> str:
     """Refuses a target before any time is spent on the images that would go there."""
-    if not _is_folder(target) and Path(target).suffix.lower() not in (*_PICTURES, *_ARRAYS):
-        raise SettingError(f"{target} must end in .png, .jpg, .npz, .npy or / (a folder).")
+    if not _is_folder(target) and Path(target).suffix.lower() not in (*_PICTURES, *_ARRAYS, ".gif"):
+        raise SettingError(f"{target} must end in .png, .jpg, .gif, .npz, .npy or / (a folder).")
     for parent in Path(target, "x").parents if _is_folder(target) else Path(target).parents:
         if parent.is_file():
             raise SettingError(f"Cannot write {target}: {parent} is a file.")
@@ -89,6 +90,8 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
         _save_numbered(path, images)
     elif path.suffix.lower() in _ARRAYS:
         atomic.write_arrays(path, images)
+    elif path.suffix.lower() == ".gif":
+        write_gif(path, images, columns or len(images))
     else:
         save_picture(path, tile(images, columns, gap))
     log.info("Wrote %d image%s to %s.", len(images), "s" * (len(images) > 1), target)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from tqdm import tqdm
@@ -33,31 +35,47 @@ def progress_bar(total: int | None, title: str, unit: str, *, shown: bool = True
     )
 
 
+@dataclass
+class Count:
+    done: int = 0
+
+    def update(self, more: int) -> None:
+        self.done += more
+
+
 @contextmanager
-def phase(title: str, total: int | None = None, unit: str = "image", *, shown: bool = True) -> Iterator[Any]:
+def phase(
+    title: str, total: int | None = None, unit: str = "image", *, shown: bool = True
+) -> Iterator[Count]:
     """Show a bar for work that turns out to be slow, or with no `total` its title and its time so far.
 
     A thread keeps the clock going, since one call into TensorFlow can last for minutes.
     """
-    on_screen, done = sys.stderr.isatty(), threading.Event()
+    count, ended, began, on_screen = Count(), threading.Event(), time.time(), sys.stderr.isatty()
     # In a file, a second line of bars would be written as cursor movements.
-    looks = {"leave": not on_screen, "position": None if on_screen else 0, "delay": QUIET_SECONDS}
-    form = None if total else "{desc} [{elapsed}]"
+    looks: dict[str, Any] = {"leave": not on_screen, "position": None if on_screen else 0, "smoothing": 0}
 
-    def keep_showing() -> None:
-        pause = QUIET_SECONDS
-        while shown and not done.wait(pause):
-            bar.delay, pause = 0, max(1.0, _interval())
-            bar.refresh()
+    def show() -> None:
+        if not shown or (ended.wait(QUIET_SECONDS) and time.time() - began < QUIET_SECONDS):
+            return
+        with progress_bar(
+            total, title, unit, bar_format=None if total else "{desc} [{elapsed}]", **looks
+        ) as bar:
+            bar.start_t = began
+            while True:
+                bar.n = count.done
+                bar.refresh()
+                if ended.wait(max(_interval(), 0.2)):
+                    break
+            bar.n = count.done
 
-    with progress_bar(total, title, unit, shown=shown, bar_format=form, **looks) as bar:
-        clock = threading.Thread(target=keep_showing, daemon=True)
-        clock.start()
-        try:
-            yield bar
-        finally:
-            done.set()
-            clock.join()
+    clock = threading.Thread(target=show, daemon=True)
+    clock.start()
+    try:
+        yield count
+    finally:
+        ended.set()
+        clock.join()
 
 
 def say(text: str) -> None:

@@ -87,7 +87,11 @@ def _plot(path: Path, results: list[dict[str, Any]], evaluation: Evaluation) -> 
 
 
 def _result(
-    arguments: argparse.Namespace, model: Any, evaluation: Evaluation, chosen: ChosenImages
+    arguments: argparse.Namespace,
+    model: Any,
+    evaluation: Evaluation,
+    chosen: ChosenImages,
+    options: dict[str, Any],
 ) -> dict[str, Any]:
     """The scores, with all that they depend on."""
     return {
@@ -95,6 +99,11 @@ def _result(
         "step": model.step,
         **evaluation.summary,
         **chosen.facts,
+        **(
+            {"bits_per_dim_is": model.score_meaning(**options)}
+            if "bits_per_dim" in evaluation.summary
+            else {}
+        ),
         "weights": model.weights,
         "bit_depth": model.bit_depth,
         "precision": arguments.precision,
@@ -129,11 +138,13 @@ def run(arguments: argparse.Namespace) -> None:
             if not results:
                 chosen = open_images(arguments, model)
             evaluation = model.evaluate(chosen.images, arguments.seed, **options)
-        results.append(_result(arguments, model, evaluation, chosen))
+        results.append(_result(arguments, model, evaluation, chosen, options))
         if not arguments.json:
             where = f"{model.family}{'' if model.step is None else f' at step {model.step}'}"
             split = "held out by the run" if chosen.facts["held_out"] else f"split {chosen.facts['split']}"
             print(f"{where}, {model.weights} weights, {split}: {scores_text(evaluation.summary)}", flush=True)
+    if "bits_per_dim_is" in results[-1]:
+        log.info("Bits/dim is %s.", results[-1]["bits_per_dim_is"])
     table = {"steps": results, "skipped": skipped, "plot": plot and str(plot)} if is_table else {}
     if arguments.json:
         print(to_json({**results[-1], **table}), flush=True)

@@ -1,4 +1,4 @@
-"""Write a small, weights-only copy of a model, which every verb and --init_from can read."""
+"""Write a small, weights-only copy of a model; or with --format, a model that runs without tf_gen."""
 
 from __future__ import annotations
 
@@ -12,20 +12,42 @@ from tf_gen.errors import SettingError
 
 log = logging.getLogger(__name__)
 
+FORMATS = ("saved_model", "onnx", "stablehlo")
+_BY_SUFFIX = {**{f".{name}": name for name in FORMATS}, ".savedmodel": "saved_model", ".mlir": "stablehlo"}
+
 
 def add_arguments(parser: Parser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    parser.add_argument("folder", metavar="PATH", type=Path, help="a new file, or a new or empty folder")
+    parser.add_argument(
+        "--format", choices=FORMATS, help=f"also chosen by the suffixes {', '.join(_BY_SUFFIX)}"
+    )
+    parser.add_argument(
+        "--method", help="with --format: only this one, such as log_prob or decode (default: all)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     from tf_gen.atomic import check_writable
 
-    folder = arguments.folder
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SettingError(f"{folder} exists and is not an empty folder. Export to a new one.")
-    check_writable(folder, is_folder=True)
+    path, by_suffix = arguments.folder, _BY_SUFFIX.get(arguments.folder.suffix.lower())
+    form = arguments.format or by_suffix
+    if by_suffix not in (None, form):
+        raise SettingError(f"--format is {form}, but {path} is named like {by_suffix}.")
+    if arguments.method and not form:
+        raise SettingError("--method needs --format.")
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise SettingError(f"{path} exists and is not an empty folder. Export to a new one.")
+    check_writable(path, is_folder=True)
     model, _ = open_model(arguments)
     with model:
-        model.export(folder)
-    log.info("Wrote the %s weights to %s.", model.weights, folder)
+        if form:
+            from tf_gen.inference.exports.writing import export
+            from tf_gen.report.progress import phase
+
+            with phase("exporting and checking"):
+                lines = export(model, path, form, arguments.method)
+            print("\n".join(lines))
+        else:
+            model.export(path)
+    log.info("Wrote the %s weights to %s.", model.weights, path)

@@ -15,6 +15,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.inference.arguments import checked_images, checked_labels
 from tf_gen.models.dual.config import Config
 from tf_gen.models.dual.data import Data
+from tf_gen.models.dual.methods import Methods
 from tf_gen.models.dual.network import SCOPE, Classifier, Network
 from tf_gen.models.pixelcnn import inference
 from tf_gen.settings.config import Shapes
@@ -23,6 +24,7 @@ from tf_gen.settings.config import Shapes
 class Model(inference.Model):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Network]] = Network
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", f"{SCOPE}/")
 

@@ -13,9 +13,10 @@ from PIL import Image
 from tf_gen import atomic
 from tf_gen.data.transforms import from_picture, to_picture
 from tf_gen.errors import DataError, SettingError
+from tf_gen.inference.arguments import check_scale
 from tf_gen.models.gene_gan.edit_options import EditOptions
 from tf_gen.models.gene_gan.original_files import to_pixels
-from tf_gen.report.image_files import checked_target, is_sheet, save_picture
+from tf_gen.report.image_files import checked_target, is_sheet, save_images, save_picture
 from tf_gen.report.sheets import tile
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def as_batch(x: Any) -> np.ndarray:
         raise DataError(
             f"Images must be on the scale 0 to 255; these run from {images.min()} to {images.max()}."
         )
+    check_scale(images)
     return images[..., :3] if images.shape[-1] >= 3 else images[..., :1].repeat(3, axis=-1)
 
 
@@ -76,8 +78,15 @@ def _write_gradients(model: Any, image: np.ndarray, indices: Sequence[int], fold
     log.info("Wrote the gradients of %d channels to %s.", len(indices) * model.config.piece_size, folder)
 
 
-def _write(pictures: Mapping[str, np.ndarray], output: str) -> None:
-    """Under their own names in a folder, or side by side in one file."""
+def _write(pictures: Mapping[str, np.ndarray], output: str, size: Sequence[int]) -> None:
+    """Under their own names in a folder, side by side in one file, or as the frames of a GIF."""
+    if output.lower().endswith(".gif"):
+        (grid,), (height, width) = pictures.values(), size
+        cells = to_pixels(grid).reshape(-1, height, grid.shape[1] // width, width, 3).swapaxes(1, 2)
+        # A grid has the given pictures in a column at each side. Its rows play side by side.
+        cells = cells if "interpolation.jpg" in pictures else cells[:, 1:-1]
+        save_images(output, cells.reshape(-1, height, width, 3), cells.shape[1])
+        return
     if is_sheet(output):
         files = {Path(output): np.hstack(list(pictures.values()))}
     else:
@@ -93,6 +102,10 @@ def edit(model: Any, options: EditOptions) -> None:
         raise SettingError(
             f"--output must be a folder{'' if options.mode == 'gradients' else ', F.png or F.jpg'}."
         )
+    if output.lower().endswith(".gif") and options.mode in ("swap", "gradients"):
+        raise SettingError(
+            f"A GIF shows an interpolation, and --mode {options.mode} is none. Give another --output."
+        )
     count = model.count_attributes(options.attributes)
     defaults = {"interpolation2": (0, 1), "gradients": tuple(range(count))}
     chosen = options.swap_list or defaults.get(options.mode, (0,))
@@ -101,13 +114,14 @@ def edit(model: Any, options: EditOptions) -> None:
     if options.mode in ("interpolation", "matrix") and chosen[1:]:
         log.warning("--mode %s moves one attribute: the first of --swap_list.", options.mode)
     x, *targets = (_read(model, str(name)) for name in (options.input, *options.donors))
+    size = model.prepared(x)[0].shape[1:3]
     if options.mode == "gradients":
         _write_gradients(model, x, chosen, Path(options.output or options.latent_path))
     elif options.mode == "swap":
-        _write(model.swap_pictures(x, targets[0], chosen), output)
+        _write(model.swap_pictures(x, targets[0], chosen), output, size)
     elif options.mode == "interpolation":
-        _write({"interpolation.jpg": model.interpolation(x, targets[0], options.num, chosen)}, output)
+        _write({"interpolation.jpg": model.interpolation(x, targets[0], options.num, chosen)}, output, size)
     elif options.mode == "interpolation2":
-        _write({"interpolation2.jpg": model.interpolation2(x, targets, options.size, chosen)}, output)
+        _write({"interpolation2.jpg": model.interpolation2(x, targets, options.size, chosen)}, output, size)
     else:
-        _write({"four_matrix.jpg": model.matrix(x, targets, options.size, chosen)}, output)
+        _write({"four_matrix.jpg": model.matrix(x, targets, options.size, chosen)}, output, size)

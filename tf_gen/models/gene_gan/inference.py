@@ -19,6 +19,7 @@ from tf_gen.models.gene_gan import editing
 from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, critic_cells
 from tf_gen.models.gene_gan.data import Data
 from tf_gen.models.gene_gan.edit_options import EditOptions
+from tf_gen.models.gene_gan.methods import Methods
 from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.restoring import check_attributes
 from tf_gen.optim.gradients import plain_gradients
@@ -34,6 +35,7 @@ class SwapModel(model.Model[Any]):
 
     CONFIG: ClassVar[Any]
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Networks]] = Networks
     # The attributes, if the checkpoint recorded them.
     trained_for: tuple[str, ...] = ()

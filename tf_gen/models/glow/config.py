@@ -102,7 +102,7 @@ class EditOptions(Options):
     points: int = option(5, "-n", at_least=2, help="pictures in each row")
     scale: float = option(1.0, help="attribute: how far to go, each way")
     label: str = option("0", help="the class, by name or number, for a conditional model")
-    output: str = option("edited.png", "-o", help="F.png, F.npz or DIR/")
+    output: str = option("edited.png", "-o", help="F.png, F.gif, F.npz or DIR/")
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from tf_gen.inference.arguments import (
 from tf_gen.models.glow import editing, objective, recognition
 from tf_gen.models.glow.config import Config, EditOptions
 from tf_gen.models.glow.data import Data
+from tf_gen.models.glow.methods import Methods
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.objective import BIN_CENTRE
 from tf_gen.models.glow.steps import KEEP_INPUTS
@@ -59,6 +60,7 @@ def _overflow_error(broken: np.ndarray, remedy: str) -> DivergenceError:
 class Model(model.Model[Any]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Flow]] = Flow
     SCOPE: ClassVar[str] = "model"
     GUARD: ClassVar[float] = 0.0
@@ -94,8 +96,14 @@ class Model(model.Model[Any]):
     def bit_depth(self) -> int:  # type: ignore[override]
         return self.config.n_bits_x
 
+    def score_meaning(self, **options: Any) -> str:
+        return "an upper bound, from one draw of the dequantisation noise"
+
     @functools.cached_property
     def flow(self) -> Flow:
+        return self.new_flow()
+
+    def new_flow(self) -> Flow:
         has_classifier = f"{self.SCOPE}/classifier/W" in self.arrays
         return self.NETWORK(
             self.config if has_classifier else self.config.replace(weight_y=0), self.SCOPE, self.GUARD
@@ -140,18 +148,25 @@ class Model(model.Model[Any]):
         return self.statistics(images, y, noise)["bits_x"]
 
     def log_prob(self, x: Any, y: Any = None) -> np.ndarray:
-        """In nats: the density at the centre of each image's bin, times the bin's volume."""
-        bits = self.statistics(x, y, BIN_CENTRE)["bits_x"].astype(np.float64)
-        return -bits * math.prod(np.shape(x)[1:]) * math.log(2)
+        """In nats: the density at the centre of each image's bin, times the bin's volume. Floats stay unrounded."""
+        inputs = self._inputs(x, y, floats=True)
+        if inputs["images"].dtype == np.uint8:
+            bits = self.statistics(x, y, BIN_CENTRE)["bits_x"].astype(np.float64)
+            return -bits * math.prod(np.shape(x)[1:]) * math.log(2)
+
+        def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return {"nats": objective.log_prob(self.flow, images, labels)}
+
+        return self.compute("log_prob", build, inputs)["nats"].astype(np.float64)
 
     def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
         """The gradient of the log-density at float images on the scale 0..255, in nats per level."""
 
         def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            density = self.flow.encode((images + BIN_CENTRE) / 256 - 0.5, labels, KEEP_INPUTS).log_density
-            return {"gradient": plain_gradients(density, [images])[0]}
+            nats = objective.log_prob(self.flow, images, labels, KEEP_INPUTS)
+            return {"gradient": plain_gradients(nats, [images])[0]}
 
-        return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
+        return self.compute("log_prob_grad", build, self._inputs(np.float32(x), y, floats=True))["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
         labels = images.conditions(indices)
@@ -160,8 +175,16 @@ class Model(model.Model[Any]):
         return {"bits_per_dim": found["bits_x"], **{name: found[name] for name in names}}
 
     def encode(self, x: Any, y: Any = None) -> np.ndarray:
-        """Flat codes [N,D], of the bins' centres, so that `decode` gives the images back exactly."""
-        codes = self.statistics(x, y, BIN_CENTRE)["code"]
+        """Flat codes [N,D]. Whole levels are taken at their bins' centres, so `decode` gives them back exactly."""
+
+        def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
+            return {"code": self.flow.encode(objective.to_flow(images), labels).code}
+
+        inputs = self._inputs(x, y, floats=True)
+        is_whole = inputs["images"].dtype == np.uint8
+        codes = (self.statistics(x, y, BIN_CENTRE) if is_whole else self.compute("encode", build, inputs))[
+            "code"
+        ]
         self._encoded_sizes.update(dict.fromkeys(map(_digest, codes), np.shape(x)[1:3]))
         return codes
 
@@ -197,12 +220,14 @@ class Model(model.Model[Any]):
 
         return self.compute(f"decode {shape}", build, {"codes": codes, "labels": self._labels(y, len(codes))})
 
-    def decode(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> np.ndarray:
-        """uint8 NHWC. An overflow is an error, not a blank picture."""
+    def decode(
+        self, z: Any, y: Any = None, size: tuple[int, ...] | None = None, rounded: bool = True
+    ) -> np.ndarray:
+        """uint8 NHWC, or unless `rounded` floats on the same scale. An overflow is an error, not a blank picture."""
         decoded = self.decode_floats(z, y, size)
         if (broken := _overflowed(decoded)).any():
             raise _overflow_error(broken, "smaller codes")
-        return decoded["images"]
+        return decoded["images"] if rounded else objective.from_flow(decoded["values"])
 
     @functools.cached_property
     def sample_size(self) -> tuple[int, ...]:

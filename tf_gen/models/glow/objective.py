@@ -25,6 +25,21 @@ def quantise(config: Any, values: Tensor) -> Tensor:
     return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
 
 
+def to_flow(images: Tensor) -> Tensor:
+    """For float images on the scale 0..255, with no rounding. A whole level goes to the centre of its 8-bit bin."""
+    return (images + BIN_CENTRE) / 256 - 0.5
+
+
+def from_flow(values: Tensor) -> Tensor:
+    return (values + 0.5) * 256 - BIN_CENTRE
+
+
+def log_prob(flow: Flow, images: Tensor, labels: Tensor | None, mode: int = KEEP_ALL) -> Tensor:
+    """In nats: the density at float images, times the volume of a bin."""
+    log_volume = -math.prod(images.shape[1:]) * math.log(flow.config.n_bins)
+    return flow.encode(to_flow(images), labels, mode).log_density + log_volume
+
+
 def bits_per_dim(config: Any, log_density: Tensor, dimensions: int) -> Tensor:
     return config.n_bits_x - log_density / (dimensions * math.log(2))
 

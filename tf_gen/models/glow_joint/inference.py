@@ -19,6 +19,7 @@ from tf_gen.models.glow import editing, inference, recognition
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow_joint.config import DOMAINS, Config, EditOptions
 from tf_gen.models.glow_joint.data import Data
+from tf_gen.models.glow_joint.methods import Methods
 from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
 from tf_gen.report.image_files import checked_target, is_sheet, save_images
 from tf_gen.settings.config import Shapes
@@ -39,6 +40,7 @@ class Model(model.Model[Any]):
 
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Flow]] = Flow
     CLASS_AXES: ClassVar[Mapping[str, int | None]] = inference.Model.CLASS_AXES
     SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
@@ -90,9 +92,14 @@ class Model(model.Model[Any]):
         return self.domain(model_name).encode(x, y)
 
     def decode(
-        self, z: Any, y: Any = None, model_name: str = "A", size: tuple[int, ...] | None = None
+        self,
+        z: Any,
+        y: Any = None,
+        model_name: str = "A",
+        size: tuple[int, ...] | None = None,
+        rounded: bool = True,
     ) -> np.ndarray:
-        return self.domain(model_name).decode(z, y, size)
+        return self.domain(model_name).decode(z, y, size, rounded)
 
     def bits_per_dim(
         self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True, model_name: str = "A"
@@ -101,6 +108,12 @@ class Model(model.Model[Any]):
 
     def log_prob(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
         return self.domain(model_name).log_prob(x, y)
+
+    def log_prob_grad(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+        return self.domain(model_name).log_prob_grad(x, y)
+
+    def score_meaning(self, **options: Any) -> str:
+        return f"the mean over both domains of {self.A.score_meaning()}"
 
     def sample(
         self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, domain: str = "A"
@@ -153,5 +166,7 @@ class Model(model.Model[Any]):
             images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]
         translated = self.translate(images, self.label_number(options.label), options.source)
         beside = np.stack([images, translated], axis=1).reshape(-1, *images.shape[1:])
-        save_images(options.output, beside if sheet else translated, columns=2 * min(len(images), 4))
+        save_images(
+            options.output, beside if sheet else translated, 2 * min(len(images), 4) if sheet else None
+        )
         return translated

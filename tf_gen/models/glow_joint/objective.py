@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow.objective import quantise, statistics
+from tf_gen.models.glow.objective import from_flow, quantise, statistics
 from tf_gen.models.glow.steps import KEEP_ALL
 
 # The original adds this to its Gaussians' denominators.
@@ -24,7 +24,7 @@ def _code_loss(flow_b: Flow, codes: Sequence[Tensor], images_b: Tensor, labels_b
     if config.code_loss_type == "B_all":
         levels = tf.stop_gradient(tf.cast(quantise(config, decoded), tf.float32))
     else:
-        levels = (decoded + 0.5) * 256 - 0.5
+        levels = from_flow(decoded)
     difference = (tf.cast(images_b, tf.float32) - levels) / 255
     return tf.reduce_mean(
         tf.abs(difference) if config.code_loss_fn == "l1" else tf.square(difference), [1, 2, 3]

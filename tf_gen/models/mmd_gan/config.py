@@ -15,6 +15,7 @@ from tf_gen.metrics.protocols import INCEPTION_HELP, PROTOCOLS
 from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.design import FIRST, INITIALIZERS, LAST, LAYOUTS, NORM_MODES, Design
 from tf_gen.models.mmd_gan.dictionary import checked_dictionary, read_dictionary
+from tf_gen.models.mmd_gan.edit_options import EditOptions
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
 from tf_gen.settings.config import Figure, RunConfig
@@ -81,7 +82,7 @@ class Config(RunConfig):
 
     FAMILY: ClassVar[str] = "mmd_gan"
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("dataset", "data_dir")
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions}
+    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions, "edit": EditOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": _figure(17.00, 50000, "The paper's abstract gives 16.21."),
         "stl10": _figure(37.16, 100000),

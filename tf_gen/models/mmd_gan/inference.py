@@ -26,10 +26,12 @@ from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.pixels import pixel_statistics
 from tf_gen.metrics.protocols import protocol_named
 from tf_gen.metrics.scoring import Scorer
-from tf_gen.models.mmd_gan import recognition
+from tf_gen.models.mmd_gan import editing, recognition
 from tf_gen.models.mmd_gan.config import Config
 from tf_gen.models.mmd_gan.data import Data
 from tf_gen.models.mmd_gan.design import Design
+from tf_gen.models.mmd_gan.edit_options import EditOptions
+from tf_gen.models.mmd_gan.methods import Methods
 from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.parallel.cluster import Cluster
@@ -47,6 +49,7 @@ def check_checkpoint(design: Design, checkpoint: Checkpoint, allow_more: bool = 
 class Model(model.Model[Config]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Networks]] = Networks
     SCOPES: ClassVar[tuple[str, ...]] = ("gen/", "dis/")
     batch_size = 64
@@ -116,11 +119,17 @@ class Model(model.Model[Config]):
         inputs = {"images": images, "labels": checked_labels(y, len(images), self.classes)}
         return self.compute("discriminate", build, inputs)["scores"]
 
+    def codes(self, indices: np.ndarray, seed: int) -> np.ndarray:
+        size = self.config.design.code_size
+        return noise_per_image(seed, "sample", indices, lambda random: random.standard_normal(size))
+
     def clipped_samples(self, indices: np.ndarray, y: Any, seed: int, temperature: float = 1.0) -> np.ndarray:
         """The samples of these numbers, as floats in [-1, 1]."""
-        size = self.config.design.code_size
-        codes = noise_per_image(seed, "sample", indices, lambda random: random.standard_normal(size))
-        return np.clip(self.generate(checked_temperature(temperature) * codes, y), -1, 1)
+        return np.clip(self.generate(checked_temperature(temperature) * self.codes(indices, seed), y), -1, 1)
+
+    def edit(self, **options: Any) -> np.ndarray:
+        """What `tf_gen edit` does; the keywords are its flags. Returns the images that it writes."""
+        return editing.edit(self, EditOptions.of(options))
 
     def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
         """uint8 NHWC. Temperature scales the codes."""

@@ -86,7 +86,7 @@ class BuiltLayer:
 
     def _matrix(self, name: str, act: str) -> Tensor:
         initial = _kernel_initial(self._design.weight_initializer, act, self._shapes[name])
-        return self._weight(name, initial).read_value()
+        return tf.convert_to_tensor(self._weight(name, initial))
 
     def _convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
         return conv2d(x, kernel, self.layer.strides, self.layer.padding)
@@ -97,7 +97,7 @@ class BuiltLayer:
     def _spectral_norm(self, op: str, kernel: Tensor) -> Tensor:
         name, first = f"{op}/SN/in_rand", self._design.channels_first
         stored = self._weight(name, truncated_normal(1.0)) if name in self._shapes else None
-        vector = None if stored is None else tf.stop_gradient(stored.read_value())
+        vector = None if stored is None else tf.stop_gradient(stored)
         if self._design.norms_convolution(self.layer):
             taps = _dilated(kernel, self.layer.dilation)
             there, back = (functools.partial(f, kernel=taps) for f in (self._convolve, self._adjoint))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.models.pixelcnn.layers import BRANCH_SCALE, Layers
 from tf_gen.nn import mixture
 from tf_gen.nn.causal import CausalOps, FeatureMap
+from tf_gen.nn.randomness import Randomness
 
 
 class Head(ABC):
@@ -34,6 +36,10 @@ class Head(ABC):
     @abstractmethod
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
         """For one image, [H,W,Z]. At temperature 0 it is all zeros."""
+
+    @abstractmethod
+    def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
+        """The same at temperature 1, for the [N,H,W] `pixels` of a batch."""
 
     @abstractmethod
     def draw(self, ops: CausalOps, outputs: Sequence[FeatureMap], noise: FeatureMap) -> list[FeatureMap]:
@@ -61,6 +67,13 @@ class MixtureHead(Head):
         uniforms = random.uniform(margin, 1 - margin, (*size, self.components + self.channels))
         choice, colours = np.split(uniforms, [self.components], axis=-1)
         return temperature * np.concatenate([-np.log(-np.log(choice)), np.log(colours / (1 - colours))], -1)
+
+    def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
+        margin, sizes = mixture.UNIFORM_MARGIN, [self.components, self.channels]
+        choice, colours = tf.split(
+            random.uniform("pixels", [*pixels, sum(sizes)], margin, 1 - margin), sizes, -1
+        )
+        return tf.concat([mixture.gumbel_noise(choice), mixture.logistic_noise(colours)], -1)
 
     def draw(self, ops: CausalOps, outputs: Sequence[FeatureMap], noise: FeatureMap) -> list[FeatureMap]:
         def pixel(parameters: Tensor, both: Tensor) -> Tensor:
@@ -92,6 +105,9 @@ class EnergyHead(Head):
 
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
         return temperature * random.uniform(-1, 1, (*size, self.NOISE_CHANNELS))
+
+    def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
+        return random.uniform("pixels", [*pixels, self.NOISE_CHANNELS], -1.0, 1.0)
 
     def draw(self, ops: CausalOps, outputs: Sequence[FeatureMap], noise: FeatureMap) -> list[FeatureMap]:
         return list(outputs)

@@ -30,6 +30,7 @@ from tf_gen.models.pixelcnn.config import Config
 from tf_gen.models.pixelcnn.data import Data
 from tf_gen.models.pixelcnn.heads import EnergyHead
 from tf_gen.models.pixelcnn.layers import Pass
+from tf_gen.models.pixelcnn.methods import Methods
 from tf_gen.models.pixelcnn.network import Network
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
@@ -54,6 +55,7 @@ class Model(model.Model[Any]):
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
     CLASS_AXES: ClassVar[Mapping[str, int | None]] = {"/hw": 0}
+    METHODS: ClassVar[Any] = Methods
     DEFAULT_WEIGHTS: ClassVar[str] = "ema"
     NETWORK: ClassVar[type[Network]] = Network
 
@@ -96,13 +98,15 @@ class Model(model.Model[Any]):
         return {"nats": self.network.log_prob(to_signed_unit(images), how)}
 
     def log_prob(self, x: Any, y: Any = None, per_pixel: bool = False) -> np.ndarray:
-        """In nats: one value per image, or [N,H,W] with `per_pixel`."""
-        nats = self.compute("log_prob", self._log_prob, self._inputs(x, y))["nats"]
+        """In nats: one value per image, or [N,H,W] with `per_pixel`. The images may be floats."""
+        nats = self.compute("log_prob", self._log_prob, self._inputs(x, y, floats=True))["nats"]
         return nats if per_pixel else nats.sum(axis=(1, 2), dtype=np.float64)
 
     def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0) -> np.ndarray:
         """One value per uint8 image. The likelihood is exact, so the seed has no effect."""
-        return -self.log_prob(x, y) / (math.prod(np.shape(x)[1:]) * math.log(2))
+        return -self.log_prob(checked_images(x, self.config.channels), y) / (
+            math.prod(np.shape(x)[1:]) * math.log(2)
+        )
 
     def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
         """The gradient of `log_prob` at float images on the scale 0..255, in nats per level."""
@@ -110,7 +114,7 @@ class Model(model.Model[Any]):
         def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
             return {"gradient": plain_gradients(self._log_prob(images, labels)["nats"], [images])[0]}
 
-        return self.compute("log_prob_grad", build, self._inputs(x, y, floats=True))["gradient"]
+        return self.compute("log_prob_grad", build, self._inputs(np.float32(x), y, floats=True))["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         x, y = images[indices], images.conditions(indices) if self.classes else None

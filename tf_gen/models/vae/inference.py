@@ -25,14 +25,15 @@ from tf_gen.inference.arguments import (
     sample_labels,
 )
 from tf_gen.inference.model import Arrays, Evaluation
-from tf_gen.models.vae import editing, recognition, sampler
+from tf_gen.models.vae import bounds, editing, recognition, sampler
 from tf_gen.models.vae.config import NO_MASK, Config
 from tf_gen.models.vae.data import Data, open_masks
 from tf_gen.models.vae.layers import Pass
+from tf_gen.models.vae.methods import Methods
 from tf_gen.models.vae.network import Network, network_for, whole_pass
 from tf_gen.models.vae.objective import given_pixels, latent_values
 from tf_gen.models.vae.regularisers import regularise
-from tf_gen.models.vae.verb_options import EditOptions
+from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions
 from tf_gen.nn.causal import WholeImage
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.optimizer import unnamed_key
@@ -47,6 +48,7 @@ class Model(model.Model[Any]):
 
     CONFIG: ClassVar[Any] = Config
     DATA: ClassVar[Any] = Data
+    METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Network]] = Network
     SCOPES: ClassVar[tuple[str, ...]] = ("model/", "vae/")
 
@@ -79,7 +81,7 @@ class Model(model.Model[Any]):
         return (self.config.img_size, self.config.img_size, self.config.channels)
 
     def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
-        config, images = self.config, checked_images(x, self.config.channels)
+        config, images = self.config, checked_images(x, self.config.channels, floats=True)
         checked_labels(y, len(images), None)
         size = images.shape[1:3]
         if size != (config.img_size,) * 2 if config.has_latents else size[0] % 4 or size[1] % 4:
@@ -126,15 +128,43 @@ class Model(model.Model[Any]):
 
         return self.compute("whole_pass", build, {"x": x, **self._conditions(observed, z)})
 
-    def _scores(self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int) -> Arrays:
-        posterior = self.posterior(x, observed, indices, seed)
-        scored = given_pixels(self.config, observed) == 0
-        costs = self.whole_pass(x, observed, posterior.get("z"))["cost"] * scored
+    def _scores(
+        self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int, samples: int | None = None
+    ) -> Arrays:
+        posterior, scored = (
+            self.posterior(x, observed, indices, seed),
+            given_pixels(self.config, observed) == 0,
+        )
+
+        def costs_given(z: np.ndarray | None) -> np.ndarray:
+            return self.whole_pass(x, observed, z)["cost"] * scored
+
+        def total_given(z: np.ndarray) -> np.ndarray:
+            return costs_given(z).sum(axis=(1, 2), dtype=np.float64)
+
+        costs = costs_given(posterior.get("z"))
         total = costs.sum(axis=(1, 2), dtype=np.float64)
         if self.config.model == "mse_vae":
             return {"mse": total, **posterior}
-        dimensions = x.shape[-1] * np.maximum(scored.sum(axis=(1, 2)), 1)
-        return {"bits_per_dim": total / (dimensions * math.log(2)), "nll": total, **posterior, "costs": costs}
+        nats_per_bit = x.shape[-1] * np.maximum(scored.sum(axis=(1, 2)), 1) * math.log(2)
+        found = {"bits_per_dim": total / nats_per_bit, "nll": total, **posterior, "costs": costs}
+        if posterior:
+            found["elbo_bits_per_dim"] = (total + bounds.kl_to_prior(posterior)) / nats_per_bit
+        if posterior and samples:
+            weighted = bounds.importance_weighted(posterior, total_given, samples, indices, seed)
+            found["iw_bits_per_dim"] = -weighted / nats_per_bit
+        return found
+
+    def score_meaning(self, mask: str | None = None, **options: Any) -> str:
+        config = self.config
+        pixels = (
+            "every pixel"
+            if config.scores_every_pixel
+            else f"the pixels that {mask or config.mask_type} hides"
+        )
+        if config.has_latents:
+            return f"the cost of {pixels} given z. It leaves out the KL term, so compare elbo_bits_per_dim with others"
+        return model.EXACT if config.scores_every_pixel else f"the cost of {pixels}, given the others"
 
     def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
         unmasked = self.config.model == "mse_vae"  # its original tests without a mask
@@ -163,15 +193,26 @@ class Model(model.Model[Any]):
         return -self._likelihoods(x, y, masks, seed)["costs" if per_pixel else "nll"]
 
     def evaluate(
-        self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None, mask: str | None = None
+        self,
+        images: ImageSet,
+        seed: int = 0,
+        cluster: Cluster | None = None,
+        mask: str | None = None,
+        samples: int | None = None,
     ) -> Evaluation:
+        """With `samples`, it adds the importance-weighted bound from that many codes for each image."""
+        samples = EvaluateOptions.checked("samples", samples)
+        if samples and (self.config.model == "mse_vae" or not self.config.has_latents):
+            raise SettingError(
+                f"--samples needs a latent code and a likelihood, and {self.config.model} lacks one."
+            )
         self._scaled(images[:1])
         masks = self._default_masks(images.shape[:2], mask)
         if mask:
             masks.check_count(len(images))
 
         def score(rows: np.ndarray) -> Arrays:
-            scores = self._scores(self._scaled(images[rows]), masks.at(rows, seed), rows, seed)
+            scores = self._scores(self._scaled(images[rows]), masks.at(rows, seed), rows, seed, samples)
             return {name: values for name, values in scores.items() if name != "costs"}
 
         found = (cluster or Cluster()).map_shares(len(images), lambda x: self.in_chunks(x, score, "scoring"))

@@ -10,6 +10,9 @@ from tf_gen.settings.options import Options, option
 @dataclass(frozen=True)
 class EvaluateOptions(Options):
     mask: str | None = option(None, help="what to hide: a name or a file (default: the run's --mask_type)")
+    samples: int | None = option(
+        None, at_least=1, help="add the importance-weighted bound from N codes an image"
+    )
 
 
 @dataclass(frozen=True)
@@ -25,4 +28,4 @@ class EditOptions(Options):
     num_traversal_step: int = option(13, at_least=1, help="values in a row")
     seed: int = option(0, at_least=0, help="of the mask and the pixels' noise")
     temperature: float = option(1.0, at_least=0, help="scales the pixels' noise")
-    output: str = option("traversal.png", "-o", help="F.png (a sheet), F.npz, F.npy or DIR/")
+    output: str = option("traversal.png", "-o", help="F.png (a sheet), F.gif, F.npz, F.npy or DIR/")

@@ -1,0 +1,89 @@
+"""An ONNX file for one method, through tf2onnx."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.errors import SettingError
+from tf_gen.inference.exports.checking import check, placeholders
+from tf_gen.inference.methods import Methods, kind_of
+from tf_gen.inference.module import with_weights
+from tf_gen.nn.graphs import ancestors, between
+from tf_gen.parallel.devices import Devices
+
+OPSET, LARGEST_FILE = 17, 2**31
+
+
+def obstacle(methods: Methods, name: str) -> str | None:
+    """Say why a method cannot be written, if it cannot."""
+    if "seed" in methods.signature(name).parameters:
+        return "ONNX has no random draw that takes its seed as an input"
+    if kind_of(name) == "decode" and getattr(methods.network, "AUTOREGRESSIVE", False):
+        return "it is a loop over pixels, whose cached rows tf2onnx cannot convert"
+    return None
+
+
+def _folded(inputs: list[Tensor], output: Tensor, name: str) -> Any:
+    """Compute now whatever depends on the weights alone. ONNX has no inverse and no log-determinant."""
+    needed, varying = ancestors([output]), {x.op for x in inputs}
+    for operation in output.graph.get_operations():
+        if operation in needed and any(x.op in varying for x in operation.inputs):
+            varying.add(operation)
+    fixed = list(
+        {x.name: x for operation in varying for x in operation.inputs if x.op not in varying}.values()
+    )
+    with tf.Session(config=Devices.find().session_config()) as session:
+        values = session.run(fixed)
+    with tf.Graph().as_default() as graph:
+        given = [tf.placeholder(x.dtype, x.shape, x.op.name) for x in inputs]
+        with tf.name_scope("network"):
+            (result,) = between([*inputs, *fixed], [output])(*given, *map(tf.constant, values))
+        tf.identity(result, name)
+    return graph.as_graph_def(add_shapes=True)
+
+
+def _expm1(context: Any, node: Any, *_: Any) -> None:
+    """ONNX lacks it. For x < 0, as here, -tanh(-x / 2) * (exp(x) + 1) keeps the digits that exp(x) - 1 loses."""
+    x, dtype = node.input[0], context.get_dtype(node.output[0])
+    half, one = (
+        context.make_const(f"{node.name}/{value}", np.float32(value).reshape(())).output[0]
+        for value in (0.5, 1.0)
+    )
+
+    def made(kind: str, *inputs: str) -> str:
+        return context.make_node(kind, list(inputs), dtypes=[dtype], shapes=[context.get_shape(x)]).output[0]
+
+    node.type = "Mul"
+    context.replace_inputs(node, [made("Tanh", made("Mul", x, half)), made("Add", made("Exp", x), one)])
+
+
+def write(methods: Methods, name: str, path: Path) -> str:
+    try:
+        import onnxruntime
+        import tf2onnx
+    except ImportError as error:
+        raise SettingError(f"Writing ONNX needs {error.name}: pip install 'tf_gen[onnx]'") from error
+    if sum(x.nbytes for x in methods.model.arrays.values()) >= LARGEST_FILE:
+        raise SettingError("An ONNX file holds 2 GB, and these weights are larger. Use --format saved_model.")
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    with tf.Graph().as_default():
+        inputs = placeholders(methods, name)
+        with with_weights({key: tf.constant(x) for key, x in methods.model.arrays.items()}):
+            definition = _folded(list(inputs.values()), methods.apply(name, inputs), name)
+    ports = {f"{port}:0": port for port in (*inputs, name)}
+    tf2onnx.convert.from_graph_def(
+        definition,
+        input_names=list(ports)[:-1],
+        output_names=list(ports)[-1:],
+        opset=OPSET,
+        custom_op_handlers={"Expm1": (_expm1, [])},
+        tensors_to_rename=ports,
+        output_path=str(path),
+    )
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return check(methods, name, lambda given: session.run(None, given)[0])

@@ -1,0 +1,97 @@
+"""A trained model as functions of tensors: what `as_module` calls, and what the exports write."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from tf_gen.compat import Tensor, tf
+from tf_gen.errors import DataError
+from tf_gen.nn.randomness import Randomness
+
+# What an argument of each name is, and what each method gives.
+MEANINGS = {
+    "x": "images, NHWC, on the scale 0..255",
+    "z": "codes",
+    "y": "labels, or vectors if the model was trained on those",
+    "n": "the number of images",
+    "seed": "the seed of the noise",
+    "temperature": "the factor on the noise",
+    "log_prob": "each image's log-probability in nats",
+    "elbo": "a lower bound on each image's log-probability in nats",
+    "classify": "each class's probability",
+    "discriminate": "the discriminator's scores",
+    "encode": "codes",
+    **dict.fromkeys(("decode", "generate", "sample"), "images, NHWC, on the scale 0..255, not rounded"),
+}
+_SCALARS = {"n": tf.int32, "seed": tf.int64, "temperature": tf.float32}
+
+
+def kind_of(method: str) -> str:
+    """Joint Glow's `encode_B` is an `encode`."""
+    return method.removesuffix("_B")
+
+
+def normal(random: Randomness, site: str, shape: list[Any]) -> Tensor:
+    """Normal noise through uniforms, which is the one kind that every export's runtime can draw from our seeds."""
+    return tf.math.ndtri(random.uniform(site, shape, 1e-7, 1 - 1e-7))
+
+
+class Methods:
+    """A family's subclass writes the methods. Their arguments are named as in `MEANINGS`.
+
+    Each instance belongs to one graph, and makes its networks there.
+    """
+
+    NAMES: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.config = model, model.config
+
+    @functools.cached_property
+    def network(self) -> Any:
+        return self.model.NETWORK(self.config)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The methods that this model has, the one that people want most first."""
+        return self.NAMES
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return tuple(self.model.image_shape)
+
+    @property
+    def code_shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def check_images(self, shape: tuple[int, ...]) -> None:
+        if shape != self.image_shape:
+            raise DataError(f"The model takes images of shape {self.image_shape}, not {shape}.")
+
+    def check_codes(self, shape: tuple[int, ...]) -> None:
+        if shape != self.code_shape:
+            raise DataError(f"The model takes codes of shape {self.code_shape}, not {shape}.")
+
+    def signature(self, name: str) -> inspect.Signature:
+        """Only a conditional model's methods take `y`."""
+        whole = inspect.signature(getattr(self, name)).parameters.values()
+        kept = (x for x in whole if x.name != "y" or self.model.classes)
+        return inspect.Signature([x.replace(annotation=x.empty) for x in kept])
+
+    def spec(self, argument: str, batch: int | None = None) -> Any:
+        """The type and the shape of an argument, at the model's own size."""
+        if argument in _SCALARS:
+            return tf.TensorSpec([], _SCALARS[argument], argument)
+        if argument == "y" and self.config.vector_labels:
+            return tf.TensorSpec([batch, self.model.classes], name=argument)
+        if argument == "y":
+            return tf.TensorSpec([batch], tf.int32, argument)
+        return tf.TensorSpec(
+            [batch, *(self.image_shape if argument == "x" else self.code_shape)], name=argument
+        )
+
+    def apply(self, name: str, arguments: Mapping[str, Any]) -> Tensor:
+        return getattr(type(self)(self.model), name)(**arguments)
