@@ -14,7 +14,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from tf_gen import __version__
@@ -25,6 +24,7 @@ from tf_gen.cli.train import joined
 from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES
 from tf_gen.parallel import driver
+from tf_gen.settings.config import RunConfig
 
 # What was checked, what was found, and what to do if that is a gap.
 Finding = tuple[str, str, str | None]
@@ -169,7 +169,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise SettingError("--jit goes with --check.")
         _show(_findings(), arguments.json)
         return 0
-    with joined("tf_gen doctor", SimpleNamespace(visible_gpus=None, cluster="auto")) as cluster:
+    with joined("tf_gen doctor", RunConfig()) as cluster:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)  # each family would describe its data
         shown, checks = itertools.tee(_checks(arguments.check, arguments.jit, cluster))
         if cluster.is_chief:
