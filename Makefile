@@ -58,7 +58,14 @@ lint: $(INSTALLED)
 horovod: $(INSTALLED)
 	$(BIN)/install_horovod $(NCCL)
 
-# This needs no GPU, but takes too long for CI.
-.PHONY: test-nccl
+# These need no GPU, but take too long for CI. The last two need root; docs/install.md and docs/slurm.md say why.
+.PHONY: test-nccl test-images test-slurm
 test-nccl:
 	$(MAKE) horovod VENV=.venv-nccl GPU=1
+
+test-images: $(INSTALLED)
+	docker/buildah.sh cpu $(BUILDAH_FLAGS)
+	docker/buildah.sh gpu $(BUILDAH_FLAGS)
+
+test-slurm: horovod
+	tests/slurm/in_cluster.sh $(BIN)/python -m pytest tests/slurm/check_batch_script.py
