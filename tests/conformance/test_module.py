@@ -77,8 +77,8 @@ def test_the_module_samples_as_the_model_does(family, trained):
     with tf_gen.load(trained(family).folder) as model:
         module, y = model.as_module(), {"y": 1} if model.classes else {}
         np.testing.assert_allclose(
-            np.clip(module.sample(2, 0, temperature=0.0, **y), 0, 255),
-            model.sample(2, temperature=0, **y),
+            np.clip(module.sample(2, 0, temperature=0.0), 0, 255),
+            model.sample(2, temperature=0),
             atol=0.51,
         )
     three = module.sample(3, seed=5, **y).numpy()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from tests.support import BIN, ROOT, finish, spawn, subprocess_environment
 from tf_gen import compat
 from tf_gen.cli.quiet import gpu_warnings
+from tf_gen.cli.train import build_parser
 from tf_gen.cli.verbs import VERBS
 from tf_gen.models import FAMILIES
 
@@ -63,6 +65,7 @@ def test_each_family_has_its_launcher_and_its_presets(family, command):
     assert 30 <= json.loads(answer.stdout)["max_steps"] <= 60
     for preset in {"demo", *family.config.PRESETS}:
         assert command(family.trainer, "--preset", preset, "--dry_run").json()["preset"] == preset
+        assert re.search(rf"(?m)^  {preset} +\w", build_parser(family).format_help())
 
 
 def test_precedence_and_prefixes(command, tmp_path):

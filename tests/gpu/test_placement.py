@@ -130,6 +130,14 @@ def test_two_ranks_share_the_visible_gpus(host, tmp_path):
     assert_opened(ranks[1][0], [4, 5])
 
 
+def test_a_variant_heeds_the_flag_that_chooses_gpus(host, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        'import tf_gen\nFAMILY = tf_gen.extend.family("genegan").derive("mine")'
+    )
+    flags = ("--preset", "tiny", "--image_shape", 16, "--nr_gpu", 2, "--gpu", 1, "--max_steps", 0)
+    assert "2 towers on /gpu:0, as 2 runs" in host.run("tf_gen", "train", "mine.py", *flags, cwd=tmp_path)[1]
+
+
 @pytest.mark.parametrize(("set_up", "gpus"), [("nothing", [0, 1, 2]), ("visible", [2]), ("session", [2])])
 def test_the_library_respects_its_caller(set_up, gpus, host, folder, seen):
     status, output = host.run("tests.gpu.caller", set_up, folder / "glow", gpus=3)

@@ -18,6 +18,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.metrics import formulas, inception, scoring
 from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.pixels import pixel_statistics
+from tf_gen.metrics.protocols import protocol_named
 
 REAL, GENERATED = small_images(40)[0], small_images(30, seed=1)[0] // 2
 
@@ -98,6 +99,16 @@ def test_both_forms_give_the_same_features_in_any_batch(graphs, tmp_path):
         np.testing.assert_allclose(features, expected, atol=1e-5)
         np.testing.assert_allclose(unbiased, expected @ weights, atol=1e-4)
         np.testing.assert_allclose(own - unbiased, [biases * (network.form == "tfgan")] * 5, atol=1e-4)
+
+
+def test_scores_of_too_few_images_are_explained(graphs, caplog):
+    images = ImageSet.of(REAL[:5])
+    assert np.isnan(pixel_statistics(images.subset([0]), (REAL / 127.5 - 1).__getitem__, 0)["pixel_mmd"])
+    with Inception(graphs["original"]) as network:
+        scorer = scoring.Scorer(network, protocol_named("standard"))
+        scores = scorer.compare(scorer.real(images), GENERATED.__getitem__, 5)
+    assert scores["classifier_score"] == pytest.approx(1)
+    assert "on one image they are nan" in caplog.text and "images in one, here about 1." in caplog.text
 
 
 def test_each_protocol_and_its_record(score, graphs, monkeypatch):

@@ -73,7 +73,8 @@ def without_chatter() -> AbstractContextManager[None]:
     return _only_gpu_warnings(has_gpu)
 
 
-def start_tensorflow() -> None:
+def start_tensorflow(find_gpus: bool = True) -> None:
+    """Finding the GPUs fixes which are visible. Put that off if a flag that chooses them has yet to be read."""
     # Otherwise the first session of a process decides how many threads an operation gets in every later one.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
     if "tensorflow" in sys.modules:
@@ -85,6 +86,7 @@ def start_tensorflow() -> None:
         from tf_gen.compat import tf
         from tf_gen.parallel.devices import Devices
 
-        Devices.find()  # looking for GPUs is noisy too
+        if find_gpus:
+            Devices.find()  # looking for GPUs is noisy too
         if quiet:
             tf.logging.set_verbosity(tf.logging.ERROR)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import logging
 import os
@@ -25,14 +26,37 @@ from tf_gen.settings.reading import Reading
 STOPPED_BY_SIGNAL = 75
 
 
+_SMALL_PRESETS = {
+    "demo": "a small model on the built-in images, which takes minutes on a CPU",
+    "tiny": "the smallest model for a few steps, to try a command",
+}
+
+
+def _presets_text(kind: Any) -> str:
+    lines, width = (
+        ["presets (--dry_run prints all the settings of one):"],
+        max(map(len, kind.PRESETS), default=0),
+    )
+    for name, settings in kind.PRESETS.items():
+        figure, towers = kind.FIGURES.get(name), settings.get("total_towers")
+        text = _SMALL_PRESETS.get(name, "a full-sized run") + f", on {towers} towers in all" * (
+            (towers or 1) > 1
+        )
+        if figure and figure.value is not None:
+            text += f"; the published {figure.score} is {figure.value:.2f}"
+        lines.append(f"  {name:{width}}  {text}")
+    return "\n".join(lines)
+
+
 def build_parser(family: Family) -> Parser:
     kind = family.config
     parser = Parser(prog=family.trainer, description=kind.__doc__, usage="%(prog)s [SETTINGS.json] [flags]")
+    parser.epilog, parser.formatter_class = _presets_text(kind), argparse.RawDescriptionHelpFormatter
     flags = {name: details for name, details in kind.options().items() if details.is_flag}
     add_options(
         parser.add_argument_group("the original's flags"), kind, [x for x in flags if flags[x].original]
     )
-    ours = parser.add_argument_group(f"further flags (presets: {', '.join(kind.PRESETS)})")
+    ours = parser.add_argument_group("further flags")
     reading = flags.keys() & Reading.options().keys()
     add_options(ours, kind, [name for name in flags.keys() - reading if not flags[name].original])
     add_options(parser.add_argument_group("how the images are read"), kind, reading)
@@ -75,7 +99,9 @@ def joined(program: str, config: Any) -> Iterator[Any]:
         end_with_horovodrun()
     start_tensorflow()
     from tf_gen.parallel.cluster import join_cluster
+    from tf_gen.parallel.devices import Devices
 
+    Devices.find()  # a user's own family has started TensorFlow without claiming this rank's GPUs
     cluster = join_cluster(config.cluster)
     if not cluster.is_chief:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)

@@ -106,6 +106,9 @@ class Calls:
     def __call__(
         self, name: str, arguments: Mapping[str, Any], weights: Mapping[str, Tensor] | None = None
     ) -> Tensor:
+        model = self._methods.model
+        if "n" in arguments and arguments.get("y", 0) is None and not model.config.vector_labels:
+            arguments = {**arguments, "y": tf.range(arguments["n"]) % model.classes}  # each class in turn
         tensors = {key: self._tensor(key, value) for key, value in arguments.items()}
         if "y" in tensors:  # one condition serves all the images
             count = tensors["n"] if "n" in tensors else tf.shape(next(iter(tensors.values())))[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import generator
 from tf_gen.metrics.formulas import unbiased_mmd
+
+log = logging.getLogger(__name__)
 
 BLOCK = 500
 
@@ -29,6 +32,8 @@ def pixel_statistics(
     between real images: 0 for equal distributions. `pixel_1nn` is the share of images whose nearest
     neighbour is of their own kind: 0.5 for equal distributions, and 1 for ones that are far apart.
     """
+    if len(real) < 2:
+        log.warning("pixel_mmd and pixel_1nn compare pairs of images, so on one image they are nan.")
     order, results, non_finite = generator(seed, "blocks").permutation(len(real)), [], 0
     for block in np.array_split(order, -(-len(real) // BLOCK)):
         size, indices = len(block), np.sort(block)

@@ -33,6 +33,7 @@ CHUNK = 200
 # KID draws its subsets from a random choice of at most this many rows, which bounds the memory.
 KID_POOL = 10_000
 _CACHE_FORMAT = 1
+_FEWEST_IN_A_SPLIT = 50
 _NAMES = {True: ("is", "fid", "kid"), False: ("classifier_score", "frechet_distance", "kernel_distance")}
 
 
@@ -152,6 +153,13 @@ class Scorer:
         if fewest <= network.feature_size:
             log.warning("With %d images the covariance is singular; papers mostly use 50,000.", fewest)
         classifier, frechet, kernel = _NAMES[network.is_inception]
+        if (in_split := count // len(splits)) < _FEWEST_IN_A_SPLIT:
+            log.warning(
+                "`%s` is a mean over %d splits, and cannot exceed the number of images in one, here about %d.",
+                classifier,
+                len(splits),
+                in_split,
+            )
         scores: dict[str, Any] = {
             classifier: float(splits.mean()),
             f"{classifier}_std": float(splits.std()),

@@ -17,7 +17,7 @@ def _digest(code: Iterable[Any]) -> str | None:
     """Hash the user's files that define these classes and functions. A notebook has none."""
     modules = {x.__module__ for x in code if x.__module__.partition(".")[0] != "tf_gen"}
     files = filter(None, (getattr(sys.modules.get(name), "__file__", None) for name in modules))
-    texts = sorted(b" ".join(Path(file).read_bytes().split()) for file in files)
+    texts = sorted(b" ".join(Path(file).read_bytes().split()) for file in files if Path(file).is_file())
     return hashlib.sha256(b"".join(texts)).hexdigest()[:16] if texts else None
 
 

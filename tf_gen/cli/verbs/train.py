@@ -19,5 +19,5 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.family not in OURS:
-        start_tensorflow()  # the user's code is about to import it
+        start_tensorflow(find_gpus=False)  # the user's code is about to import it
     return run_trainer(find_family(arguments.family), arguments.flags)
