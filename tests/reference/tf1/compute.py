@@ -96,6 +96,22 @@ def layers():
     )
 
 
+def channels_first():
+    """On a CPU the real TensorFlow can only compute these with the channels last."""
+    t, layout = tf.layers, {"data_format": "channels_last" if REAL else "channels_first"}
+
+    def network(x):
+        x = x if REAL else tf.transpose(x, [0, 3, 1, 2])
+        x = t.conv2d(x, 3, (2, 3), (1, 2), "same", **layout)
+        x = t.batch_normalization(x, -1 if REAL else 1, training=True)
+        x = t.average_pooling2d(t.conv2d_transpose(x, 4, 3, (2, 1), **layout), (2, 1), 1, **layout)
+        x = tf.depth_to_space(x, 2, data_format="NHWC" if REAL else "NCHW")
+        x = t.max_pooling2d(x, (3, 2), (2, 1), **layout)
+        return x if REAL else tf.transpose(x, [0, 2, 3, 1])
+
+    return trained(network)
+
+
 def contrib_layers():
     from tensorflow.contrib.framework.python.ops import add_arg_scope, arg_scope
 

@@ -1,4 +1,4 @@
-"""Every session of a script: soft placement, channels-first images on a CPU, and the rank's own GPU."""
+"""Every session of a script: soft placement, and the rank's own GPU."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from unittest import mock
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.eager import context
 
-from tf_gen.compat import RewriterConfig, tf
+from tf_gen.compat import tf
 
 
 def _take_own_gpu(options: Any, gpu_count: int) -> None:
@@ -30,9 +30,6 @@ def _adapted(given: Any) -> Any:
     gpus = tf.config.list_physical_devices("GPU")
     if gpus and config.device_count.get("GPU") != 0:
         _take_own_gpu(config.gpu_options, len(gpus))
-    else:
-        # The CPU's kernels for convolution and pooling take channels-last images only.
-        config.graph_options.rewrite_options.cpu_layout_conversion = RewriterConfig.NCHW_TO_NHWC
     return config
 
 

@@ -107,6 +107,7 @@ AMENDMENTS = {
     "mpi4py": "ranks:amend_mpi4py",
     "numpy": "numpy_aliases:amend",
     "scipy.ndimage": "scipy_misc:amend_ndimage",
+    "pyximport": "python_aliases:amend_pyximport",
     "PIL.Image": "python_aliases:amend_pillow",
     **{name: f"python_aliases:amend_{name}" for name in ("collections", "inspect", "time")},
     "tf_keras.src.preprocessing.image": "keras_2:amend_augmentation",

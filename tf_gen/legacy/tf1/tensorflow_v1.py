@@ -11,7 +11,14 @@ import tensorflow as today
 from tensorflow.python.util import deprecation
 
 from tf_gen.compat import tf, use_precision
-from tf_gen.legacy.tf1 import initialized_value, sessions, summaries_0_12, tensorflow_0_12, tensorflow_python
+from tf_gen.legacy.tf1 import (
+    channels_first,
+    initialized_value,
+    sessions,
+    summaries_0_12,
+    tensorflow_0_12,
+    tensorflow_python,
+)
 from tf_gen.legacy.tf1.importer import Namespace
 
 __all__ = ["assert_variables_initialized", "compat"]
@@ -28,6 +35,7 @@ def replace(real: Any) -> None:
     tf.disable_v2_behavior()
     use_precision("float32")
     sessions.amend()
+    channels_first.amend()
     initialized_value.amend()
     tensorflow_0_12.amend_submodules()
     tensorflow_python.amend()
