@@ -83,7 +83,6 @@ def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
     from tf_gen.data.splits import TrainingData
     from tf_gen.parallel.cluster import join_cluster
     from tf_gen.parallel.devices import Devices
-    from tf_gen.training.start import open_training_data
     from tf_gen.training.trainer import TrainingSession, build_training
 
     kind, cluster = FAMILY[family].config, join_cluster()
@@ -92,7 +91,7 @@ def initialised(family: str, **typed: Any) -> Iterator[tuple[Any, Any]]:
         Devices.find(cluster.local_rank, cluster.local_size),
     )
     if config.data:
-        data = open_training_data(config)
+        data = FAMILY[family].model.DATA(config).for_training()
     else:
         images = (
             open_dataset("sample", ReadOptions((32, 32), 3))
