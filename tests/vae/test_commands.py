@@ -54,9 +54,9 @@ def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
         rows = np.arange(len(images))
         seen = open_masks(model.config, (28, 28)).at(rows, 1)
         posterior = model.posterior(model.network.pixels.scaled(images[rows]), seen, rows, 1)
-    z = np.linspace(-12, 12, 4001)[:, None, None]
     density = scipy.stats.norm(posterior["z_mu"], np.exp(posterior["z_log_sigma_sq"] / 2))
-    integrals = np.sum(density.pdf(z) * (density.logpdf(z) - scipy.stats.norm.logpdf(z)), axis=0) * 24 / 4000
+    z = density.ppf((np.arange(20000)[:, None, None] + 0.5) / 20000)
+    integrals = np.mean(density.logpdf(z) - scipy.stats.norm.logpdf(z), axis=0)
     assert logged["test_kld"] == pytest.approx(integrals.sum(axis=1).mean(), rel=1e-3, abs=1e-5)
 
 

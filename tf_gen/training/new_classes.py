@@ -36,7 +36,7 @@ def class_weights(
 ) -> dict[str, np.ndarray]:
     """Give the values of the `weights` that `axes` describes. `keys` are their names in the checkpoint."""
     parent, arrays = checkpoint.state.get("settings", {}), {}
-    sources = np.full(config.classes or 0, -1)
+    sources = np.full(getattr(config, "classes", None) or 0, -1)
     for name, axis in ((x, axis) for x in weights for end, axis in axes.items() if x.endswith(end)):
         if name not in keys:
             arrays[name] = np.zeros(weights[name].shape, np.float32)
