@@ -63,7 +63,8 @@ def test_the_forks_command_line(command, flags):
 
 
 def test_the_verbs_and_fine_tuning(command, small):
-    command(*small, "--architecture", "conditional.json", "--run_dir", "run", "--valid", 6, "--trace")
+    for last in (["--trace"], ["--max_steps", 11]):
+        command(*small, "--architecture", "conditional.json", "--run_dir", "run", "--valid", 6, *last)
     assert json.loads(Path("run/timeline.json").read_text())["traceEvents"]
     command("tf_gen", "export", "run", "shared", "--step", "best")
     assert not any("Adam" in key for key in arrays_of("shared"))
