@@ -114,8 +114,9 @@ int cuMemCreate(void **handle, size_t size, const int *properties) {
   return new_handle(handle);
 }
 int cuPointerGetAttribute(void *value, int attribute) {
-  enum { CONTEXT = 1, MEMORY_TYPE = 2, ON_DEVICE = 2 };
+  enum { CONTEXT = 1, MEMORY_TYPE = 2, ON_DEVICE = 2, DEVICE_ORDINAL = 9 };
   if (attribute == CONTEXT) *(intptr_t *)value = context ? context : 1;
+  else if (attribute == DEVICE_ORDINAL) return cuCtxGetDevice(value);
   else *(int *)value = attribute == MEMORY_TYPE ? ON_DEVICE : 0;
   return 0;
 }
