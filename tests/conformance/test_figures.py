@@ -97,6 +97,7 @@ def test_trained_variables_that_the_network_does_not_use_are_refused(name, train
     harmless = {"global_step": np.int64(7), "stats/best_loss": np.float32(1), "beta1_power_2": np.float32(1)}
     extra = {f"{scope}fork/gain{ending}": np.ones(3, np.float32) for ending in ("", "/Adam", "/Adam_1")}
     write_checkpoint(Path("fork/model.ckpt"), {**arrays, **harmless, **extra}, state)
+    shutil.copy(run.folder / "run.json", "fork")
     line = ("tf_gen", "evaluate", "fork", "--data", run.data, "--seed", SEED, "--json")
     message = command.refuses(*line)
     assert f"1 trained variable that this network does not use ({scope}fork/gain)" in message

@@ -103,7 +103,9 @@ def test_both_forms_give_the_same_features_in_any_batch(graphs, tmp_path):
 
 def test_scores_of_too_few_images_are_explained(graphs, caplog):
     images = ImageSet.of(REAL[:5])
-    assert np.isnan(pixel_statistics(images.subset(np.arange(1)), (REAL / 127.5 - 1).__getitem__, 0)["pixel_mmd"])
+    assert np.isnan(
+        pixel_statistics(images.subset(np.arange(1)), (REAL / 127.5 - 1).__getitem__, 0)["pixel_mmd"]
+    )
     with Inception(graphs["original"]) as network:
         scorer = scoring.Scorer(network, protocol_named("standard"))
         scores = scorer.compare(scorer.real(images), GENERATED.__getitem__, 5)
