@@ -53,6 +53,7 @@ if [ "$kind" = cpu ]; then
 else
     .venv/bin/python tests/gpu/stand_in.py "$scratch/all"
     install -D "$scratch/all/libcuda.so.1" "$scratch/driver/libcuda.so.1"
+    ln -s libcuda.so.1 "$scratch/driver/libnvidia-ml.so.1"
     chmod -R a+rX "$scratch"
     options+=(--env STAND_IN_GPUS=2 --volume "$scratch:/stand_in:ro")
     # With the driver alone, TensorFlow lists GPUs only if it can load the image's own CUDA libraries.
