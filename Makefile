@@ -44,7 +44,7 @@ test-slow: $(INSTALLED)
 
 test-oldest: BIN := .venv-oldest/bin
 test-oldest: .venv-oldest/.installed
-	$(PYTEST) -m 'not slow' $(REFERENCE_TESTS)
+	$(PYTEST) -k 'reference or not slow' $(REFERENCE_TESTS)
 
 test-install:
 	PYTHON=$(PYTHON) .ci/check_install

@@ -53,6 +53,7 @@ def test_a_variant_gets_the_cached_sampler(trained, command, without_samples):
         np.testing.assert_allclose(model.sample(2), model.sample(2, method="naive"), atol=1)
 
 
+@pytest.mark.slow
 def test_a_new_model_learns_and_gets_the_verbs(trained_data, command):
     flags = ("--preset", "tiny", "--data", trained_data("denoiser")[0], "--width", 4, "--learning_rate", 0.01)
     shutil.copy(DENOISER, "mine.py")

@@ -41,6 +41,7 @@ print(sorted({{"tensorflow", "matplotlib", "scipy"}} & set(sys.modules)))
     assert python(code).splitlines()[-1] == "[]"
 
 
+@pytest.mark.slow
 def test_importing_changes_no_global_state():
     code = """
 import numpy as np, sys
@@ -138,6 +139,7 @@ def test_only_warnings_about_a_present_gpu_are_shown():
     assert gpu_warnings(chatter, has_gpu=False) == []
 
 
+@pytest.mark.slow
 def test_doctor(command):
     findings = command("tf_gen", "doctor", "--json").json()
     assert findings["tensorflow"]["found"].startswith("2.")

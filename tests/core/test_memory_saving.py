@@ -85,6 +85,7 @@ def convolutions_distance(layout, optimised):
         return relative_distance(*session.run(both))
 
 
+@pytest.mark.slow
 def test_convolutions_under_onednn():
     """TensorFlow chooses oneDNN by the processor, as it is imported."""
     script = f"""from {__name__} import *

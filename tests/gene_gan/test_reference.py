@@ -111,6 +111,7 @@ def check_forward(case, group, model, session, feed):
 
 
 @pytest.mark.parametrize("is_train", [True, False])
+@pytest.mark.slow
 def test_the_library_model(case, is_train):
     with tf.Graph().as_default(), tf.Session() as session:
         model = case.model(is_train)

@@ -113,6 +113,7 @@ def test_a_run_leaves_the_originals_files(runs, family):
     assert tags["graph"] and ("Bx/image/3" if family == "genegan" else "Bx_1/image/3") in tags["images"]
 
 
+@pytest.mark.slow
 def test_an_originals_run_goes_on_and_is_never_overwritten(runs, command, photos):
     original = arrays_of(runs["genegan"][1])
     write_checkpoint(Path("old/model/model_000003.ckpt"), original)
@@ -123,6 +124,7 @@ def test_an_originals_run_goes_on_and_is_never_overwritten(runs, command, photos
     assert_same_arrays(arrays_of("old/model/model_000003.ckpt"), original)
 
 
+@pytest.mark.slow
 def test_the_paired_variant_upgrades_a_checkpoint_of_trainable_variables(runs, command, photos):
     trainable = {k: x for k, x in arrays_of(runs["genegan"][1]).items() if not re.search("moving|RMSProp", k)}
     write_checkpoint(Path("train_log/model/model.ckpt"), trainable)
@@ -142,6 +144,7 @@ def test_the_paired_variant_upgrades_a_checkpoint_of_trainable_variables(runs, c
     assert "--paired is not as it was" in command.refuses("train_genegan", *flags)
 
 
+@pytest.mark.slow
 def test_fine_tuning_from_an_export_for_other_attributes(runs, command):
     flags, folder = runs["dnagan"]
     command("tf_gen", "export", folder, "small")
@@ -184,6 +187,7 @@ def test_mistakes_about_attributes(runs, command):
 
 
 @pytest.mark.parametrize("library", [genegan, dnagan])
+@pytest.mark.slow
 def test_the_library_trains_and_resumes(library, photos, tmp_path, capsys):
     config, nhwc = library.Config(), [2, 8, 16, 3]
     config.exp_dir, names = str(tmp_path / "log"), "Glasses" if library is genegan else ["Glasses"]
@@ -211,6 +215,7 @@ def test_the_originals_folder_layout_is_read(command, photos):
     assert dict(zip(images.names, images.attributes["Smiling"])) == {x[:-3]: int(x[-3:]) for x in rows}
 
 
+@pytest.mark.slow
 def test_the_librarys_paired_variant(photos, tmp_path):
     config, nhwc = genegan.Config(), [2, 8, 8, 3]
     config.exp_dir, config.max_iter = str(tmp_path / "log"), 1

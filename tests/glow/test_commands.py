@@ -267,6 +267,7 @@ def test_every_form_of_pairs(tmp_path):
         open_paired(str(tmp_path / "folders"))
 
 
+@pytest.mark.slow
 def test_joint_training_and_translation(command, tmp_path):
     x = small_images(12)[0]
     np.savez("pairs.npz", A_train=x[:9], B_train=255 - x[:9], A_test=x[9:], B_test=255 - x[9:])

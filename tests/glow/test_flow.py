@@ -67,6 +67,7 @@ def test_the_log_determinant_is_that_of_a_numerical_jacobian(session, settings):
 
 
 @pytest.mark.parametrize(("levels", "depth"), [(2, 3), pytest.param(3, 32, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_gradient_modes_agree(session, levels, depth, record_property):
     flow = Flow(Config(channels=3, n_levels=levels, depth=depth, width=16, flow_coupling=1, learntop=True))
     images, init = tf.constant(small_images(4, 16)[0]), []

@@ -64,6 +64,7 @@ def test_a_trial_is_labelled_and_the_run_goes_on_from_it(command, data):
     assert json.loads(Path("runs/pixelcnn_cifar10/run.json").read_text())["towers"] == 8
 
 
+@pytest.mark.slow
 def test_an_authors_checkpoint_is_scored_and_nothing_is_written(command, data):
     model = Case("pixelcnn/pixelcnnpp_v1_format").folder / "ckpt"
     found = reproduce(command, "pixelcnn_cifar10", "--checkpoint", model, "--data", data, "--json").json()

@@ -91,6 +91,7 @@ def test_initial_kernels(initializer, act, deviation, graph):
 
 
 @pytest.mark.parametrize("loss", [*sorted(set(LOSS_TYPES.values())), "rep_gp", "rmb_gp", "rep_ds", "rmb_ds"])
+@pytest.mark.slow
 def test_every_loss_trains_both_networks(loss):
     architecture = CONDITIONAL if loss in ("wasserstein", "rmb_gp") else ARCHITECTURE
     with training_with(loss_type=loss, architecture=architecture) as (training, session):
@@ -114,6 +115,7 @@ def test_every_loss_trains_both_networks(loss):
         ("dynamic", (12, 12)),
     ],
 )
+@pytest.mark.slow
 def test_each_schedule_updates_each_network_the_stated_number_of_times(schedule, counts):
     with training_with(imbalanced_update=schedule) as (training, session):
         session.loop(lambda step: training.step(session, step), [], 0, 12)

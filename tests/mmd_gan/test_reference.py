@@ -156,6 +156,7 @@ def with_the_forks_slots(arrays):
 
 
 @pytest.mark.parametrize("naming", [dict, with_the_forks_slots])
+@pytest.mark.slow
 def test_sngan_goes_on_from_either_naming(case, naming, flags, monkeypatch):
     inject_codes(monkeypatch, case)
     gan, name = case.gan(flags, do_summary=False, do_summary_image=False), case.flags["filename"]

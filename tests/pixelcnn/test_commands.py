@@ -75,6 +75,7 @@ def test_step_scores_an_older_checkpoint_of_a_moved_folder(run, data, command):
     assert "it has 2, 3, 4, 6" in command.refuses("tf_gen", "evaluate", run, "--step", 5)
 
 
+@pytest.mark.slow
 def test_step_all(run, command):
     shutil.copytree(run, "two", ignore=shutil.ignore_patterns("step-0000000[24]*"))
     answer = command("tf_gen", "evaluate", "two", "--step", "all", "--json").json()
@@ -82,6 +83,7 @@ def test_step_all(run, command):
     assert imageio.imread(answer["plot"]).std() > 0
 
 
+@pytest.mark.slow
 def test_export_inspect_and_inpaint(run, data, command, tmp_path):
     command("tf_gen", "export", run, "small")
     assert len(arrays_of("small")) * 4 < len(arrays_of(run))
@@ -98,6 +100,7 @@ def test_export_inspect_and_inpaint(run, data, command, tmp_path):
     assert (completed[:, 4:] != given[:, 4:]).any()
 
 
+@pytest.mark.slow
 def test_an_originals_checkpoint_is_scored_and_sampled_with_no_size_flags(command):
     np.save("x.npy", V1.inputs["x"])
     answer = command(
@@ -114,6 +117,7 @@ def test_an_originals_checkpoint_is_scored_and_sampled_with_no_size_flags(comman
     np.testing.assert_array_equal(imageio.imread("out/000002.png"), samples[2])
 
 
+@pytest.mark.slow
 def test_training_resumes_from_an_original_with_another_tower_count(data, command, tmp_path, without_samples):
     shutil.copytree(CONDITIONAL.folder / "ckpt", "save")
     np.savez("save/test_bpd_cifar.npz", test_bpd=[7.5])
@@ -141,6 +145,7 @@ def test_the_shadows_alone_load(tmp_path):
         V1.check(model.bits_per_dim(V1.inputs["x"]), "bits_per_dim")
 
 
+@pytest.mark.slow
 def test_raw_and_averaged_weights_are_equal_after_the_init(command):
     write_small_data("grey.npz", channels=1)
     command("train_pixelcnn", "--preset", "tiny", "--data", "grey.npz", "-o", "new", "--max_steps", 0)
@@ -168,6 +173,7 @@ def summed_gradient(towers, batch_size, devices):
     return [state[f"Variable_{2 * j + 2}"] for j in range(len(state) // 4)]
 
 
+@pytest.mark.slow
 def test_four_towers_give_the_gradient_of_one_large_batch(record_property):
     expected = summed_gradient(1, 8, Devices.logical_cpus(1))
     for devices in (1, 4):

@@ -29,6 +29,7 @@ def colour():
         yield model
 
 
+@pytest.mark.slow
 def test_no_output_depends_on_a_later_pixel(model):
     assert_causal(model)
 
@@ -37,6 +38,7 @@ def test_a_full_pass_gives_the_cached_samplers_parameters(model):
     assert_cached_equals_whole(model)
 
 
+@pytest.mark.slow
 def test_both_methods_complete_an_image_alike(colour):
     x, _ = small_images(2, SIZE)
     masks = np.random.default_rng(0).random((2, *SIZE)) < 0.6
@@ -55,6 +57,7 @@ def test_results_do_not_depend_on_the_batch_size(colour, monkeypatch):
     assert (colour.sample(5, seed=3) != samples[:5]).any()
 
 
+@pytest.mark.slow
 def test_take_max_is_greedy(colour):
     with random_model(channels=3, take_max=True) as greedy:
         samples = greedy.sample(2, seed=1)
@@ -107,6 +110,7 @@ def test_bad_arguments_are_named(colour):
             call()
 
 
+@pytest.mark.slow
 def test_model_spec_runs_an_original_program():
     """Template, init pass, averages, adam_updates and a Saver, as the original's train.py has them."""
     case = Case("pixelcnn/pixelcnnpp_unconditional")

@@ -39,6 +39,7 @@ def test_bits_per_dim(name, weights, key):
 
 
 @pytest.mark.parametrize("name", ["unconditional", "conditional"])
+@pytest.mark.slow
 def test_activations(name):
     case = case_of(name)
     with load(case) as model:
@@ -129,6 +130,7 @@ def test_two_training_steps(restored):
     case.check(training.model(session).bits_per_dim(case.inputs["x"]), "bits_per_dim_after", "bits_per_dim")
 
 
+@pytest.mark.slow
 def test_data_dependent_init(restored):
     case, training, session = restored
     training.initialise_on(session, {"images": case.inputs["x"]})
@@ -138,6 +140,7 @@ def test_data_dependent_init(restored):
 
 
 @pytest.mark.parametrize("name", ["unconditional", "conditional", "energy"])
+@pytest.mark.slow
 def test_our_checkpoint_has_the_originals_keys(name, command, tmp_path):
     case = case_of(name)
     (tmp_path / "flags.json").write_text(json.dumps(case.flags))

@@ -57,6 +57,7 @@ def test_reference(case):
 
 
 @pytest.mark.parametrize("name", ["ar_chs", pytest.param("h12", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_our_checkpoint_has_the_originals_keys(name):
     case = CASES[name]
     with built_training("pixelsnail", case.flags, case.inputs["x"]) as (training, _):
@@ -92,6 +93,7 @@ def test_attention_sees_exactly_the_complete_earlier_cells(pooling, size):
     np.testing.assert_array_equal(seen, np.arange(count)[:, None] > last)
 
 
+@pytest.mark.slow
 def test_the_graph_grows_linearly_with_depth():
     """The original's init grows faster, since each initialiser depends on all the earlier ones."""
     sizes = []
@@ -105,6 +107,7 @@ def test_the_graph_grows_linearly_with_depth():
     assert sizes[2] - sizes[1] == sizes[1] - sizes[0]
 
 
+@pytest.mark.slow
 def test_the_command_and_its_files(command, tmp_path):
     write_small_data("odd.npz", 8, 3, size=(5, 6))
     flags = ("--preset", "tiny", "--data", "odd.npz", "-d", "cifar", "-c", "-o", "run", "--save_memory")

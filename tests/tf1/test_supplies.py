@@ -43,6 +43,7 @@ def found(folder):
 
 
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.slow
 def test_the_values_are_those_of_the_real_libraries(folder, group):
     (file,) = (name for name, groups in DESCRIPTION["files"].items() if group in groups)
     actual, expected = (

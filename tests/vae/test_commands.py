@@ -37,6 +37,7 @@ def size_of(path):
         return picture.size
 
 
+@pytest.mark.slow
 def test_phase_ce_leaves_the_frozen_weights_untouched(runs):
     first, second = arrays_of(runs[0] / "pvae"), arrays_of(runs[0] / "ce")
     for key in (key for key in first if "coder" in key):
@@ -46,6 +47,7 @@ def test_phase_ce_leaves_the_frozen_weights_untouched(runs):
     assert second["Variable"] == 7
 
 
+@pytest.mark.slow
 def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
     images = open_dataset(str(runs[0] / "data.npz")).split()
     logged = log_of(runs[0] / "pvae")[-1]
@@ -60,6 +62,7 @@ def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
     assert logged["test_kld"] == pytest.approx(integrals.sum(axis=1).mean(), rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_originals_files(runs):
     lines = (runs[0] / "ce" / "logfile").read_text().splitlines()[1:]
     keys = "".join(
@@ -69,6 +72,7 @@ def test_the_originals_files(runs):
     assert size_of(runs[0] / "ce/results/default/train_data_masked_0.png") == (5 * 28, 2 * 28)
 
 
+@pytest.mark.slow
 def test_a_ce_checkpoint_is_evaluated_without_the_phase(runs, command, tmp_path):
     folder, data = runs[0], ("--data", runs[0] / "data.npz", "--json", "--seed", 1)
     expected = log_of(folder / "ce")[-1]["test_bits_per_dim"]
@@ -79,6 +83,7 @@ def test_a_ce_checkpoint_is_evaluated_without_the_phase(runs, command, tmp_path)
     assert "--phase ce" in command.refuses("train_vae", "-sd", "original", "-lp", *data[:2])
 
 
+@pytest.mark.slow
 def test_inpaint_sample_and_edit(runs, command):
     model, mask = runs[0] / "ce", np.full((28, 28), 255, np.uint8)
     mask[5:20, 9:15] = 0
@@ -96,6 +101,7 @@ def test_inpaint_sample_and_edit(runs, command):
     assert "--image_id" in command.refuses("tf_gen", "edit", model, "--image_id", 7)
 
 
+@pytest.mark.slow
 def test_the_originals_modes(runs, command):
     shutil.copytree(runs[0] / "ce", "run")
     log = Path("run/logfile").read_text()
@@ -132,6 +138,7 @@ def test_one_stage_trains_all_four_networks_on_two_towers(command):
         ("binary_pixelcnn", 8, 1, ["params.ckpt.index"]),
     ],
 )
+@pytest.mark.slow
 def test_the_other_models_learn_and_load(model, size, channels, files, command):
     write_small_data("data.npz", 8, 3, size=size, channels=channels)
     flags = ("--preset", "tiny", "--data", "data.npz", "--model", model, "-si", 100, "-mt", "center")

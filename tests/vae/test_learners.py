@@ -97,6 +97,7 @@ def test_a_model_class_reproduces_the_reference_case():
             assert loss == pytest.approx(case.expected[f"{mode}/loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_phase_ce_with_the_originals_classes():
     learner = vae.ControlledPixelVAELearner(2, "run", 28, 2, "ce")
     learner.load_data(write_small_data("shapes.npz", 8, 4, size=28, channels=1), 4)
@@ -171,6 +172,7 @@ def test_step_learner_on_a_binary_pixelcnn():
 
 
 @pytest.mark.parametrize("example", ["neural_process", "maml"])
+@pytest.mark.slow
 def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
     before, after = importlib.import_module(example).main(["--epochs=1", "--save_dir=run"])
@@ -178,6 +180,7 @@ def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
     assert Path("run/fits.png").exists() and Path("run/params.ckpt.index").exists()
 
 
+@pytest.mark.slow
 def test_the_manuals_learner_example_runs():
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own_model.md").read_text(), re.DOTALL)
     names = {}

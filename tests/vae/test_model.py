@@ -48,6 +48,7 @@ def codes_for(model, count=3):
     )
 
 
+@pytest.mark.slow
 def test_a_whole_pass_reproduces_the_cached_samplers_parameters(model):
     x, masks = inputs_for(model)
     known, z = model.network.pixels.scaled(x), codes_for(model)
@@ -57,6 +58,7 @@ def test_a_whole_pass_reproduces_the_cached_samplers_parameters(model):
     np.testing.assert_allclose(drawn["parameters"], again, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_inpainting_keeps_observed_pixels_and_never_looks_at_hidden_ones(model):
     x, masks = inputs_for(model)
     completed = model.inpaint(x, masks, seed=3)
