@@ -63,6 +63,7 @@ def assert_same_run(folder, expected):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.slow
 def test_two_ranks_equal_two_towers(launcher, data, two_towers, tmp_path, record_property):
     jobs = [(name, settings_of(name, data, tmp_path / name)) for name in FAMILIES]
     rolling_back = {"on_nan": "rollback", "poisoned_draws": [6]}

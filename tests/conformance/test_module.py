@@ -96,6 +96,7 @@ def test_the_module_decodes_as_the_model_does(family, trained):
         np.testing.assert_allclose(model.as_module().decode(codes), model.decode(codes, **how), atol=0.01)
 
 
+@pytest.mark.slow
 def test_joint_glows_module_has_both_flows(trained):
     with tf_gen.load(trained("glow_joint").folder) as model:
         x, module = images_for(model), model.as_module()
