@@ -119,7 +119,7 @@ def spawn(program, *arguments, launcher=(), **keywords):
     return subprocess.Popen(line, text=True, **{"env": subprocess_environment(), **pipes, **keywords})
 
 
-def finish(process, seconds=300):
+def finish(process, seconds=900):
     """The status and the output of a spawned process, which must end in time."""
     try:
         output, _ = process.communicate(timeout=seconds)

@@ -64,7 +64,9 @@ def between(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Callable[...
     graph = outputs[0].graph
     piece = tf.GraphDef(versions=graph.graph_def_versions)
     for x in inputs:
-        piece.node.add(name=cuts[x.name], op="Placeholder").attr["dtype"].type = x.dtype.as_datatype_enum
+        # The import leaves these unused in the copy, and older XLA refuses even an unused placeholder.
+        stand_in = piece.node.add(name=cuts[x.name], op="Const").attr
+        stand_in["dtype"].type = stand_in["value"].tensor.dtype = x.dtype.as_datatype_enum
 
     def awaited(operation: Operation) -> list[Operation]:
         return [x for x in operation.control_inputs if x not in given and not x.op_def.is_stateful]

@@ -62,6 +62,15 @@ def _expm1(context: Any, node: Any, *_: Any) -> None:
     context.replace_inputs(node, [made("Tanh", made("Mul", x, half)), made("Add", made("Exp", x), one)])
 
 
+def _mend_negative_pads(graph: Any) -> None:
+    """For a transposed convolution with spare rows at its end, tf2onnx writes pads that ONNX forbids."""
+    for node in (node for node in graph.node if node.op_type == "ConvTranspose"):
+        for pads in [x for x in node.attribute if x.name == "pads" and min(x.ints) < 0]:
+            spare = [max(0, -pad) for pad in pads.ints[2:]]
+            node.attribute.add(name="output_padding", type=pads.type, ints=spare)
+            pads.ints[2:] = [max(0, pad) for pad in pads.ints[2:]]
+
+
 def write(methods: Methods, name: str, path: Path) -> str:
     try:
         import onnxruntime
@@ -76,14 +85,15 @@ def write(methods: Methods, name: str, path: Path) -> str:
         with with_weights({key: tf.constant(x) for key, x in methods.model.arrays.items()}):
             definition = _folded(list(inputs.values()), methods.apply(name, inputs), name)
     ports = {f"{port}:0": port for port in (*inputs, name)}
-    tf2onnx.convert.from_graph_def(
+    converted, _ = tf2onnx.convert.from_graph_def(
         definition,
         input_names=list(ports)[:-1],
         output_names=list(ports)[-1:],
         opset=OPSET,
         custom_op_handlers={"Expm1": (_expm1, [])},
         tensors_to_rename=ports,
-        output_path=str(path),
     )
+    _mend_negative_pads(converted.graph)
+    path.write_bytes(converted.SerializeToString())
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return check(methods, name, lambda given: session.run(None, given)[0])
