@@ -67,6 +67,10 @@ class Methods:
     def code_shape(self) -> tuple[int, ...]:
         raise NotImplementedError
 
+    @property
+    def decodes_pixel_by_pixel(self) -> bool:
+        return False
+
     def check_images(self, shape: tuple[int, ...]) -> None:
         if shape != self.image_shape:
             raise DataError(f"The model takes images of shape {self.image_shape}, not {shape}.")

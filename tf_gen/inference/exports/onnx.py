@@ -11,7 +11,7 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError
 from tf_gen.inference.exports.checking import check, placeholders
-from tf_gen.inference.methods import Methods, kind_of
+from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import with_weights
 from tf_gen.nn.graphs import ancestors, between
 from tf_gen.parallel.devices import Devices
@@ -23,7 +23,7 @@ def obstacle(methods: Methods, name: str) -> str | None:
     """Say why a method cannot be written, if it cannot."""
     if "seed" in methods.signature(name).parameters:
         return "ONNX has no random draw that takes its seed as an input"
-    if kind_of(name) == "decode" and getattr(methods.network, "AUTOREGRESSIVE", False):
+    if name == "decode" and methods.decodes_pixel_by_pixel:
         return "it is a loop over pixels, whose cached rows tf2onnx cannot convert"
     return None
 

@@ -9,7 +9,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.inference import methods
 from tf_gen.models.vae import sampler
 from tf_gen.models.vae.layers import Pass
-from tf_gen.models.vae.network import network_for, whole_pass
+from tf_gen.models.vae.network import NETWORKS, network_for, whole_pass
 from tf_gen.models.vae.objective import posterior_draw
 from tf_gen.models.vae.regularisers import kl_per_coordinate
 from tf_gen.nn.randomness import Randomness
@@ -29,6 +29,10 @@ class Methods(methods.Methods):
     @property
     def code_shape(self) -> tuple[int, ...]:
         return (self.config.z_dim,)
+
+    @property
+    def decodes_pixel_by_pixel(self) -> bool:
+        return NETWORKS[self.config.model].AUTOREGRESSIVE
 
     def _scaled(self, x: Tensor) -> Tensor:
         low = self.network.pixels.LOW
