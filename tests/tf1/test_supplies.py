@@ -127,13 +127,14 @@ def test_each_horovod_rank_opens_its_own_gpu(tmp_path):
         with tf.Session() as session, tf.device("/cpu:0"):
             own = tf.placeholder(tf.float32)
             mean = session.run(hvd.allreduce(own), {own: hvd.rank()})
-            print("rank", hvd.rank(), "opened", driver.opened(), "mean", mean)
+            # One write, since the launcher puts its own prefix before each piece.
+            print(f"rank {hvd.rank()} opened {driver.opened()} mean {mean} ", end="")
     """
     gpus = {"LD_LIBRARY_PATH": str(stand_in.build(tmp_path / "driver")), "STAND_IN_GPUS": "2"}
     script = write(tmp_path / "train.py", script)
     result = run(tmp_path, script, launcher=HOROVODRUN, env=subprocess_environment() | gpus)
     assert result.status == 0, result.err
-    assert sorted(re.findall(r"rank \d opened.*", result.out)) == [
+    assert sorted(re.findall(r"rank \d opened \[.*?\] mean \S+", result.out)) == [
         "rank 0 opened [0] mean 0.5",
         "rank 1 opened [1] mean 0.5",
     ]
