@@ -8,6 +8,7 @@ from typing import Any
 from tf_gen.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.finding import Named, find_family, installed
+from tf_gen.inference.completion import SAMPLING_BATCHES
 from tf_gen.inference.recognition import open_model
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.devices import Devices
@@ -44,7 +45,8 @@ def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, *
             f"--batch_size must be at least 1 and at most {LIMITS['batch_size']}, not {batch_size!r}."
         )
     model = open_model(family.model, checkpoint, settings, devices, weights)
-    model.batch_size = batch_size or model.batch_size
+    if batch_size:
+        model.batch_size, model.sampling_batch = batch_size, SAMPLING_BATCHES * batch_size
     return model
 
 

@@ -27,7 +27,8 @@ INTERNAL = {
     "model of ": "__init__ clipped_samples complete compute count_attributes decode_floats domain in_chunks noise "
     "pieces posterior prepared random_codes sample_floats sample_scores score score_classifier set_weights "
     "statistics swap_pictures whole_pass build_networks variable_names "
-    "codes networks new_flow tensor_methods score_meaning label_number",
+    "codes networks new_flow tensor_methods score_meaning label_number "
+    "lanes memory_of_lane has_gpus sampling_plan sampling_batch",
     "model of": "label_number",
     "Learner": "complete feed given pictures posterior scaled write_grids",
     "extend.Layers": "__init__",

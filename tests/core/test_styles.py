@@ -1,6 +1,7 @@
 """Every `Style`, and --jit, against plain float32 operations."""
 
 import dataclasses
+import functools
 import threading
 import zlib
 
@@ -14,14 +15,14 @@ from tf_gen.compat import tf
 from tf_gen.errors import SettingError
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
 from tf_gen.models.pixelcnn.network import Network
-from tf_gen.nn.causal import Reach
+from tf_gen.nn.causal import Reach, WholeImage
 from tf_gen.nn.fast import products
 from tf_gen.nn.fast.blocks import block
 from tf_gen.nn.fast.xla import compiled
-from tf_gen.nn.layers import diagonal
+from tf_gen.nn.layers import concat_elu, diagonal
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.raster import Recorder
-from tf_gen.nn.raster.rows import correlation
+from tf_gen.nn.raster.rows import Tiled, slide
 from tf_gen.nn.streams import flat
 from tf_gen.nn.style import Style, styled
 from tf_gen.parallel.devices import Devices
@@ -53,6 +54,9 @@ def valid(x, kernel):
     [
         (valid, [(3, 17, 26, 128), (2, 3, 128, 136)]),
         (valid, [(3, 25, 17, 136), (2, 2, 136, 128)]),
+        (products.conv2d, [(4, 16, 16, 128), (3, 3, 128, 136)]),
+        (functools.partial(products.conv2d, stride=2), [(16, 16, 16, 32), (4, 4, 32, 128)]),
+        (functools.partial(products.conv2d_transpose, stride=2), [(16, 8, 8, 128), (4, 4, 40, 128)]),
         (products.conv_from_few, [(2, 6, 7, 3), (3, 3, 3, 8)]),
         (products.conv_to_few, [(2, 4, 5, 8), (3, 3, 8, 3)]),
     ],
@@ -76,14 +80,31 @@ def test_no_output_of_a_tile_reads_a_later_pixel():
 
 @pytest.mark.parametrize(("count", "reach"), [(3, Reach.CENTRED), (2, Reach.LEFT)])
 def test_the_samplers_rows_equal_plain_sums(count, reach):
-    def along_a_row(row, kernel, bias):
-        return correlation(tf.unstack(kernel), bias, reach, 1, 16)(row)
+    above, row, kernel, bias = map(tf.constant, random_arrays((16, 3, 8), (16, 3, 8), (2, count, 8, 5), (5,)))
+    tiled, taps = Tiled(count, reach, 16), [tf.reshape(x, [16, 5]) for x in tf.unstack(kernel, axis=1)]
+    found = tiled.convolve([tiled.map_row(above), tiled.map_row(row)], tiled.map_kernel(kernel), bias)
+    assert relative_distance([found], [slide(tf.concat([above, row], -1), taps, bias, reach)]) < 2e-6
 
-    arrays = random_arrays((16, 3, 128), (count, 128, 136), (136,))
-    (paired, kinds), (plain, _) = (
-        with_gradients(along_a_row, arrays, Style(products=x)) for x in (True, False)
-    )
-    assert "Sub" in kinds and relative_distance(paired[:1], plain[:1]) < 2e-6
+
+def test_the_sampler_of_a_wide_model_equals_the_whole_pass(monkeypatch):
+    monkeypatch.setattr("tf_gen.nn.fast.winograd.CHANNELS", 6)
+    with random_model(channels=3, image_shape=(4, 16)) as model:
+        assert_cached_equals_whole(model)
+        assert any(x.type == "PartitionedCall" for x in model.graph.get_operations())
+
+
+@pytest.mark.parametrize(("taps", "padding"), [((2, 3), "VALID"), ((4, 4), "SAME"), ((1, 1), "SAME")])
+def test_the_cheaper_gradients_equal_tensorflows(taps, padding):
+    def layer(x, kernel):
+        y = WholeImage().right(products.conv2d(concat_elu(x), kernel, padding=padding))
+        # A gradient penalty differentiates twice.
+        return y + tf.reduce_sum(tf.gradients(tf.square(y), x)[0] ** 2)
+
+    arrays = random_arrays((2, 5, 7, 8), (*taps, 16, 17))
+    found, kinds = with_gradients(layer, arrays, Style(products=True))
+    assert "EluGrad" in kinds and "StridedSliceGrad" not in kinds
+    for actual, expected in zip(found, with_gradients(layer, arrays, Style())[0]):
+        assert relative_distance([actual], [expected]) < 1e-4
 
 
 def residual(x, layer, factor):

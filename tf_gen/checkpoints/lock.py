@@ -60,7 +60,7 @@ def _marked(marker: Path) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path, remedy: str = "use another --run_dir") -> Iterator[None]:
     with ExitStack() as held:
         try:
             try:
@@ -72,7 +72,5 @@ def exclusive(folder: Path) -> Iterator[None]:
                     raise
                 held.enter_context(_marked(folder / ".lock.marker"))
         except filelock.Timeout as error:
-            raise UserError(
-                f"Another job is running in {folder}. Stop it, or use another --run_dir."
-            ) from error
+            raise UserError(f"Another job is running in {folder}. Stop it, or {remedy}.") from error
         yield

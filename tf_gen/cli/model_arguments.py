@@ -53,7 +53,7 @@ def describe_family_flags(parser: Parser, verb: str) -> None:
     parser.epilog, parser.formatter_class = "\n".join(sections), argparse.RawDescriptionHelpFormatter
 
 
-def _check_before_tensorflow(arguments: argparse.Namespace) -> None:
+def check_before_tensorflow(arguments: argparse.Namespace) -> None:
     known = {flag for x in FAMILIES for flag in family_parser(x, arguments.verb)._option_string_actions}
     for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
         # Another family's flags are not known before its code has run.
@@ -63,13 +63,17 @@ def _check_before_tensorflow(arguments: argparse.Namespace) -> None:
 
 
 def open_model(
-    arguments: argparse.Namespace, method: str | None = None, step: int | str | None = None
+    arguments: argparse.Namespace,
+    method: str | None = None,
+    step: int | str | None = None,
+    cluster: Any = None,
 ) -> tuple[Any, dict[str, Any]]:
     """The model, which must have `method`; and the values of the family's own flags for this verb."""
-    _check_before_tensorflow(arguments)
+    check_before_tensorflow(arguments)
     start_tensorflow()
     from tf_gen.checkpoints.checkpoint import open_checkpoint
     from tf_gen.loading import family_of, load_checkpoint
+    from tf_gen.parallel.devices import Devices
     from tf_gen.report.progress import phase
 
     checkpoint = open_checkpoint(arguments.model, arguments.step if step is None else step)
@@ -83,7 +87,9 @@ def open_model(
             {name: settings.pop(name) for name in kind.options() if name in settings}
         ).settings()
     common = {name: getattr(arguments, name) for name in ("weights", "batch_size", "precision")}
-    with phase("loading the model"):
-        model = load_checkpoint(checkpoint, family=family, **settings, **common)
-    model.show_progress = True
+    is_chief = cluster is None or cluster.is_chief
+    devices = Devices.find(cluster.local_rank, cluster.local_size) if cluster else None
+    with phase("loading the model", shown=is_chief):
+        model = load_checkpoint(checkpoint, devices, family=family, **settings, **common)
+    model.show_progress = is_chief
     return model, options

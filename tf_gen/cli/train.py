@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import logging
 import os
 import sys
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tf_gen.cli.command import INTERRUPTED, MISTAKE, run_command
+from tf_gen.cli.command import run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
-from tf_gen.cli.memory import explaining_memory
-from tf_gen.cli.quiet import start_tensorflow
-from tf_gen.errors import SettingError, UserError
+from tf_gen.cli.ranks import ranks
+from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES, Family
-from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+from tf_gen.parallel.launcher import find_launch
 from tf_gen.settings.reading import Reading
 
 # EX_TEMPFAIL: the run was saved, and a scheduler may queue it again.
@@ -95,30 +92,8 @@ def joined(program: str, config: Any) -> Iterator[Any]:
     """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
-    if (launch := find_launch()) and launch.by_horovodrun:
-        end_with_horovodrun()
-    start_tensorflow()
-    from tf_gen.parallel.cluster import join_cluster
-    from tf_gen.parallel.devices import Devices
-
-    Devices.find()  # a user's own family has started TensorFlow without claiming this rank's GPUs
-    cluster = join_cluster(config.cluster)
-    if not cluster.is_chief:
-        logging.getLogger("tf_gen").setLevel(logging.ERROR)
-    try:
-        with explaining_memory(config.options()):
-            yield cluster
-    except BaseException as error:
-        if cluster.size == 1:
-            raise
-        # The other ranks may be waiting in a collective, so returning would hang the job.
-        if isinstance(error, UserError | OSError):
-            print(f"{program}: error: {error}", file=sys.stderr)
-            cluster.abort(MISTAKE)
-        if isinstance(error, KeyboardInterrupt):
-            cluster.abort(INTERRUPTED)
-        traceback.print_exc()
-        cluster.abort(1)
+    with ranks(program, config.cluster, config.options()) as cluster:
+        yield cluster
 
 
 def run_family(

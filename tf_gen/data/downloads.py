@@ -71,6 +71,7 @@ def _idx_files(base: str, *sums: str) -> tuple[Download, ...]:
 @dataclass(frozen=True)
 class Published:
     # Where it may lie under the data folder. The first that exists is read; downloads go to the last.
+    # An absolute path is where a system package puts it.
     places: tuple[str, ...]
     downloads: tuple[Download, ...] = ()
     advice: str = ""
@@ -105,7 +106,7 @@ PUBLISHED = {
         ),
     ),
     "fashion_mnist": Published(
-        ("fashion_mnist",),
+        ("/usr/share/datasets/fashion-mnist", "fashion_mnist"),
         _idx_files(
             "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
             "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",

@@ -71,22 +71,25 @@ def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | 
     return np.broadcast_to(given, (count, classes)).astype(np.float32)
 
 
-def sample_conditions(y: Any, count: int, config: Any) -> np.ndarray | None:
+def sample_conditions(y: Any, count: int, config: Any, first: int = 0) -> np.ndarray | None:
     """`sample_labels`, for a family that also takes vectors."""
     if y is None and config.vector_labels:
         raise SettingError(
             f"The model is conditioned on vectors of {config.classes} values. Give one, or one for each sample, "
             "as y or in --label FILE.npy."
         )
-    in_turn = sample_labels(None, count, config.classes)
+    in_turn = sample_labels(None, count, config.classes, first)
     return in_turn if y is None else checked_conditions(y, count, config.classes)
 
 
-def sample_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None:
-    """Labels for new samples: by default, each class in turn."""
+def sample_labels(y: Any, count: int, classes: int | None, first: int = 0) -> np.ndarray | None:
+    """Labels for new samples: by default, each class in turn. `first` is the number of the first sample."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise SettingError(f"The number of samples must be at least 1, not {count}.")
-    return checked_labels(np.arange(count) % classes if y is None and classes else y, count, classes)
+    if not isinstance(first, int | np.integer) or first < 0:
+        raise SettingError(f"The number of the first sample must be at least 0, not {first}.")
+    in_turn = y is None and classes
+    return checked_labels((first + np.arange(count)) % (classes or 1) if in_turn else y, count, classes)
 
 
 def checked_temperature(temperature: float) -> float:

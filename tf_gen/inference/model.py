@@ -15,19 +15,21 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
 from tf_gen.checkpoints.state import write_state
-from tf_gen.compat import Tensor, tf
+from tf_gen.compat import Session, Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.labels import label_number
 from tf_gen.errors import CheckpointError, DataError, SettingError
 from tf_gen.inference.data import Data
 from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import as_module
+from tf_gen.inference.sweeper import Sweeper
 from tf_gen.inference.unused import refuse_unless_ignored, unused_variables
 from tf_gen.nn.style import Style, styled
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.memory import host_bytes
 from tf_gen.report.progress import phase
 from tf_gen.settings.config import ConfigT, RunConfig, Shapes
 from tf_gen.settings.options import Role
@@ -35,6 +37,7 @@ from tf_gen.settings.options import Role
 ModelT = TypeVar("ModelT", bound="Model[Any]")
 Arrays = dict[str, np.ndarray]
 EXACT = "the exact likelihood"
+_BATCHES_IN_A_CALL = 16
 _OPTIMIZER_KEY = re.compile(r"(^|/)(Variable(_\d+)?|ExponentialMovingAverage|(Adam|RMSProp|Momentum)\w*)$")
 
 
@@ -74,6 +77,8 @@ class Model(Generic[ConfigT]):
     DEFAULT_WEIGHTS: ClassVar[str] = "raw"
     # Images per evaluation; results do not depend on it.
     batch_size = 16
+    # Images in a batch of the cached sampler. By default it follows the memory at hand.
+    sampling_batch: int | None = None
     # The bits per channel that a likelihood is for.
     bit_depth = 8
 
@@ -100,8 +105,9 @@ class Model(Generic[ConfigT]):
         self.graph = tf.Graph()
         self.session = tf.Session(graph=self.graph, config=self._devices.session_config())
         self._functions: dict[Any, tuple[dict[str, Tensor], dict[str, Tensor]]] = {}
-        # The variables that the session has been given.
-        self._loaded: set[str] = set()
+        # The variables that each session has been given.
+        self._loaded: dict[Session, set[str]] = {}
+        self._sweeper: Sweeper | None = None
         self._stored_keys: Mapping[str, str] = {}
 
     @classmethod
@@ -223,10 +229,14 @@ class Model(Generic[ConfigT]):
         name_newest(prefix)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays, self._loaded = arrays, set()
+        self.arrays, self._loaded = arrays, {}
+        if self._sweeper:
+            self._sweeper.forget_weights()
 
     def close(self) -> None:
         self.session.close()
+        if self._sweeper:
+            self._sweeper.session.close()
 
     def __enter__(self: ModelT) -> ModelT:
         return self
@@ -256,17 +266,40 @@ class Model(Generic[ConfigT]):
         if pixel_by_pixel and self.config.jit:
             build = styled(compiled=True, products=False)(build)
         functions = [self._function(name, build, arrays, x) for x in self._devices.names[: len(starts)]]
-        self._load_new_variables()
+        session, feeds = self.session, [dict[Tensor, np.ndarray]() for _ in functions]
+        if pixel_by_pixel and self._sweeps:
+            self._sweeper = self._sweeper or Sweeper(self.graph, self._devices)
+            self._load_new_variables(session := self._sweeper.session)
+            feeds = [self._sweeper.prepared(outputs["images"]) for _, outputs in functions]
+        self._load_new_variables(session)
 
         def run(number: int) -> Arrays:
-            placeholders, outputs = functions[number % len(functions)]
+            (placeholders, outputs), feed = functions[number % len(functions)], feeds[number % len(functions)]
             rows = slice(starts[number], starts[number] + size)
-            return self.session.run(outputs, {x: arrays[key][rows] for key, x in placeholders.items()})
+            return session.run(outputs, feed | {x: arrays[key][rows] for key, x in placeholders.items()})
 
-        if len(functions) == 1:
+        if (lanes := min(len(starts), self.lanes(pixel_by_pixel))) == 1:
             return join_rows([run(number) for number in range(len(starts))])
-        with ThreadPoolExecutor(len(functions)) as threads:
+        with ThreadPoolExecutor(lanes) as threads:
             return join_rows(list(threads.map(run, range(len(starts)))))
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self._devices.gpus)
+
+    @property
+    def _sweeps(self) -> bool:
+        return not (self.has_gpus or self.config.jit)
+
+    def lanes(self, pixel_by_pixel: bool = False) -> int:
+        """How many batches are worked on at once."""
+        return max(len(self._devices.names), self._devices.cores if pixel_by_pixel and self._sweeps else 1)
+
+    def memory_of_lane(self) -> int:
+        """The bytes that fall to each batch of work that goes pixel by pixel."""
+        if self.has_gpus:
+            return min(x.memory_limit_bytes for x in self.session.list_devices() if x.device_type == "GPU")
+        return host_bytes() // (self._devices.neighbours * self.lanes(pixel_by_pixel=True))
 
     def _function(
         self, name: str, build: Callable[..., Mapping[str, Tensor]], arrays: Arrays, device: str
@@ -280,27 +313,32 @@ class Model(Generic[ConfigT]):
                 self._functions[key] = placeholders, dict(build(**placeholders))
         return self._functions[key]
 
-    def _load_new_variables(self) -> None:
+    def _load_new_variables(self, session: Session) -> None:
         variables = self.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-        if len(variables) > len(self._loaded):
-            state = by_name(variable for variable in variables if variable.op.name not in self._loaded)
-            write_state(self.session, state, self.arrays)
-            self._loaded.update(state)
+        loaded = self._loaded.setdefault(session, set())
+        if len(variables) > len(loaded):
+            state = by_name(variable for variable in variables if variable.op.name not in loaded)
+            write_state(session, state, self.arrays)
+            loaded.update(state)
 
     def in_chunks(
         self,
         indices: np.ndarray,
         work: Callable[[np.ndarray], Arrays],
         what: str,
-        batch_size: int | None = None,
+        size: int | None = None,
     ) -> Arrays:
-        """Call `work` on one batch of indices per device at a time, so that memory stays bounded."""
-        size, results = (batch_size or self.batch_size) * len(self._devices.names), []
+        """Call `work` on `size` indices at a time, by default a batch for each device, to keep memory bounded."""
+        size, results = size or self.batch_size * self.lanes(), []
         with phase(what, len(indices), shown=self.show_progress) as bar:
             for start in range(0, len(indices), size):
                 results.append(work(indices[start : start + size]))
                 bar.update(min(size, len(indices) - start))
         return join_rows(results)
+
+    def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
+        """For `count` samples over some ranks: the batch size, and how many samples to ask for in one call."""
+        return self.batch_size, _BATCHES_IN_A_CALL * self.batch_size * self.lanes()
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> Arrays:
         """Scores of `images[indices]`, one value each. Any noise is keyed by (seed, index)."""

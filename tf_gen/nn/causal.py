@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeAlias
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import causal_attention
 from tf_gen.nn.fast.products import conv2d, conv2d_transpose
+from tf_gen.nn.style import current_style
 
 # [N,H,W,C]: a tensor, or a recorded node.
 FeatureMap: TypeAlias = Any
@@ -61,10 +62,17 @@ def spread(x: Tensor, kernel: Tensor) -> Tensor:
     return conv2d_transpose(x, kernel, 2, "VALID")
 
 
+def _within(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Cut both ends off an axis. On a CPU, the gradient of a split is much faster than that of a slice."""
+    if not current_style().products:
+        return x[(slice(None),) * axis + (slice(before, x.shape[axis] - after),)]
+    return tf.split(x, [before, x.shape[axis] - before - after, after], axis)[1]
+
+
 def crop_spread(y: Tensor, kernel_size: tuple[int, int], reach: Reach) -> Tensor:
     taps_down, taps_across = kernel_size
     first = reach.padding(taps_across)[1]
-    return y[:, : y.shape[1] - taps_down + 1, first : first + y.shape[2] - taps_across + 1]
+    return _within(_within(y, 1, 0, taps_down - 1), 2, first, taps_across - 1 - first)
 
 
 @dataclass(frozen=True)
@@ -78,10 +86,10 @@ class WholeImage:
         return tensor
 
     def down(self, x: Tensor) -> Tensor:
-        return tf.pad(x[:, :-1], [[0, 0], [1, 0], [0, 0], [0, 0]])
+        return tf.pad(_within(x, 1, 0, 1), [[0, 0], [1, 0], [0, 0], [0, 0]])
 
     def right(self, x: Tensor) -> Tensor:
-        return tf.pad(x[:, :, :-1], [[0, 0], [0, 0], [1, 0], [0, 0]])
+        return tf.pad(_within(x, 2, 0, 1), [[0, 0], [0, 0], [1, 0], [0, 0]])
 
     def conv(self, x: Tensor, kernel: Tensor, bias: Tensor, reach: Reach, stride: int = 1) -> Tensor:
         padding = [(0, 0), (kernel.shape[0] - 1, 0), reach.padding(kernel.shape[1]), (0, 0)]

@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Callable
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.nn.fast.gradients import elu
 
 
 def concat_elu(x: Tensor) -> Tensor:
-    return tf.nn.elu(tf.concat([x, -x], axis=-1))
+    return elu(tf.concat([x, -x], axis=-1))
 
 
 NONLINEARITIES: dict[str, Callable[[Tensor], Tensor]] = {
     "concat_elu": concat_elu,
-    "elu": tf.nn.elu,
+    "elu": elu,
     "relu": tf.nn.relu,
     "tanh": tf.tanh,
     "sigmoid": tf.sigmoid,

@@ -89,6 +89,12 @@ class Cluster:
         results = [part for part in self.collect(dict(compute(share)) if len(share) else {}) if part]
         return {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
+    def apart(self) -> Cluster:
+        """This rank as a job of its own, which still has only its share of the host."""
+        alone = Cluster()
+        alone.local_rank, alone.local_size = self.local_rank, self.local_size
+        return alone
+
     def _find_neighbours(self) -> None:
         hosts = self.collect((socket.gethostname(), driver.identities()))
         self.local_rank = hosts[: self.rank].count(hosts[self.rank])
@@ -218,7 +224,9 @@ def _join(choice: str) -> Cluster:
         choice = "alone" if not several else "horovod" if launch and launch.by_horovodrun else "mpi4py"
     if choice == "alone":
         if launch and launch.size > 1:
-            log.warning("--cluster alone: each of the %d processes trains a run of its own.", launch.size)
+            log.warning(
+                "--cluster alone: each of the %d processes does the whole work by itself.", launch.size
+            )
         return Cluster()
     let_open_mpi_start_alone()
     cluster = HorovodCluster() if choice == "horovod" else MpiCluster()

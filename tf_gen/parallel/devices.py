@@ -20,6 +20,8 @@ class Devices:
     gpus: tuple[int, ...] = ()
     # 0 leaves the choice to TensorFlow.
     threads: int = 0
+    # The ranks that share this host's memory, this one included.
+    neighbours: int = 1
 
     @classmethod
     def find(cls, local_rank: int = 0, local_size: int = 1) -> Devices:
@@ -28,12 +30,17 @@ class Devices:
         config = process_config()
         gpus = tuple(int(index) for index in config.gpu_options.visible_device_list.split(",") if index)
         names = tuple(f"/gpu:{index}" for index in range(config.device_count["GPU"])) or ("/cpu:0",)
-        return cls(names, gpus, _threads_of_rank(local_size))
+        return cls(names, gpus, _threads_of_rank(local_size), local_size)
 
     @classmethod
     def logical_cpus(cls, count: int) -> Devices:
         """One CPU as several devices, to try multi-device placement without GPUs."""
         return cls(tuple(f"/cpu:{index}" for index in range(count)))
+
+    @property
+    def cores(self) -> int:
+        """How many threads this process should keep busy."""
+        return self.threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or _allowed_cores()
 
     def session_config(self, for_training: bool = False) -> Any:
         config = gpu_config() if self.gpus else tf.ConfigProto(device_count={"GPU": 0})

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
+import shutil
+import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +24,7 @@ _PICTURES, _ARRAYS = (".png", ".jpg", ".jpeg"), (".npz", ".npy")
 _NUMBERED = re.compile(r"[0-9]{6,}\.png")
 # A note inside each numbered picture tells ours from the user's own.
 _NOTE, _AUTHOR = "Software", "tf_gen"
+_PIECE = 256
 
 
 def _is_folder(target: str) -> bool:
@@ -46,15 +50,15 @@ def _left_over(folder: Path, count: int) -> list[Path]:
     return found
 
 
-def _save_numbered(folder: Path, images: np.ndarray) -> None:
+def _save_numbered(folder: Path, count: int, images: Iterable[np.ndarray]) -> None:
     note = PngImagePlugin.PngInfo()
     note.add_text(_NOTE, _AUTHOR)
     with atomic.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         # All the earlier ones go first, so that an interrupted command leaves no mixture either.
         for path in (
-            *_left_over(folder, len(images)),
-            *(folder / f"{x:06d}.png" for x in range(len(images))),
+            *_left_over(folder, count),
+            *(folder / f"{x:06d}.png" for x in range(count)),
         ):
             path.unlink(missing_ok=True)
         if other := next((path for path in folder.iterdir() if path.suffix.lower() in _PICTURES), None):
@@ -87,11 +91,33 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
     """uint8 NHWC. An npz holds `arr_0`, as the usual FID evaluators expect."""
     path = Path(checked_target(target))
     if _is_folder(target):
-        _save_numbered(path, images)
+        _save_numbered(path, len(images), images)
     elif path.suffix.lower() in _ARRAYS:
         atomic.write_arrays(path, images)
     elif path.suffix.lower() == ".gif":
         write_gif(path, images, columns or len(images))
     else:
         save_picture(path, tile(images, columns, gap))
-    log.info("Wrote %d image%s to %s.", len(images), "s" * (len(images) > 1), target)
+    _announce(target, len(images))
+
+
+def save_stored_images(target: str, stored: Path) -> None:
+    """As `save_images`, from an npy file. Only a sheet or an animation needs all of it in memory."""
+    path, count = Path(checked_target(target)), len(np.load(stored, mmap_mode="r"))
+    if _is_folder(target):
+        # Each piece gets a map of its own, since the pages of one map would stay resident.
+        pieces = (np.load(stored, mmap_mode="r")[start : start + _PIECE] for start in range(0, count, _PIECE))
+        _save_numbered(path, count, (image for piece in pieces for image in piece))
+    elif path.suffix.lower() == ".npy":
+        with atomic.replacing(path) as partial:
+            shutil.copyfile(stored, partial)
+    elif path.suffix.lower() == ".npz":
+        with atomic.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+            archive.write(stored, "arr_0.npy")
+    else:
+        return save_images(target, np.load(stored))
+    _announce(target, count)
+
+
+def _announce(target: str, count: int) -> None:
+    log.info("Wrote %d image%s to %s.", count, "s" * (count > 1), target)

@@ -21,17 +21,30 @@ def _interval() -> float:
     return 0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_UPDATES_IN_A_FILE
 
 
+class _Lines:
+    """Stands for a log file. Each state of a bar becomes a line, where a terminal would be redrawn."""
+
+    def __init__(self) -> None:
+        self._last = ""
+
+    def write(self, text: str) -> None:
+        if (line := text.strip()) not in ("", self._last):
+            self._last = line
+            print(line, file=sys.stderr, flush=True)
+
+
 def progress_bar(total: int | None, title: str, unit: str, *, shown: bool = True, **more: Any) -> Any:
     """Make a bar on standard error. `more` are further keywords of tqdm."""
+    on_screen = sys.stderr.isatty()
+    # Without a position of 0, a second bar would be written with cursor movements.
+    looks = {"file": sys.stderr, "dynamic_ncols": True} if on_screen else {"file": _Lines(), "position": 0}
     return tqdm(
         total=total,
         desc=title,
         unit=unit,
         disable=not shown,
         mininterval=_interval(),
-        dynamic_ncols=True,
-        file=sys.stderr,
-        **more,
+        **{**looks, **more},
     )
 
 
@@ -45,15 +58,15 @@ class Count:
 
 @contextmanager
 def phase(
-    title: str, total: int | None = None, unit: str = "image", *, shown: bool = True
+    title: str, total: int | None = None, unit: str = "image", *, shown: bool = True, done: int = 0
 ) -> Iterator[Count]:
     """Show a bar for work that turns out to be slow, or with no `total` its title and its time so far.
 
-    A thread keeps the clock going, since one call into TensorFlow can last for minutes.
+    A thread keeps the clock going, since one call into TensorFlow can last for minutes. `done` is the work
+    of an earlier attempt, which says nothing about the time that is left.
     """
-    count, ended, began, on_screen = Count(), threading.Event(), time.time(), sys.stderr.isatty()
-    # In a file, a second line of bars would be written as cursor movements.
-    looks: dict[str, Any] = {"leave": not on_screen, "position": None if on_screen else 0, "smoothing": 0}
+    count, ended, began, on_screen = Count(done), threading.Event(), time.time(), sys.stderr.isatty()
+    looks: dict[str, Any] = {"leave": not on_screen, "smoothing": 0, "initial": done}
 
     def show() -> None:
         if not shown or (ended.wait(QUIET_SECONDS) and time.time() - began < QUIET_SECONDS):

@@ -14,6 +14,7 @@ from tf_gen.settings.reading import Reading
 ConfigT = TypeVar("ConfigT", bound="RunConfig")
 Shapes = Mapping[str, tuple[int, ...]]
 PRECISIONS = ("float32", "tf32", "bfloat16")
+CLUSTERS = ("auto", "alone", "horovod", "mpi4py")
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,7 @@ class RunConfig(Reading):
     seed: int = our_option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     precision: str = our_option("float32", choices=PRECISIONS, help="of the networks' products")
     jit: bool = our_option(False, help="compile each tower, and the cached sampler, with XLA")
-    cluster: str = our_option(
-        "auto", choices=("auto", "alone", "horovod", "mpi4py"), role=Role.FREE, help="how ranks talk"
-    )
+    cluster: str = our_option("auto", choices=CLUSTERS, role=Role.FREE, help="how ranks talk")
     checkpoint_steps: int | None = our_option(
         None, at_least=1, role=Role.FREE, help="also save every N steps"
     )

@@ -78,6 +78,11 @@ class Training(ABC, Generic[ConfigT]):
         return None
 
     @property
+    def images_per_draw(self) -> int:
+        """The training images in one global batch."""
+        return self.towers.total * self.towers.inputs["images"].shape[0]
+
+    @property
     def last_step(self) -> int:
         return self.total_steps if self.config.max_steps is None else self.config.max_steps
 

@@ -88,6 +88,11 @@ class SwapTraining(base.Training[Any]):
         slots = {"square": "RMSProp", "step": "RMSProp_1"}
         self.state = {**self.weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
 
+    @property
+    def images_per_draw(self) -> int:
+        """Each attribute has a batch with it and a batch without it."""
+        return self.towers.total * 2 * len(self.config.attribute_names) * self.config.batch_size
+
     def _game(self, networks: Networks, tower: Tower) -> objective.Game:
         game = self.play(networks, tower.inputs)
         own, terms = (

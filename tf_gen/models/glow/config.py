@@ -25,6 +25,7 @@ class Problem:
 
 PROBLEMS = {
     "mnist": Problem(32, 10),
+    "fashion_mnist": Problem(28, 10),
     "cifar10": Problem(32, 10),
     "imagenet-oord": Problem(64, 1000, "imagenet-oord-tfr"),
     "imagenet": Problem(256, 1000, "imagenet-tfr"),
@@ -159,6 +160,7 @@ class FlowConfig(RunConfig):
     flow_coupling: int = option(0, choices=(0, 1), role=WEIGHTS, help="additive or affine")
     seed: int = option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     lu_decomposed: bool = our_option(False, role=WEIGHTS, help="the LU form of the 1x1 convolution")
+    lr_decay: float = our_option(1.0, above=0, at_most=1, help="factor on the rate at each step; 1 is off")
     channels: int | None = derived(None, help="of the images: 1 or 3")
     classes: int | None = derived(None, help="of a conditional model")
 
@@ -244,6 +246,28 @@ class Config(FlowConfig):
         **{f"lsun64_{x}": _published("lsun_realnvp", 64, 4, 48, category=x) for x in _LSUN_FIGURES},
         "lsun128": _published("lsun", 128, 5, 64, **_FIVE_BITS, total_towers=40),
         "celeba": _published("celeba", 256, 6, 32, **_FIVE_BITS, total_towers=40),
+        "fashion": {
+            "problem": "fashion_mnist",
+            "valid": "2000",
+            "n_test": 2000,
+            "total_towers": 1,
+            "flow_coupling": 1,
+            "learntop": True,
+            "n_levels": 2,
+            "depth": 16,
+            "width": 96,
+            "gradient_checkpointing": 0,
+            "dal": 0,
+            "anchor_size": 28,
+            "n_batch_train": 32,
+            "n_train": 16000,
+            "lr": 0.006,
+            "lr_decay": 0.9996,
+            "epochs_warmup": 1,
+            "epochs": 13,
+            "epochs_full_valid": 2,
+            "epochs_full_sample": 4,
+        },
         **SMALL_PRESETS,
     }
 

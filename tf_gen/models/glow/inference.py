@@ -247,12 +247,14 @@ class Model(model.Model[Any]):
         normal = noise_per_image(seed, site, indices, lambda random: random.standard_normal(size))
         return checked_temperature(temperature) * normal
 
-    def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+    ) -> np.ndarray:
         """uint8 NHWC. The temperature is the deviation of the latents at every level."""
-        labels = sample_conditions(y if self.classes else None, n, self.config)
+        labels = sample_conditions(y if self.classes else None, n, self.config, first)
 
         def drawn(rows: np.ndarray, draw: int) -> model.Arrays:
-            codes = self.random_codes(rows, seed, temperature, draw)
+            codes = self.random_codes(first + rows, seed, temperature, draw)
             decoded = self.decode_floats(codes, None if labels is None else labels[rows], self.sample_size)
             return {"images": decoded["images"], "broken": _overflowed(decoded)}
 

@@ -26,7 +26,7 @@ def open_pairs(
     config: FlowConfig, source: str | None, partner: str | None, options: ReadOptions | None
 ) -> Dataset:
     """Digits and the built-in images are paired with their negatives."""
-    if partner is None and (source == SAMPLE or config.problem == "mnist"):
+    if partner is None and (source == SAMPLE or config.problem in ("mnist", "fashion_mnist")):
         single = open_problem(config, source, options)
         return single.mapped(lambda images: images.mapped(lambda x: np.concatenate([x, 255 - x], axis=-1)))
     if source is None and config.problem != "edges2shoes":

@@ -116,9 +116,15 @@ class Model(model.Model[Any]):
         return f"the mean over both domains of {self.A.score_meaning()}"
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, domain: str = "A"
+        self,
+        n: int,
+        y: Any = None,
+        seed: int = 0,
+        temperature: float = 1.0,
+        domain: str = "A",
+        first: int = 0,
     ) -> np.ndarray:
-        return self.domain(domain).sample(n, y, seed, temperature)
+        return self.domain(domain).sample(n, y, seed, temperature, first)
 
     def translate(self, x: Any, y: Any = None, source: str = "A") -> np.ndarray:
         """Encode with the flow of `source`, and decode with the other. uint8 NHWC."""

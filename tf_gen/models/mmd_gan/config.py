@@ -94,6 +94,17 @@ class Config(RunConfig):
         "stl10": _paper("stl", 2e-4, 2e-4),
         "celeba": _paper("celebA", 1e-4, 2e-4),
         "lsun": _paper("lsun", 2e-4, 1e-4),
+        "fashion": {
+            "dataset": "fashion",
+            "valid": "2000",
+            "total_towers": 1,
+            "d_enc": 16,
+            "batch_size": 64,
+            "lr_dis": 1e-3,
+            "lr_gen": 1e-3,
+            "save_per_step": 500,
+            "n_iterations": 8,
+        },
         "demo": {
             "data": "sample",
             "d_enc": 16,

@@ -131,12 +131,16 @@ class Model(model.Model[Config]):
         """What `tf_gen edit` does; the keywords are its flags. Returns the images that it writes."""
         return editing.edit(self, EditOptions.of(options))
 
-    def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+    ) -> np.ndarray:
         """uint8 NHWC. Temperature scales the codes."""
-        labels = sample_labels(y, n, self.classes)
+        labels = sample_labels(y, n, self.classes, first)
 
         def work(rows: np.ndarray) -> model.Arrays:
-            images = self.clipped_samples(rows, None if labels is None else labels[rows], seed, temperature)
+            images = self.clipped_samples(
+                first + rows, None if labels is None else labels[rows], seed, temperature
+            )
             if np.isnan(images).any():
                 raise DivergenceError("The generator gives values that are not finite.")
             return {"images": from_signed_unit(images)}

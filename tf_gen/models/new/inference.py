@@ -70,10 +70,12 @@ class Model(model.Model[Any]):
             "score", functools.partial(scores_of, self.definition), inputs, indices, seed
         )
 
-    def sample(self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+    def sample(
+        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+    ) -> np.ndarray:
         """uint8 NHWC."""
         labels, temperatures = (
-            sample_labels(y, n, self.classes),
+            sample_labels(y, n, self.classes, first),
             np.array([checked_temperature(temperature)], np.float32),
         )
 
@@ -89,7 +91,7 @@ class Model(model.Model[Any]):
                 "temperature": temperatures.repeat(len(rows)),
                 "labels": None if labels is None else labels[rows],
             }
-            images = self._image_by_image("sample", draw, inputs, rows, seed)["images"]
+            images = self._image_by_image("sample", draw, inputs, first + rows, seed)["images"]
             if np.isnan(images).any():
                 raise DivergenceError("The model gives values that are not finite.")
             return {"images": np.rint(images.clip(0, 255)).astype(np.uint8)}

@@ -13,7 +13,7 @@ from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 NONLINEARITIES = ("concat_elu", "elu", "relu")
-DATA_SETS = {"cifar": "cifar10", "imagenet": "small_imagenet"}
+DATA_SETS = {"cifar": "cifar10", "imagenet": "small_imagenet", "fashion_mnist": "fashion_mnist"}
 _SAMPLE = {"data": "sample", "data_set": "sample", "nr_gpu": 1, "nr_resnet": 1}
 SMALL: Mapping[str, Mapping[str, Any]] = {
     "demo": {
@@ -55,7 +55,7 @@ class AutoregressiveConfig(RunConfig):
     data_dir: str = option("./data", "-i", role=FREE, help="where --data_set lies, or is downloaded to")
     save_dir: str = option("./runs/pixelcnn", "-o", role=FREE, help="the run folder")
     data_set: str = option(
-        "cifar", "-d", role=FREE, help="cifar or imagenet; with --data it only names files"
+        "cifar", "-d", role=FREE, help="cifar, imagenet or fashion_mnist; with --data it only names files"
     )
     save_interval: int = option(
         20, "-t", at_least=1, role=FREE, help="epochs between checkpoints and samples"
@@ -87,7 +87,7 @@ class AutoregressiveConfig(RunConfig):
         super().__post_init__()
         if self.data is None and self.data_set not in (*DATA_SETS, "sample"):
             raise SettingError(
-                f"--data_set must be cifar or imagenet, not {self.data_set!r}. For others use --data."
+                f"--data_set must be cifar, imagenet or fashion_mnist, not {self.data_set!r}. For others use --data."
             )
         if not re.fullmatch(r"[\w.+-]+", self.data_set):
             raise SettingError(f"--data_set names files, so it must be a plain word, not {self.data_set!r}.")
@@ -128,6 +128,21 @@ class Config(AutoregressiveConfig):
     }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": {"data_set": "cifar", "total_towers": 8},
+        "fashion": {
+            "data_set": "fashion_mnist",
+            "valid": "2000",
+            "total_towers": 1,
+            "nr_resnet": 1,
+            "nr_filters": 32,
+            "nr_logistic_mix": 5,
+            "learning_rate": 0.005,
+            "lr_decay": 0.9997,
+            "dropout_p": 0.0,
+            "polyak_decay": 0.995,
+            "save_interval": 1,
+            "max_epochs": 3,
+            "num_samples": 4,
+        },
         "demo": {**SMALL["demo"], "num_samples": 4},
         "tiny": SMALL["tiny"],
     }

@@ -149,6 +149,7 @@ class Model(model.Model[Any]):
         temperature: float = 1.0,
         method: str = "cached",
         parameters: bool = False,
+        first: int = 0,
     ) -> model.Arrays:
         """Draw the pixels of float images in [-1, 1] that are not `observed`, without rounding them.
 
@@ -159,7 +160,7 @@ class Model(model.Model[Any]):
 
         def conditions(rows: np.ndarray) -> dict[str, Any]:
             noise = noise_per_image(
-                seed, "sample", rows, lambda random: head.noise(random, size, temperature)
+                seed, "sample", first + rows, lambda random: head.noise(random, size, temperature)
             )
             return {"noise": noise, "labels": None if labels is None else labels[rows]}
 
@@ -176,19 +177,34 @@ class Model(model.Model[Any]):
         return {**found, "noise": conditions(np.arange(len(known)))["noise"]} if parameters else found
 
     def sample_floats(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+        self,
+        n: int,
+        y: Any = None,
+        seed: int = 0,
+        temperature: float = 1.0,
+        method: str = "cached",
+        first: int = 0,
     ) -> np.ndarray:
         """Samples as the original saves them: float32 in [-1, 1], not rounded."""
-        labels = sample_conditions(y, n, self.config)
+        labels = sample_conditions(y, n, self.config, first)
         self.config.check_size(*self.image_shape[:2])
         blank = np.broadcast_to(np.float32(0), (n, *self.image_shape))
-        return self.complete(blank, blank[..., 0], labels, seed, temperature, method)["images"]
+        return self.complete(blank, blank[..., 0], labels, seed, temperature, method, first=first)["images"]
+
+    def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
+        return completion.plan(self, count, self.image_shape[1], ranks, **options)
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+        self,
+        n: int,
+        y: Any = None,
+        seed: int = 0,
+        temperature: float = 1.0,
+        method: str = "cached",
+        first: int = 0,
     ) -> np.ndarray:
         """uint8 NHWC. Temperature scales the noise of both the component and the value; 0 is greedy."""
-        return from_signed_unit(self.sample_floats(n, y, seed, temperature, method))
+        return from_signed_unit(self.sample_floats(n, y, seed, temperature, method, first))
 
     def inpaint(
         self,

@@ -258,6 +258,7 @@ class Model(model.Model[Any]):
         redraw_all: bool = False,
         same_noise: bool = False,
         parameters: bool = False,
+        first: int = 0,
     ) -> Arrays:
         """Draw the hidden pixels of scaled images, unrounded: `images`, and if asked the `parameters` used.
 
@@ -266,7 +267,7 @@ class Model(model.Model[Any]):
         network, temperature = self.network, checked_temperature(temperature)
 
         def conditions(rows: np.ndarray) -> dict[str, Any]:
-            shape, keys = (*known.shape[1:3], network.pixels.uniforms), rows * (not same_noise)
+            shape, keys = (*known.shape[1:3], network.pixels.uniforms), (first + rows) * (not same_noise)
             return {
                 "uniforms": noise_per_image(
                     seed, "pixels", keys, lambda random: random.random(shape, np.float32)
@@ -349,16 +350,25 @@ class Model(model.Model[Any]):
         return self._generate(len(codes), codes, seed, temperature)
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, method: str = "cached"
+        self,
+        n: int,
+        y: Any = None,
+        seed: int = 0,
+        temperature: float = 1.0,
+        method: str = "cached",
+        first: int = 0,
     ) -> np.ndarray:
         """From the prior. Temperature scales the noise of z and of the pixels."""
-        sample_labels(y, n, None)
+        sample_labels(y, n, None, first)
         z = (
-            checked_temperature(temperature) * self._normal(np.arange(n), seed)
+            checked_temperature(temperature) * self._normal(first + np.arange(n), seed)
             if self.config.has_latents
             else None
         )
-        return self._generate(n, z, seed, temperature, method)
+        return self._generate(n, z, seed, temperature, method, first=first)
+
+    def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
+        return completion.plan(self, count, self.image_shape[1], ranks, **options)
 
     def traverse(self, image: Any, mask: Any = None, **options: Any) -> np.ndarray:
         """[coordinates, steps, H, W, C]: one HWC image with each latent coordinate set to each value in turn.

@@ -123,6 +123,10 @@ class Training(base.EpochTraining):
         self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
         self.state = {**by_name(variables), **adam.unnamed_keys()}
 
+    @property
+    def images_per_draw(self) -> int:
+        return self.towers.total * self.towers.inputs["x"].shape[0]
+
     def examples(self, draw: int, tower: int) -> dict[str, np.ndarray]:
         x = self.network.pixels.scaled(self.images[self.order.indices(draw, tower)])
         masks = self.masks.batch(len(x), generator(self.config.seed, "masks", draw, tower))

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.nn.fast import winograd
+from tf_gen.nn.fast.gradients import valid_conv
+from tf_gen.nn.fast.windows import places, windows
 from tf_gen.nn.style import current_style
 
-# Winograd's F(2, taps): two outputs from taps + 1 products. The maps of the inputs, the taps and the products.
-# Neither output reads an input outside its own window, so a causal network stays exactly causal.
-WINOGRAD: dict[int, tuple[Sequence[Sequence[float]], ...]] = {
-    2: ([[1, -1, 0], [0, 1, 0], [0, -1, 1]], [[1, 0], [1, 1], [0, 1]], [[1, 1, 0], [0, 1, 1]]),
-    3: (
-        [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
-        [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]],
-        [[1, 1, 1, 0], [0, 1, -1, -1]],
-    ),
-}
-# Below these, mapping the inputs and the kernel costs more than the products that it saves.
-WINOGRAD_CHANNELS, _WINOGRAD_PIXELS = 128, 1024
+# With fewer channels, one product for each tap is too thin to be fast.
+_TAP_CHANNELS = 16
 
 
 def _in_precision(product: Callable[[Tensor, Tensor], Tensor], x: Tensor, weights: Tensor) -> Tensor:
@@ -38,10 +30,41 @@ def project(x: Tensor, matrix: Tensor) -> Tensor:
     return tf.reshape(project(tf.reshape(x, [-1, x.shape[-1]]), matrix), [*leading, matrix.shape[1]])
 
 
+def _padded(x: Tensor, taps: Sequence[int], stride: int, padding: str) -> Tensor:
+    """What a VALID convolution must read to give the result of `padding`."""
+    if padding == "VALID":
+        return x
+    more = [max(count - (side % stride or stride), 0) for count, side in zip(taps, x.shape[1:3])]
+    return tf.pad(x, [(0, 0), *((total // 2, total - total // 2) for total in more), (0, 0)])
+
+
+def _halves(shape: Sequence[int], kernel: Tensor, stride: int, padding: str) -> bool:
+    """Whether this is the 4x4 convolution of stride 2 that GANs use, and is wide enough for Winograd's form."""
+    (count, height, width, _), (*taps, inputs, outputs) = shape, kernel.shape
+    return (
+        (*taps, stride, padding) == (4, 4, 2, "SAME")
+        and height % 2 == width % 2 == 0
+        and winograd.suits([count, height // 2 + 1, width // 2 + 1], [2, 2, 4 * inputs, outputs])
+    )
+
+
+def _halved(x: Tensor, kernel: Tensor) -> Tensor:
+    """With each 2x2 cell taken as one pixel, the kernel is 2x2 and the stride is 1."""
+    cells = tf.space_to_depth(_padded(x, (4, 4), 2, "SAME"), 2)
+    by_cell = tf.transpose(tf.reshape(kernel, [2, 2, 2, 2, -1]), [0, 2, 1, 3, 4])
+    return winograd.conv(cells, tf.reshape(by_cell, [2, 2, -1, kernel.shape[3]]))
+
+
 def conv2d(x: Tensor, kernel: Tensor, stride: int = 1, padding: str = "SAME") -> Tensor:
     """The kernel is [kh, kw, in, out]."""
-    if (stride, padding) == (1, "VALID") and _suits_winograd(x, kernel):
-        return _winograd(x, kernel)
+    if _as_products(x) and not current_style().bfloat16:
+        if _halves(x.shape, kernel, stride, padding):
+            return _halved(x, kernel)
+        if stride == 1 and min(kernel.shape[2:]) >= _TAP_CHANNELS:
+            padded = _padded(x, kernel.shape[:2], 1, padding)
+            return (winograd.conv if winograd.suits(padded.shape, kernel.shape) else valid_conv)(
+                padded, kernel
+            )
     return _in_precision(lambda a, b: tf.nn.conv2d(a, b, [1, stride, stride, 1], padding), x, kernel)
 
 
@@ -50,11 +73,16 @@ def conv2d_transpose(
 ) -> Tensor:
     """The kernel is [kh, kw, out, in]. The `size` defaults to stride * size; for VALID, plus taps - 1."""
     size = size or [stride * x.shape[i + 1] + (kernel.shape[i] - 1) * (padding == "VALID") for i in (0, 1)]
-    shape = [tf.shape(x)[0], *size, kernel.shape[2]]
+    known = [x.shape[0], *size, kernel.shape[2]]
+    if _as_products(x) and not current_style().bfloat16 and _halves(known, kernel, stride, padding):
+        # A linear map's gradient is its transpose. The map itself is never evaluated.
+        blank = tf.zeros(known)
+        return tf.gradients(_halved(blank, kernel), blank, x)[0]
+    shape = [tf.shape(x)[0], *known[1:]]
     y = _in_precision(
         lambda a, b: tf.nn.conv2d_transpose(a, b, shape, [1, stride, stride, 1], padding), x, kernel
     )
-    y.set_shape([x.shape[0], *shape[1:]])
+    y.set_shape(known)
     return y
 
 
@@ -62,24 +90,13 @@ def _as_products(x: Tensor) -> bool:
     return current_style().products and tf.TensorShape(x.shape).is_fully_defined()
 
 
-def _places(shape: Sequence[int]) -> np.ndarray:
-    """The number of each pixel of a batch."""
-    return np.arange(math.prod(shape[:3]), dtype=np.int32).reshape(shape[:3])
-
-
-def _windows(places: np.ndarray, size: Sequence[int], stride: int = 1) -> np.ndarray:
-    """[N, rows, columns, taps]: the pixels under each position of a window."""
-    views = np.lib.stride_tricks.sliding_window_view(places, tuple(size), axis=(1, 2))[:, ::stride, ::stride]
-    return views.reshape(*views.shape[:3], -1)
-
-
 def conv_from_few(padded: Tensor, kernel: Tensor) -> Tensor:
     """A VALID convolution with few input channels: the patches first, then one product."""
     if not _as_products(padded):
         return conv2d(padded, kernel, padding="VALID")
-    windows = _windows(_places(padded.shape), kernel.shape[:2])
-    patches = tf.gather(tf.reshape(padded, [-1, padded.shape[3]]), windows)
-    return project(tf.reshape(patches, [*windows.shape[:3], -1]), tf.reshape(kernel, [-1, kernel.shape[3]]))
+    under = windows(places(padded.shape), kernel.shape[:2])
+    patches = tf.gather(tf.reshape(padded, [-1, padded.shape[3]]), under)
+    return project(tf.reshape(patches, [*under.shape[:3], -1]), tf.reshape(kernel, [-1, kernel.shape[3]]))
 
 
 def conv_to_few(x: Tensor, kernel: Tensor) -> Tensor:
@@ -90,43 +107,7 @@ def conv_to_few(x: Tensor, kernel: Tensor) -> Tensor:
         return conv2d_transpose(x, tf.transpose(flipped, [0, 1, 3, 2]))
     by_tap = project(x, tf.reshape(tf.transpose(flipped, [2, 0, 1, 3]), [x.shape[3], -1]))
     # What falls outside the image goes to one further place, which is dropped.
-    places = _places(x.shape)
-    targets = _windows(np.pad(places, [(0, 0), (1, 1), (1, 1)], constant_values=places.size), (3, 3))
-    sums = tf.unsorted_segment_sum(tf.reshape(by_tap, [-1, outputs]), targets.ravel(), places.size + 1)
-    return tf.reshape(sums[:-1], [*places.shape, outputs])
-
-
-def _suits_winograd(x: Tensor, kernel: Tensor) -> bool:
-    if current_style().bfloat16 or not _as_products(x):
-        return False
-    taps = kernel.shape[:2]
-    size = [x.shape[axis + 1] - taps[axis] + 1 for axis in (0, 1)]
-    return (
-        all(count in WINOGRAD and side % 2 == 0 for count, side in zip(taps, size))
-        and min(kernel.shape[2:]) >= WINOGRAD_CHANNELS
-        and x.shape[0] * math.prod(size) >= _WINOGRAD_PIXELS
-    )
-
-
-def _winograd(x: Tensor, kernel: Tensor) -> Tensor:
-    """A VALID convolution in tiles of 2x2 outputs: for a 2x3 kernel, half the multiplications."""
-    (count, rows, columns, inputs), (down, across, _, outputs) = x.shape, kernel.shape
-    of_inputs, of_taps, of_products = (
-        np.kron(a, b).astype(np.float32) for a, b in zip(WINOGRAD[down], WINOGRAD[across])
-    )
-
-    def mapped(matrix: np.ndarray, stacked: Tensor) -> Tensor:
-        return tf.matmul(matrix, tf.reshape(stacked, [matrix.shape[1], -1]))
-
-    height, width = rows - down + 1, columns - across + 1
-    tiles = np.moveaxis(_windows(_places(x.shape), (down + 1, across + 1), stride=2), -1, 0)
-    factors = (
-        tf.reshape(
-            mapped(of_inputs, tf.gather(tf.reshape(x, [-1, inputs]), tiles)), [len(tiles), -1, inputs]
-        ),
-        tf.reshape(mapped(of_taps, kernel), [len(tiles), inputs, outputs]),
-    )
-    # Separate products are faster than a batched one.
-    products = tf.stack([tf.matmul(a, b) for a, b in zip(*map(tf.unstack, factors))])
-    corners = tf.reshape(mapped(of_products, products), [2, 2, count * height // 2, width // 2, outputs])
-    return tf.reshape(tf.transpose(corners, [2, 0, 3, 1, 4]), [count, height, width, outputs])
+    numbers = places(x.shape)
+    targets = windows(np.pad(numbers, [(0, 0), (1, 1), (1, 1)], constant_values=numbers.size), (3, 3))
+    sums = tf.unsorted_segment_sum(tf.reshape(by_tap, [-1, outputs]), targets.ravel(), numbers.size + 1)
+    return tf.reshape(sums[:-1], [*numbers.shape, outputs])

@@ -17,8 +17,10 @@ import numpy as np
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.attention import attention_weights, last_pixels
 from tf_gen.nn.causal import Reach
+from tf_gen.nn.fast.blocks import block
 from tf_gen.nn.fast.products import project
-from tf_gen.nn.raster.rows import correlation, slide
+from tf_gen.nn.raster.rows import Tiled, slide
+from tf_gen.nn.style import styled
 
 
 class Kind(enum.Enum):
@@ -37,6 +39,12 @@ class Position:
 
     row: Tensor
     column: Tensor
+
+
+def _call(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """One operation in the loop, which takes far less time to build than the function's own would."""
+    with styled(traced=True):
+        return block(function, *arguments, differentiable=False)
 
 
 def _operator(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Node, Any], Node]:
@@ -130,17 +138,30 @@ class Recorder:
     def right(self, x: Node) -> Node:
         return self._add(Kind.RIGHT, (x,))
 
+    def _rows_above(self, x: Node, count: int) -> tuple[Node, ...]:
+        """The last `count` rows of x, from the top."""
+        return (*self._rows_above(self.down(x), count - 1), x) if count > 1 else (x,)
+
     def _conv_rows(self, x: Node, kernel: Tensor, bias: Tensor, reach: Reach, stride: int) -> Node:
-        rows = [x]
-        while len(rows) < kernel.shape[0]:
-            rows.insert(0, self.down(rows[0]))
+        if Tiled.suits(kernel, stride, x.shape[2]):
+            return self._conv_tiles(x, kernel, bias, Tiled(kernel.shape[1], reach, x.shape[2]))
         taps = [tf.reshape(column, [-1, kernel.shape[-1]]) for column in tf.unstack(kernel, axis=1)]
-        correlate = correlation(taps, bias, reach, stride, x.shape[2])
 
         def function(_: Position, *values: Tensor) -> Tensor:
-            return correlate(tf.concat(values, axis=-1) if values[1:] else values[0])
+            return slide(tf.concat(values, axis=-1) if values[1:] else values[0], taps, bias, reach, stride)
 
-        return self._add(Kind.ROW, tuple(rows), function, kernel.shape[-1], x.scale * stride)
+        rows = self._rows_above(x, kernel.shape[0])
+        return self._add(Kind.ROW, rows, function, kernel.shape[-1], x.scale * stride)
+
+    def _conv_tiles(self, x: Node, kernel: Tensor, bias: Tensor, tiled: Tiled) -> Node:
+        mapped = self._add(Kind.ROW, (x,), lambda _, row: _call(Tiled.map_row, tiled, row))
+        mapped.shape = (None, x.shape[1], tiled.mapped_width, x.shape[3])
+        matrices = _call(Tiled.map_kernel, tiled, kernel)
+
+        def function(_: Position, *values: Tensor) -> Tensor:
+            return _call(Tiled.convolve, tiled, values, matrices, bias)
+
+        return self._add(Kind.ROW, self._rows_above(mapped, kernel.shape[0]), function, kernel.shape[-1])
 
     def conv(self, x: Node, kernel: Tensor, bias: Tensor, reach: Reach, stride: int = 1) -> Node:
         if not x.current or reach is Reach.CENTRED:

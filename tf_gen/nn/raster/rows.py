@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.nn.causal import Reach
-from tf_gen.nn.fast.products import WINOGRAD, WINOGRAD_CHANNELS, project
+from tf_gen.nn.fast import winograd
+from tf_gen.nn.fast.products import project
 from tf_gen.nn.style import current_style
 
-_WINOGRAD_WIDTH = 16
+_TILE = 4
+# The maps are dense matrices, so their cost for each pixel grows with the width.
+_WIDTHS = range(2 * _TILE, 64 + 1, _TILE)
 
 
 def slide(row: Tensor, taps: Sequence[Tensor], bias: Tensor, reach: Reach, stride: int = 1) -> Tensor:
@@ -23,41 +29,48 @@ def slide(row: Tensor, taps: Sequence[Tensor], bias: Tensor, reach: Reach, strid
     return tf.reshape(tf.nn.bias_add(total, bias), [width // stride, -1, bias.shape[0]])
 
 
-def _combined(factors: Sequence[float], terms: Sequence[Tensor]) -> Tensor:
-    """The factors are 0, or all of one size; at least one is positive."""
-    total = functools.reduce(tf.add, (x for factor, x in zip(factors, terms) if factor > 0))
-    total = functools.reduce(tf.subtract, (x for factor, x in zip(factors, terms) if factor < 0), total)
-    return total if max(factors) == 1 else max(factors) * total
+@dataclass(frozen=True)
+class Tiled:
+    """A convolution of whole rows in Winograd's form, four pixels from five or six products.
 
+    Each row is mapped once, and then serves every row of the kernel in turn.
+    """
 
-def correlation(
-    taps: Sequence[Tensor], bias: Tensor, reach: Reach, stride: int, width: int
-) -> Callable[[Tensor], Tensor]:
-    """`slide`, for the rows of a loop. Where it pays, two pixels at a time in Winograd's form."""
-    style, (inputs, outputs) = current_style(), taps[0].shape
-    pays = min(inputs, outputs) >= WINOGRAD_CHANNELS and width >= _WINOGRAD_WIDTH
-    if not (
-        style.products
-        and not style.bfloat16
-        and pays
-        and len(taps) in WINOGRAD
-        and stride == 1
-        and width % 2 == 0
-    ):
-        return lambda row: slide(row, taps, bias, reach, stride)
-    of_inputs, of_taps, of_products = WINOGRAD[len(taps)]
-    matrices = [_combined(factors, taps) for factors in of_taps]
+    taps: int
+    reach: Reach
+    width: int
 
-    def correlate(row: Tensor) -> Tensor:
-        left = reach.padding(len(taps))[0]
-        pairs = tf.reshape(tf.pad(row, [(left, 2 - left), (0, 0), (0, 0)]), [width // 2 + 1, 2, -1, inputs])
-        even, odd = tf.unstack(pairs, axis=1)
-        pixels = [tf.reshape(x, [-1, inputs]) for x in (even[:-1], odd[:-1], even[1:], odd[1:])]
-        products = [tf.matmul(_combined(factors, pixels), x) for factors, x in zip(of_inputs, matrices)]
-        products[1] = tf.nn.bias_add(products[1], bias)  # both outputs take this one once
-        halves = [
-            tf.reshape(_combined(factors, products), [width // 2, -1, outputs]) for factors in of_products
-        ]
-        return tf.reshape(tf.stack(halves, axis=1), [width, -1, outputs])
+    @staticmethod
+    def suits(kernel: Tensor, stride: int, width: int) -> bool:
+        style, (_, taps, *channels) = current_style(), kernel.shape
+        fits = taps in (2, 3) and stride == 1 and width in _WIDTHS
+        return style.products and not style.bfloat16 and fits and min(channels) >= winograd.CHANNELS
 
-    return correlate
+    @property
+    def _form(self) -> winograd.Form:
+        return winograd.form(_TILE, self.taps)
+
+    @property
+    def mapped_width(self) -> int:
+        return (_TILE + self.taps - 1) * self.width // _TILE
+
+    def map_kernel(self, kernel: Tensor) -> Tensor:
+        by_column = winograd.mapped(self._form.of_taps, tf.transpose(kernel, [1, 0, 2, 3]))
+        return tf.reshape(by_column, [-1, kernel.shape[0] * kernel.shape[2], kernel.shape[3]])
+
+    def map_row(self, row: Tensor) -> Tensor:
+        """One product pads the row, cuts it into tiles and maps them. The tiles are the faster axis."""
+        starts = np.arange(0, self.width, _TILE) - self.reach.padding(self.taps)[0]
+        under = np.add.outer(np.arange(_TILE + self.taps - 1), starts)[..., None] == np.arange(self.width)
+        matrix = np.tensordot(self._form.of_inputs, under, 1).reshape(-1, self.width)
+        return tf.reshape(winograd.mapped(matrix, row), [self.mapped_width, -1, row.shape[-1]])
+
+    def convolve(self, rows: Sequence[Tensor], kernel: Tensor, bias: Tensor) -> Tensor:
+        """`rows` are those under the kernel, from the top. They and the kernel are mapped."""
+        count, inputs, outputs = kernel.shape
+        factors = tf.split(tf.reshape(tf.concat(rows, -1), [-1, inputs]), count)
+        products = [tf.matmul(x, matrix) for x, matrix in zip(factors, tf.unstack(kernel))]
+        products[1] = tf.nn.bias_add(products[1], bias)  # every output takes this one once
+        tiles = np.eye(self.width // _TILE, dtype=np.float32)
+        matrix = np.einsum("op,ab->aopb", self._form.of_products, tiles).reshape(self.width, -1)
+        return tf.reshape(winograd.mapped(matrix, tf.concat(products, 0)), [self.width, -1, outputs])

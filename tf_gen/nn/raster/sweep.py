@@ -119,15 +119,24 @@ class _Sweep:
         self.held_pixels = [x for x in self.pixels.nodes if x in pixels]
         self.carried = [x for x in self.held_pixels if x.scale > 1 or x in read_late]
 
-    def blank(self, node: Node, row: bool) -> tuple[Tensor, list[int | None]]:
-        """A node's value before its first row or pixel, and the shape that its values keep."""
+    def _shape(self, node: Node, row: bool) -> tuple[int | None, ...]:
+        """The shape that a node's values keep. The first None is the batch, and a second one grows from 0."""
         _, height, width, channels = node.source.shape
-        if node.grows and current_style().compiled:
-            size = width * (height if node.source.kind is Kind.ALL_ROWS else 1)
-            return tf.zeros([self.batch, size, channels]), [None, size, channels]
-        if node.grows:
-            return tf.zeros([self.batch, 0, channels]), [None, None, channels]
-        return tf.zeros([width] * row + [self.batch, channels]), [width] * row + [None, channels]
+        if not node.grows:
+            return (width, None, channels) if row else (None, channels)
+        size = width * (height if node.source.kind is Kind.ALL_ROWS else 1)
+        return None, size if current_style().compiled else None, channels
+
+    def blanks(self, nodes: Sequence[Node], row: bool) -> list[tuple[Tensor, Sequence[int | None]]]:
+        """Each node's value before its first row or pixel, with its shape."""
+
+        @functools.cache
+        def zeros(shape: tuple[int | None, ...]) -> Tensor:
+            sizes = [size or 0 for size in shape]
+            sizes[shape.index(None)] = self.batch
+            return tf.zeros(sizes)
+
+        return [(zeros(shape), shape) for shape in (self._shape(node, row) for node in nodes)]
 
     def row(self, row: Tensor, previous: Values) -> Values:
         def compute(node: Node, values: Values) -> Tensor:
@@ -176,7 +185,7 @@ class _Sweep:
             # A held value is put in its place again, which copies nothing.
             return [values[x] for x in self.carried], [(index[x.scale], values[x]) for x in self.collected]
 
-        blanks = [self.blank(x, row=False) for x in self.carried]
+        blanks = self.blanks(self.carried, row=False)
         lists = _repeat(self.recorder.width, pixel, blanks, [x.shape[2] for x in self.collected])
         drawn: Values = {}
         for scale, run in itertools.groupby(zip(self.collected, lists), key=lambda pair: pair[0].scale):
@@ -232,7 +241,7 @@ def generate(recorder: Recorder, outputs: Sequence[Node], batch: Tensor) -> list
         return [values[x] for x in sweep.held_rows], [(index, values[x]) for x in outputs]
 
     def all_rows() -> list[Tensor]:
-        blanks = [sweep.blank(x, row=True) for x in sweep.held_rows]
+        blanks = sweep.blanks(sweep.held_rows, row=True)
         lists = _repeat(recorder.height, row, blanks, [recorder.height] * len(outputs))
         maps = (_stacked(items, [*x.shape[1:3], None, x.shape[3]]) for x, items in zip(outputs, lists))
         return [tf.transpose(whole, [2, 0, 1, 3]) for whole in maps]

@@ -28,27 +28,34 @@ def _settings_summary(config: Any) -> tf.Summary:
 
 
 class JsonLog(Hook):
-    """Adds `time` to each line: the seconds spent in the loop, over all starts of the run."""
+    """Adds to each line the `images` trained on and the `time` spent in the loop, over all starts of the run."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._path = run, run.folder.log_file
         self._step: int | None = None
 
     def begin(self, loop: Loop) -> None:
-        elapsed = 0.0
+        last: dict[str, Any] = {}
         self._run.reports.clear()
         for line in self._run.folder.rewind_log(loop.step):
-            elapsed = line["time"]
+            last = line
             if _is_report(line):
                 self._run.reports.append(line)
-        self._step, self._origin = loop.step, time.monotonic() - elapsed
+        self._step, self._origin = loop.step, time.monotonic() - last.get("time", 0.0)
+        # Steps that the log does not count, such as an original's, are counted at today's batch size.
+        self._images = last.get("images") if last.get("step") == loop.step else None
 
     def before_step(self, loop: Loop) -> None:
         if loop.step != self._step:
             self.begin(loop)
+        self._draw = self._run.training.towers.draw
 
     def after_step(self, loop: Loop) -> None:
         run, self._step = self._run, loop.step
+        drawn = (run.training.towers.draw - self._draw) * run.training.images_per_draw
+        run.line["images"] = self._images = (
+            drawn * loop.step if self._images is None else self._images + drawn
+        )
         run.line["time"] = round(time.monotonic() - self._origin, 3)
         if _is_report(run.line):
             run.reports.append(run.line)
