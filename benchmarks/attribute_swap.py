@@ -30,18 +30,24 @@ SHOWN = 10
 
 def measure(model, clean, names, index):
     """Each image takes the attribute from its neighbour. Any other attribute is on half of them."""
-    clean = painted(clean, set(names) - {names[index]})[:]
+    bare, others = clean[:], set(names) - {names[index]}
+    with_others = painted(clean, others)
+    clean = with_others[:]
     paint = PAINTS[names[index]]
     donors = np.roll(clean, 1, axis=0)
     gained, lost = model.swap(clean, paint(donors), [index])
-    region = paint(np.zeros_like(clean[:1]))[0].any(axis=-1)
+
+    def place_of(paint):
+        return paint(np.zeros_like(clean[:1]))[0].any(axis=-1)
+
+    region = place_of(paint)
 
     def error(a, b, where):
         return np.abs(a - b)[:, where].mean(axis=(1, 2))
 
-    def shows(images, plain):
+    def shows(images, plain, paint=paint):
         """Where the paint goes, is the picture nearer to the painted truth than to the plain one?"""
-        return error(images, paint(plain), region) < error(images, plain, region)
+        return error(images, paint(plain), place_of(paint)) < error(images, plain, place_of(paint))
 
     codes = model.encode(clean)
     codes[..., model.config.piece(index)] = 0
@@ -58,6 +64,12 @@ def measure(model, clean, names, index):
         "elsewhere_due_to_the_swap": error(gained, unswapped, ~region).mean(),
         "elsewhere_between_two_images": error(donors.astype(np.float32), clean, ~region).mean(),
     }
+    for name in others:
+        # Only a neighbour that differs in the other attribute can bring it along, or take it away.
+        had = with_others.attributes[name] > 0
+        after_adding = shows(gained, bare, PAINTS[name]) == had
+        after_removing = shows(lost, np.roll(bare, 1, axis=0), PAINTS[name]) == np.roll(had, 1)
+        figures[f"{name}_kept"] = (after_adding & after_removing)[had != np.roll(had, 1)].mean()
     rows = np.concatenate([x[:SHOWN] for x in (clean, paint(donors), gained, lost)])
     return {name: round(float(x), 3) for name, x in figures.items()}, np.rint(rows).astype(np.uint8)
 

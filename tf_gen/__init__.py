@@ -14,6 +14,7 @@ _EXPORTS = {
     "errors": ["UserError"],
     "flags": ["FLAGS"],
     "loading": ["load"],
+    "data.downloads": ["open_published"],
     "legacy.glow": ["abstract_model_xy"],
     "legacy.session": [
         "Agent",

@@ -53,6 +53,7 @@ def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, *
 def load(path: str | os.PathLike[str], /, step: int | str = "latest", **settings: Any) -> Any:
     """The model in a run folder, a folder of checkpoints, a checkpoint prefix or one of its files.
 
+    `path` may also be the name of a trained model, such as "fashion_glow".
     `step` is a number, "best" or "latest". `settings` are the original's long flags, for what the
     variables cannot show; also `weights` ("ema" or "raw"), `batch_size` and `image_shape`.
     For a family of your own, `family` is its file or its `FAMILY`.

@@ -96,7 +96,12 @@ def test_mmd_gan_trains_on_every_image_and_is_scored_against_them(command, monke
         (["glow_cifar10"], "TF_GEN_OFFLINE"),
         (["glow_cifar10", "--preset", "tiny"], "is a preset already"),
         (["glow_cifar10", "--inception", "a.pb"], "not scored by FID"),
-        (["mmd_gan_cifar10", "--data", "sample"], "--inception"),
+        (["mmd_gan_cifar10", "--data", "sample", "--inception", "absent.pb"], "absent.pb"),
+        (["glow_celeba"], "celeba-tfr.tar"),
+        (["mmd_gan_stl10"], "48x48"),
+        (["genegan_celeba"], "list_attr_celeba.txt"),
+        (["glow_joint_edges2shoes"], "pix2pix"),
+        (["vae_conv_vae_mnist"], "Larochelle"),
         (["pixelcnn_cifar10", "--checkpoint", "nowhere"], "nowhere"),
     ],
 )

@@ -6,10 +6,12 @@ import os
 import re
 from pathlib import Path
 
-from tf_gen.errors import CheckpointError, NotFoundError
+from tf_gen.errors import CheckpointError, NotFoundError, did_you_mean
 
 OWN_FOLDER = "checkpoints"
 STATE_FILE = "checkpoint"
+# The run folders that come with the package.
+TRAINED = Path(__file__).parent.parent / "trained"
 _OWN_NAME = re.compile(r"step-(\d{8,})")
 _PART = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 # cifar.ckpt-6284, params_3uidx480.ckpt, model_000500.ckpt, 20/params_cifar.ckpt
@@ -75,12 +77,24 @@ def named_newest(folder: Path) -> Path | None:
     return prefix if prefix and exists(prefix) else None
 
 
+def trained_names() -> list[str]:
+    return sorted(x.parent.name for x in TRAINED.glob("*/run.json"))
+
+
+def model_path(model: str | os.PathLike[str]) -> Path:
+    """Find the place that a MODEL names. A path wins over a trained model of the same name."""
+    path = Path(model).expanduser()
+    is_ours = os.fspath(model) in trained_names() and not (os.path.lexists(path) or exists(path))
+    return TRAINED / path if is_ours else path
+
+
 def candidates(path: Path) -> list[Path]:
     """The checkpoints that a run folder, a folder, a prefix or one of its files means, newest first."""
     if not path.is_dir():
         prefix = path.with_name(_PART.sub("", path.name))
         if not exists(prefix):
-            raise NotFoundError(f"There is no checkpoint at {path}.")
+            hint = did_you_mean(str(path), trained_names()) if path.parent == Path() else ""
+            raise NotFoundError(f"There is no checkpoint at {path}.{hint}")
         return [prefix]
     found = list(own_checkpoints(path).values()) or prefixes_in(path, depth=2)
     if not found:

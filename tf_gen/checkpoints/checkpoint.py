@@ -99,8 +99,8 @@ def first_whole(prefixes: Iterable[Path]) -> Checkpoint:
 
 
 def open_checkpoint(path: str | os.PathLike[str], step: int | str = "latest") -> Checkpoint:
-    """`path` is a run folder, a folder of checkpoints, a prefix or one of its files."""
-    path = Path(path).expanduser()
+    """`path` is a run folder, a folder of checkpoints, a prefix, one of its files, or a trained model's name."""
+    path = catalog.model_path(path)
     if step not in ("latest", "best") and not str(step).isdigit():
         raise SettingError(f"--step must be a number, `best` or `latest`, not {step!r}.")
     prefixes = catalog.candidates(path)

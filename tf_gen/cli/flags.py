@@ -15,7 +15,7 @@ from tf_gen.settings.options import Options, without_none
 from tf_gen.settings.reading import Reading
 
 # A released command line may hold a prefix that these flags would make ambiguous, such as --ch.
-_LAST_FOR_PREFIXES = {*Reading.options(), "mirror", "ignore_unused"}
+_LAST_FOR_PREFIXES = {*Reading.options(), "mirror", "ignore_unused", "own_labels"}
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints import catalog
@@ -17,7 +16,16 @@ from tf_gen.settings.config import PRECISIONS
 
 
 def add_model_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a run folder, a folder or a checkpoint")
+    """Add MODEL, and the flags that say how to load it."""
+    parser.add_argument("model", metavar="MODEL", type=catalog.model_path, help=model_help())
+    add_loading_arguments(parser, steps)
+
+
+def model_help() -> str:
+    return f"a run folder, a folder, a checkpoint, or one of {', '.join(catalog.trained_names())}"
+
+
+def add_loading_arguments(parser: Parser, steps: str = "N, best or latest") -> None:
     parser.add_argument("--step", default="latest", help=f"{steps} (default: latest)")
     parser.add_argument("--family", metavar="F", help="for a model of your own, the .py file that defines it")
     parser.add_argument("--weights", choices=("ema", "raw"), help="default: those of the published figure")
@@ -59,7 +67,7 @@ def check_before_tensorflow(arguments: argparse.Namespace) -> None:
         # Another family's flags are not known before its code has run.
         if flag not in known and not (arguments.family or entry_points(group=ENTRY_POINTS)):
             raise SettingError(f"Unknown argument {flag}.{did_you_mean(flag, known)}")
-    catalog.candidates(arguments.model.expanduser())
+    catalog.candidates(arguments.model)
 
 
 def open_model(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import logging
 import re
 import sys
 from pathlib import Path
@@ -11,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from tf_gen.checkpoints import catalog
 from tf_gen.cli import train
-from tf_gen.errors import CheckpointError, SettingError, did_you_mean
+from tf_gen.errors import CheckpointError, NotFoundError, SettingError, did_you_mean
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import PublishedRun, published_runs
 from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
     from tf_gen.report.comparison import Comparison, Projection
+
+log = logging.getLogger(__name__)
 
 TRIAL_IMAGES = 32
 # Settings that a resumed run may change, but that make another experiment.
@@ -35,6 +38,9 @@ _SHAPING_A_RUN = (
 
 def _named(text: str | None) -> tuple[str, PublishedRun]:
     runs, name = published_runs(), re.sub(r"[-/:]", "_", text or "")
+    if name in catalog.trained_names():  # The preset `fashion` of glow made fashion_glow.
+        preset, _, family = name.partition("_")
+        name = f"{family}_{preset}"
     if name not in runs:
         raise SettingError(f"NAME must be a setting of `tf_gen reproduce --list`.{did_you_mean(name, runs)}")
     return name, runs[name]
@@ -81,7 +87,7 @@ class Reproduction:
         )
         self.protocol = self._protocol()
         if arguments.checkpoint:
-            catalog.candidates(arguments.checkpoint.expanduser())
+            catalog.candidates(arguments.checkpoint)
         elif not self.config.trains:
             raise SettingError(f"These flags ask for another mode than training: use {self.family.trainer}.")
 
@@ -103,12 +109,26 @@ class Reproduction:
     def image_limit(self) -> int | None:
         return self.arguments.images or (TRIAL_IMAGES if self.kind == "trial" else None)
 
-    def trains_to_the_end(self, cluster: Any) -> bool:
+    def _has_inception(self) -> bool:
         from tf_gen.metrics.inception import Inception
+
+        try:
+            Inception.find(self.protocol["inception"]).close()
+        except NotFoundError as error:
+            if self.arguments.inception:
+                raise
+            log.warning(
+                "%s Training goes on without it. The same command scores the finished run later.", error
+            )
+            return False
+        return True
+
+    def trains_to_the_end(self, cluster: Any) -> bool:
         from tf_gen.training.trainer import train
 
-        if self.protocol:  # a missing network must not come to light after days of training
-            cluster.from_chief(lambda: Inception.find(self.protocol["inception"]).close())
+        # A missing network must not come to light after days of training.
+        if self.protocol and not cluster.from_chief(self._has_inception):
+            self.protocol = {}
         kinds = self.family.config, self.family.training
         with contextlib.redirect_stdout(sys.stderr if self.arguments.json else sys.stdout):
             return not train(*kinds, self.settings, cluster, concludes=self.kind == "run").halted

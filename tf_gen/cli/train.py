@@ -23,9 +23,10 @@ from tf_gen.settings.reading import Reading
 STOPPED_BY_SIGNAL = 75
 
 
-_SMALL_PRESETS = {
+_OWN_PRESETS = {
     "demo": "a small model on the built-in images, which takes minutes on a CPU",
     "tiny": "the smallest model for a few steps, to try a command",
+    "fashion": "the trained model that comes with tf_gen, on all of Fashion-MNIST; under an hour on 2 cores",
 }
 
 
@@ -36,7 +37,7 @@ def _presets_text(kind: Any) -> str:
     )
     for name, settings in kind.PRESETS.items():
         figure, towers = kind.FIGURES.get(name), settings.get("total_towers")
-        text = _SMALL_PRESETS.get(name, "a full-sized run") + f", on {towers} towers in all" * (
+        text = _OWN_PRESETS.get(name, "a full-sized run") + f", on {towers} towers in all" * (
             (towers or 1) > 1
         )
         if figure and figure.value is not None:

@@ -124,9 +124,11 @@ PUBLISHED = {
 
 
 def open_published(
-    name: str, data_dir: str | os.PathLike[str], options: ReadOptions | None = None
+    name: str, data_dir: str | os.PathLike[str] = "data", options: ReadOptions | None = None
 ) -> Dataset:
-    """The data set `name` of `PUBLISHED` under `data_dir`, downloaded if it is absent."""
+    """Open a data set such as "mnist" under `data_dir`, and download it if it is absent."""
+    if name not in PUBLISHED:
+        raise NotFoundError(f"There is no data set {name!r}. The names are {', '.join(PUBLISHED)}.")
     published = PUBLISHED[name]
     *places, home = (Path(data_dir).expanduser() / place for place in published.places)
     for place in places:

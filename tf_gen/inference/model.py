@@ -47,6 +47,14 @@ class Evaluation:
     # One value per image, in the order of the data. The first entry is the family's main score.
     per_image: Arrays
 
+    @property
+    def standard_error(self) -> float | None:
+        """The main score's standard error over the images. A score of a whole set, or of one image, has none."""
+        values = next(iter(self.per_image.values()), np.empty(0))
+        if len(values) < 2 or not np.isfinite(values).all():
+            return None
+        return float(np.std(values, ddof=1, dtype=np.float64) / np.sqrt(len(values)))
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -182,6 +190,10 @@ class Model(Generic[ConfigT]):
     def _building(self, device: str) -> Iterator[None]:
         with self.graph.as_default(), tf.device(device), styled(self._style):
             yield
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(int(array.size) for array in self.arrays.values())
 
     @property
     def classes(self) -> int | None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tf_gen.errors import SettingError
@@ -89,13 +91,21 @@ FAMILIES = (
 )
 
 
+ARITHMETIC = Path(__file__).with_name("arithmetic.json")
+
+
 @dataclass(frozen=True)
 class PublishedRun:
-    """One of an original's documented runs."""
+    """One of an original's documented runs, or the run of one of our trained models."""
 
     family: Family
     preset: str
     figure: Figure
+
+    @property
+    def arithmetic(self) -> dict[str, float]:
+        """The `steps` of the whole run, and its `flop`. benchmarks/arithmetic.py counts them."""
+        return json.loads(ARITHMETIC.read_bytes())[f"{self.family.name}_{self.preset}"]
 
 
 def published_runs() -> dict[str, PublishedRun]:

@@ -4,8 +4,23 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+Columns = Mapping[str, Sequence[str]]
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    # After a row's end, a bracket or a star would be read as an option of the line break.
+    **{sign: f"{{{sign}}}" for sign in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
 
 
 def as_text(cell: Any) -> Any:
@@ -21,6 +36,43 @@ def csv_text(columns: Mapping[str, Iterable[Any]], delimiter: str = ",") -> str:
     writer = csv.writer(text, delimiter=delimiter)
     writer.writerows(map(as_text, row) for row in (columns, *zip(*columns.values())))
     return text.getvalue()
+
+
+def one_line(text: str) -> str:
+    """Spell out what cannot be printed, such as a line break or a byte of a file's name."""
+    return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
+
+
+def _padded_rows(columns: Columns, escape: Callable[[str], str] = str) -> list[tuple[str, ...]]:
+    escaped = [[escape(one_line(x)) for x in (name, *cells)] for name, cells in columns.items()]
+    return list(zip(*([x.ljust(max(map(len, cells))) for x in cells] for cells in escaped)))
+
+
+def aligned_text(columns: Columns, notes: Sequence[str] = ()) -> str:
+    lines = ["  ".join(row).rstrip() for row in _padded_rows(columns)]
+    return "\n".join([*lines, *[""] * bool(notes), *notes, ""])
+
+
+def _in_markdown(text: str) -> str:
+    # An underscore within a word marks nothing.
+    return re.sub(r"[][\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def markdown_text(columns: Columns, notes: Sequence[str] = ()) -> str:
+    header, *rows = _padded_rows(columns, _in_markdown)
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["-" * len(x) for x in header], *rows)]
+    return "\n".join([*lines, *(f"\n{_in_markdown(note)}" for note in notes), ""])
+
+
+def _in_latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
+
+
+def latex_text(columns: Columns, notes: Sequence[str] = ()) -> str:
+    """Write a `tabular` that needs no package."""
+    header, *rows = (" & ".join(row) + r" \\" for row in _padded_rows(columns, _in_latex))
+    table = [rf"\begin{{tabular}}{{{'l' * len(columns)}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+    return "\n".join([*table, r"\end{tabular}", *(f"\n{_in_latex(note)}" for note in notes), ""])
 
 
 def facts_text(facts: Mapping[str, Any], indent: int = 0) -> str:

@@ -18,6 +18,7 @@ from tf_gen.errors import SettingError, did_you_mean
 VERBS = {
     "train": "train a model: `tf_gen train pixelcnn --preset demo` is `train_pixelcnn --preset demo`",
     "evaluate": "score a model on every image of a data set",
+    "compare": "put several models in one table, and plot their learning curves together",
     "sample": "draw new images",
     "inpaint": "complete partly hidden images",
     "edit": "swap, interpolate, translate, traverse, or change an attribute",
@@ -54,7 +55,7 @@ def _command(argv: Sequence[str]) -> int | None:
 
 def _run(name: str, verb: Any, parser: Parser, argv: Sequence[str]) -> int | None:
     if parser.get_default("takes_family_flags"):
-        describe_family_flags(parser, name)
+        describe_family_flags(parser, "evaluate" if name == "compare" else name)
     elif not parser.get_default("takes_trainer_flags"):
         return verb.run(argparse.Namespace(**parser.parse_all(argv)))
     words = getattr(verb, "with_model_first", list)(argv)

@@ -51,16 +51,15 @@ def _steps(arguments: argparse.Namespace) -> list[Any]:
         return [arguments.step]
     if arguments.per_image:
         raise SettingError("--per_image needs one --step, not all.")
-    steps = {catalog.step_in_name(prefix) for prefix in catalog.candidates(arguments.model.expanduser())}
+    steps = {catalog.step_in_name(prefix) for prefix in catalog.candidates(arguments.model)}
     return [*sorted(step for step in steps if step is not None)] or ["latest"]
 
 
-def _plot_path(arguments: argparse.Namespace) -> Path | None:
-    """A plot that was not asked for must not stand in the way of the figures."""
+def plot_path(arguments: argparse.Namespace, default: Path) -> Path | None:
+    """Choose the plot's place. One that was not asked for must not stand in the way of the figures."""
     from tf_gen.atomic import check_writable
 
-    model = arguments.model.expanduser()
-    path = arguments.plot or (model if model.is_dir() else model.parent) / "evaluation.png"
+    path = arguments.plot or default
     if path.suffix.lower() not in PLOT_SUFFIXES:
         raise SettingError(f"--plot must end in {', '.join(PLOT_SUFFIXES)}, not {path}.")
     try:
@@ -86,18 +85,20 @@ def _plot(path: Path, results: list[dict[str, Any]], evaluation: Evaluation) -> 
     log.info("Wrote the plot to %s.", path)
 
 
-def _result(
+def scored(
     arguments: argparse.Namespace,
     model: Any,
     evaluation: Evaluation,
     chosen: ChosenImages,
     options: dict[str, Any],
 ) -> dict[str, Any]:
-    """The scores, with all that they depend on."""
+    """Give the scores, with all that they depend on."""
     return {
         "family": model.family,
         "step": model.step,
         **evaluation.summary,
+        "standard_error": evaluation.standard_error,
+        "parameters": model.parameter_count,
         **chosen.facts,
         **(
             {"bits_per_dim_is": model.score_meaning(**options)}
@@ -122,7 +123,9 @@ def run(arguments: argparse.Namespace) -> None:
             raise SettingError(f"--per_image must end in .npy or .csv, not {arguments.per_image}.")
         check_writable(arguments.per_image)
     steps, is_table = _steps(arguments), arguments.step == "all"
-    plot = _plot_path(arguments) if is_table else None
+    home = arguments.model if arguments.model.is_dir() else arguments.model.parent
+    home = Path() if home.is_relative_to(catalog.TRAINED) else home
+    plot = plot_path(arguments, home / "evaluation.png") if is_table else None
     results: list[dict[str, Any]] = []
     skipped = []
     for step in steps:
@@ -138,7 +141,7 @@ def run(arguments: argparse.Namespace) -> None:
             if not results:
                 chosen = open_images(arguments, model)
             evaluation = model.evaluate(chosen.images, arguments.seed, **options)
-        results.append(_result(arguments, model, evaluation, chosen, options))
+        results.append(scored(arguments, model, evaluation, chosen, options))
         if not arguments.json:
             where = f"{model.family}{'' if model.step is None else f' at step {model.step}'}"
             split = "held out by the run" if chosen.facts["held_out"] else f"split {chosen.facts['split']}"

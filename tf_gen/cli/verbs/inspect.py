@@ -35,7 +35,7 @@ def _model_facts(arguments: argparse.Namespace, prefixes: list[Path]) -> dict[st
         "steps": sorted({step for x in prefixes if (step := catalog.step_in_name(x)) is not None}),
         "weights": model.weights,
         "image_shape": model.image_shape,
-        "parameters": sum(array.size for array in model.arrays.values()),
+        "parameters": model.parameter_count,
         **{name: record[name] for name in ("format", "complete", "best", "parent") if name in record},
         "settings": settings,
     }
@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tf_gen.atomic import to_json
     from tf_gen.report.tables import facts_text
 
-    path = arguments.model.expanduser()
+    path = arguments.model
     try:
         prefixes = catalog.candidates(path)
     except NotFoundError:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 
+from tf_gen.checkpoints import catalog
 from tf_gen.cli import train
 from tf_gen.cli.data_arguments import count
 from tf_gen.cli.flags import Parser
@@ -21,7 +21,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("name", metavar="NAME", nargs="?", help="a setting of --list")
     parser.add_argument("--list", action="store_true", help="every setting, with its figure, source and cost")
     parser.add_argument(
-        "--checkpoint", type=Path, metavar="MODEL", help="score these weights, and do not train"
+        "--checkpoint", type=catalog.model_path, metavar="MODEL", help="score these weights, and do not train"
     )
     parser.add_argument(
         "--images",
@@ -37,14 +37,21 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _list(as_json: bool) -> None:
-    fields = ("score", "value", "source", "cost", "remark")
-    figures = {name: published.figure for name, published in published_runs().items()}
+    fields, runs = ("score", "value", "source", "cost", "remark"), published_runs()
     if as_json:
-        print(json.dumps({name: {x: getattr(figure, x) for x in fields} for name, figure in figures.items()}))
+        print(
+            json.dumps(
+                {k: {x: getattr(run.figure, x) for x in fields} | run.arithmetic for k, run in runs.items()}
+            )
+        )
         return
-    for name, figure in figures.items():
+    for name, run in runs.items():
+        figure, work = run.figure, run.arithmetic
         value = "" if figure.value is None else f"{figure.score} {figure.value:.2f}: "
-        print(f"{name:{max(map(len, figures))}}  {value}{figure.source}; cost: {figure.cost or 'unknown'}")
+        cost = f"{work['flop']:.1e} FLOP in {work['steps']:,} steps" + (
+            f", {figure.cost}" if figure.cost else ""
+        )
+        print(f"{name:{max(map(len, runs))}}  {value}{figure.source}; cost: {cost}")
 
 
 def run(arguments: argparse.Namespace) -> int:

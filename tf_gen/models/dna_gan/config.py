@@ -30,6 +30,7 @@ class Config(SwapConfig):
             **DEMO,
             "attributes": ("Bar", "Tint"),
             "batch_size": 8,
+            "own_labels": True,
             "max_steps": 1500,
             "exp_dir": "runs/dnagan",
         },
@@ -42,6 +43,9 @@ class Config(SwapConfig):
     max_iter: int = our_option(200000, at_least=0, role=Role.FREE, help="where the run ends")
     mismatched_labels: bool = our_option(
         False, help="as the original, give the critic the labels of other images"
+    )
+    own_labels: bool = our_option(
+        False, help="score a swapped image under its own labels, which keeps the attributes apart"
     )
     attribute_count: int | None = derived(None, help="the number of attributes that the critic scores")
 

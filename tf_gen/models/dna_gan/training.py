@@ -26,7 +26,7 @@ class Training(SwapTraining):
         return Batches(self.config, self.data.train, self.towers.total, mismatched_labels=mismatched)
 
     def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
-        return objective.dna_game(networks, inputs)
+        return objective.dna_game(networks, inputs, self.config.own_labels)
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
         """Even a burst of a hundred critic steps sees one draw, as in the original."""

@@ -16,9 +16,10 @@ from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.matching import match_names
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import padded, with_channels
-from tf_gen.errors import DataError, NotFoundError, SettingError, did_you_mean
+from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.inference import data
 from tf_gen.models.gene_gan.config import SwapConfig, critic_cells
 from tf_gen.models.gene_gan.painting import PAINTS, painted
@@ -156,10 +157,7 @@ class Data(data.Data[Any]):
     def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
         config, root = self.config, Path(self.config.data_dir).expanduser()
         if source is None and not any((root / name).is_dir() for name in config.DATA_FOLDERS):
-            raise NotFoundError(
-                f"There is no {root / config.DATA_FOLDERS[0]} (see --data_dir); `tf_gen prepare --align` makes "
-                "the aligned faces. Or name any images with --data, or try --preset demo."
-            )
+            raise missing("genegan celeba", root / config.DATA_FOLDERS[0])
         return open_examples(config, source or str(root), options)
 
     def fitted_config(self, data: TrainingData) -> Any:

@@ -95,14 +95,18 @@ def gene_game(networks: Networks, inputs: Mapping[str, Tensor]) -> Game:
     return Game([t], generator, critics, decay)
 
 
-def dna_game(networks: Networks, inputs: Mapping[str, Tensor]) -> Game:
+def dna_game(networks: Networks, inputs: Mapping[str, Tensor], own_labels: bool = False) -> Game:
     config, (critic,) = networks.config, networks.critics
     each = [_crossed(networks, inputs, index) for index in range(config.piece_count)]
     for index, t in enumerate(each):
-        # A fake is scored under all the labels of the other parent, although only one attribute came from it.
-        for real, fake in (("Ax", "Bx"), ("Be", "Ae")):
-            labels = inputs[f"label_{real}_{index}"]
-            t[f"real_{real}"], t[f"fake_{fake}"] = (critic(t[x], labels)[:, index] for x in (real, fake))
+        for real, fake, background in (("Ax", "Bx", "Be"), ("Be", "Ae", "Ax")):
+            # The original scores a fake under all the labels of the parent that gave it one attribute. That
+            # rewards a swap which brings the other attributes along.
+            labels = of_fake = inputs[f"label_{real}_{index}"]
+            if own_labels:
+                of_fake = with_piece(inputs[f"label_{background}_{index}"], slice(index, index + 1), labels)
+            t[f"real_{real}"] = critic(t[real], labels)[:, index]
+            t[f"fake_{fake}"] = critic(t[fake], of_fake)[:, index]
     generator = {
         "loss_G/cycle_A": total(_distance(t["Ax"], t["Ax2"]) for t in each),
         "loss_G/cycle_B": total(_distance(t["Be"], t["Be2"]) for t in each),

@@ -14,6 +14,7 @@ from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.order import generator
 from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
 from tf_gen.errors import DataError, SettingError
@@ -70,6 +71,8 @@ def open_problem(config: FlowConfig, source: str | None, options: ReadOptions | 
             change = {"crop" if config.problem == "lsun_realnvp" else "size": (side, side)}
             options = dataclasses.replace(options, **change)  # type: ignore[arg-type]
         folder = Path(config.data_dir or f"data/{problem.records}", config.category)
+        if source is None and not folder.expanduser().exists():
+            raise missing(f"glow {config.problem}", folder)
         return open_dataset(source or folder, options).mapped(_with_fixed_crops)
     dataset = as_small_problem(dataset, config, source)
     shrunk_later = source is None and side and SMALL_SIDE % side == 0

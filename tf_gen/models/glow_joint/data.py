@@ -13,6 +13,7 @@ from tf_gen.data.image_set import Dataset
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.pairs import open_paired
 from tf_gen.data.reading import SAMPLE
+from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import SettingError
 from tf_gen.models.glow import data as glow
@@ -39,7 +40,10 @@ def open_pairs(
         )
     # The original reads ../edges2shoes_32, and ignores --data_dir.
     places = [config.data_dir] if config.data_dir else ["../edges2shoes_32", "data/edges2shoes_32"]
-    return open_paired(source or next((x for x in places if Path(x).exists()), places[-1]), partner, options)
+    source = source or next((x for x in places if Path(x).expanduser().exists()), None)
+    if source is None:
+        raise missing("glow_joint edges2shoes", places[-1])
+    return open_paired(source, partner, options)
 
 
 class Data(glow.Data):

@@ -11,9 +11,10 @@ from typing import Any
 from tf_gen.data.downloads import open_published
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.options import ReadOptions
+from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
-from tf_gen.errors import DataError, NotFoundError
+from tf_gen.errors import DataError
 from tf_gen.inference import data
 from tf_gen.models.mmd_gan.config import Config
 from tf_gen.models.mmd_gan.design import FIRST
@@ -33,7 +34,7 @@ class Data(data.Data[Config]):
             lone = folder / f"{config.dataset}.tfrecords"
             return self.open(str(lone if lone.exists() else folder), options)
         if config.dataset not in _DOWNLOADS:
-            raise NotFoundError(f"{folders[0]} does not exist. Put the records there, or use --data.")
+            raise missing(f"mmd_gan {config.dataset}", folders[0])
         return open_published(_DOWNLOADS[config.dataset], config.data_dir, options)
 
     def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:

@@ -11,9 +11,10 @@ from tf_gen.data.image_set import Dataset
 from tf_gen.data.masks import Masks
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
+from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import binarised, fitted, padded, with_channels
-from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.errors import DataError, SettingError
 from tf_gen.inference import data
 from tf_gen.models.vae.config import NO_MASK, Config
 
@@ -44,10 +45,7 @@ def open_named(name: str, data_dir: Path, size: int, options: ReadOptions | None
             return Dataset(
                 {split: open_dataset(path, options).split("all") for split, path in paths.items()}, name
             )
-    raise NotFoundError(
-        f"--data_set {name} needs {choices[0]['train']} and {choices[0]['valid']} (see --data_dir). "
-        "Put them there, or name other images with --data (`--data sample` is built in)."
-    )
+    raise missing(f"vae {name}", *choices[0].values())
 
 
 def as_binary(dataset: Dataset) -> Dataset:
