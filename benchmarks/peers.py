@@ -25,19 +25,22 @@ def _compare(title: str, theirs: float, ours: float) -> None:
     print(f"{title}: {theirs:.1f} s, against our {ours:.1f} s: {theirs / ours:.2f} times as long")
 
 
-def peers() -> None:
-    normflows, probability = _python("normflows"), _python("probability")
+def normflows() -> None:
+    python = _python("normflows")
     glow, ours = in_turn(
-        lambda: apart(peer_models.normflows_glow, python=normflows),
+        lambda: apart(peer_models.normflows_glow, python=python),
         training.stepping("glow", **training.GLOW, gradient_checkpointing=0, n_batch_init=16),
     )
     _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["best"])
 
+
+def probability() -> None:
+    python = _python("probability")
     pixelcnn, ours = in_turn(
-        lambda: apart(peer_models.probability_pixelcnn, python=probability),
+        lambda: apart(peer_models.probability_pixelcnn, python=python),
         training.stepping("pixelcnn", batch_size=4, init_batch_size=1),
     )
     title = f"TensorFlow Probability's PixelCNN ({pixelcnn['parameters']:,} parameters)"
     _compare(f"{title}, a step", pixelcnn["step"], ours["best"])
-    cached = apart(sampler.measure_here, "pixelcnn")["cached"]
+    cached = apart(sampler.measure_here, "pixelcnn", [16])["16"][0]
     _compare(f"{title}, 16 samples as 1,024 times one pass", 1024 * pixelcnn["forward"], cached)

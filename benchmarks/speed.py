@@ -1,8 +1,8 @@
-"""Every figure of docs/performance.md, each a ratio within one run. Nothing else should be running.
+"""The figures of docs/performance.md, each a ratio within one run. Nothing else should be running.
 
     python benchmarks/speed.py [NAME ...]
 
-With no name it measures all but `peers`, in about 45 minutes on 2 cores.
+With no name it measures all but `bfloat16_sampler`, `normflows` and `probability`, in about 45 minutes on 2 cores.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ import argparse
 import sys
 
 from inputs import scale, waiting
-from peers import peers
-from sampler import pixelsnail_sampler, sampler
+from peers import normflows, probability
+from sampler import bfloat16_sampler, pixelsnail_sampler, sampler
 from training import depth, glow, options, pixelcnn, ranks, save_memory
 
 USUAL = (sampler, pixelcnn, glow, waiting, ranks, save_memory, scale, pixelsnail_sampler, depth, options)
-BY_NAME = {benchmark.__name__: benchmark for benchmark in (*USUAL, peers)}
+BY_NAME = {benchmark.__name__: benchmark for benchmark in (*USUAL, bfloat16_sampler, normflows, probability)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
