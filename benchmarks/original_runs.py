@@ -25,7 +25,7 @@ def _images(side: int) -> np.ndarray:
 def _cifar(folder: Path) -> None:
     """The originals insist on 10,000 images in each file."""
     rows = np.resize(_images(32).transpose(0, 3, 1, 2), (10000, 3072))
-    (home := folder / "images/cifar-10-batches-py").mkdir(parents=True)
+    (home := folder / "images/cifar-10-python/cifar-10-batches-py").mkdir(parents=True)
     content = pickle.dumps({"data": _Array(rows), "labels": [0] * len(rows)}, protocol=3)
     for name in (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"):
         (home / name).write_bytes(content)
@@ -79,6 +79,10 @@ class Pair:
     edits: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
+_WITHOUT_THE_GUARD = (
+    "from tensorflow.python.ops import variables; "
+    "variables._try_guard_against_uninitialized_dependencies = lambda name, value: value"
+)
 _BATCH_OF_8 = {r"nhwc = \[64,": "nhwc = [8,"}
 _SWAPPING = "--batch_size 8 --critic_burst 1"
 PAIRS = {
@@ -95,6 +99,11 @@ PAIRS = {
         "--nr_gpu 1 --batch_size 2 --init_batch_size 2 --save_dir run",
         "--data_dir images",
         "--data images.npy",
+        edits={
+            # A check that TensorFlow gained later never ends on this graph.
+            "train.py": {"import tf_utils as tfu": f"import tf_utils as tfu; {_WITHOUT_THE_GUARD}"},
+            "tf_utils.py": {"in _NP_TO_TF}": "in _NP_TO_TF.items()}"},
+        },
     ),
     "glow": Pair(
         "glow",
@@ -114,6 +123,7 @@ PAIRS = {
         edits={
             "GeneralTools/misc_fun.py": {"= 'channels_first'": "= 'channels_last'", "'NCHW'": "'NHWC'"},
             "GeneralTools/graph_func.py": {"from tensorflow.contrib import gan as tfgan": ""},
+            "DeepLearning/my_sngan.py": {r"\[64\] \+ list\(self.arch.*?\[0\]\)": "[64, 32, 32, 3]"},
             "my_test_cifar.py": {r"\[512, 4, 4\]": "[4, 4, 512]"},
         },
     ),

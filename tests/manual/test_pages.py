@@ -69,3 +69,13 @@ def test_the_marked_blocks_run(page, command):
                 for path in outputs:
                     assert any(path.iterdir()) if path.is_dir() else path.stat().st_size, words
                 assert outputs or result.out or "Wrote" in result.err, words
+
+
+@pytest.mark.parametrize("name", ["pixelcnn", "pixelsnail", "dual", "glow", "mmd_gan", "gene_gan", "vae"])
+def test_every_family_has_the_same_headings_and_a_picture(name):
+    text, usual = (
+        (ROOT / "docs" / f"{name}.md").read_text(),
+        ["The idea", "Commands", "Differences from the original"],
+    )
+    assert [title for title in re.findall(r"^## (.*)", text, re.MULTILINE) if title in usual] == usual
+    assert "](images/" in text.partition("## Commands")[0]

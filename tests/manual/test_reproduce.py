@@ -36,7 +36,11 @@ def test_the_list_has_every_published_preset(command):
     assert {run.family for run in published_runs().values()} == set(FAMILIES)
     for family in FAMILIES:
         assert family.config.FIGURES.keys() <= family.config.PRESETS.keys()
+    # A step of the paper's Glow is three passes of 8.1 GFLOP over 8 x 64 images.
+    glow = listed["glow_cifar10"]
+    assert glow["flop"] / glow["steps"] == pytest.approx(3 * 8.1e9 * 8 * 64, rel=0.02)
     for name in listed:
+        assert listed[name]["flop"] > 0
         assert json.loads(reproduce(command, name, "--dry_run").out)["run_dir"].startswith("runs/")
 
 
@@ -86,6 +90,21 @@ def test_mmd_gan_trains_on_every_image_and_is_scored_against_them(command, monke
     assert json.loads(Path("runs/mmd_gan_cifar10/run.json").read_text())["data"]["train"]["count"] == 12
     assert (found["scores"]["protocol"]["name"], found["scores"]["protocol"]["real_count"]) == ("mmd_gan", 12)
     assert found["ours"] is None and "needs the real Inception" in found["differences"][-1]
+
+
+@pytest.mark.slow
+def test_without_inception_mmd_gan_trains_and_is_scored_later(
+    command, monkeypatch, tmp_path, without_samples
+):
+    monkeypatch.setenv("TF_GEN_CACHE", str(tmp_path / "cache"))
+    np.save("images.npy", small_images(12, 32)[0])
+    flags = ("mmd_gan_cifar10", "--data", "images.npy", "--batch_size", 4, "--json")
+    flags += ("--save_per_step", 1, "--n_iterations", 1)
+    first = reproduce(command, *flags)
+    assert "Training goes on without it" in first.err and first.json()["ours"] is None
+    network = ROOT / "tests/reference/mmd_gan/run_api/stand_in_inception.pb"
+    later = reproduce(command, *flags, "--inception", network).json()
+    assert later["step"] == 1 and "frechet_distance" in later["scores"]
 
 
 @pytest.mark.parametrize(
