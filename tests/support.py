@@ -106,6 +106,8 @@ def subprocess_environment():
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        # A waiting rank would otherwise spin on the core that another worker needs.
+        "OMPI_MCA_mpi_yield_when_idle": "1",
         "OMPI_MCA_oob_tcp_if_include": "lo",
         "OMPI_MCA_btl_tcp_if_include": "lo",
     }

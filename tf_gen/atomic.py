@@ -33,7 +33,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Names the file when the disk is full or the place is not writable."""
+    """Name the file when the disk is full or the place is not writable."""
     try:
         yield
     except OSError as error:

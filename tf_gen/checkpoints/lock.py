@@ -24,7 +24,7 @@ BEAT_SECONDS, DEAD_SECONDS = 2.0, 90.0
 
 
 def _has_died(marker: Path) -> bool:
-    """Watches for a change, since the clocks of two hosts need not agree."""
+    """Watch for a change, since the clocks of two hosts need not agree."""
     deadline = time.monotonic() + DEAD_SECONDS
     with suppress(FileNotFoundError):
         first = marker.stat().st_mtime_ns

@@ -65,7 +65,7 @@ def _only_gpu_warnings(has_gpu: bool) -> Iterator[None]:
 
 
 def without_chatter() -> AbstractContextManager[None]:
-    """For the import of TensorFlow. A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
+    """Silence the import of TensorFlow. A user who sets TF_CPP_MIN_LOG_LEVEL gets what they ask for."""
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return nullcontext()
     has_gpu = driver.expects_gpus()

@@ -33,7 +33,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")
 
 @contextmanager
 def reading(name: object, *also: type[Exception]) -> Iterator[None]:
-    """Turns what a library raises about a damaged file into an error that names the file."""
+    """Turn what a library raises about a damaged file into an error that names the file."""
     try:
         yield
     except (UserError, MemoryError):
@@ -43,7 +43,7 @@ def reading(name: object, *also: type[Exception]) -> Iterator[None]:
 
 
 def refuse_non_data(name: object, head: bytes) -> None:
-    """Names the commonest results of a failed download."""
+    """Name the commonest results of a failed download."""
     if not head:
         raise DataError(f"{name} is empty.")
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html")):

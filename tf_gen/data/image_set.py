@@ -142,7 +142,7 @@ class ImageSet:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Of the content, whatever the format. Large sets contribute evenly spaced images, and all labels."""
+        """Digest the content, whatever the format. Large sets contribute evenly spaced images, and all labels."""
         digest = hashlib.sha256(repr((self.count, *map(int, self.shape))).encode())
         for values in (self.labels, *(self.attributes[name] for name in sorted(self.attributes))):
             digest.update(b"" if values is None else values.astype("<i8").tobytes())

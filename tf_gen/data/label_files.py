@@ -58,7 +58,7 @@ class _Source:
 
 
 def _json_table(where: str, data: bytes) -> Table:
-    """Pairs of a file and its label, an object of the same, or an object in each line."""
+    """Read pairs of a file and its label, an object of the same, or an object in each line."""
     lines = lines_of(where, data)
     with reading(where, ValueError, TypeError, AttributeError, LookupError, RecursionError):
         if where.endswith(".jsonl"):

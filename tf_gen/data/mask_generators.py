@@ -67,7 +67,7 @@ class CenterMaskGenerator(RectangleMaskGenerator):
 
 
 def _integer(random: Random, low: int, high: int) -> int:
-    """From [low, high), or `low` where a very small image leaves that empty."""
+    """Draw from [low, high), or give `low` where a very small image leaves that empty."""
     return int(random.randint(low, max(high, low + 1)))
 
 
@@ -142,7 +142,7 @@ class RandomBlobGenerator(MaskGenerator):
                 mask[frontier > 0] = 0
 
     def gen(self, n: int) -> np.ndarray:
-        """From the original's store if the current folder has one; otherwise new blobs."""
+        """Take masks from the original's store if the current folder has one, and otherwise grow new blobs."""
         store = Path(f"random_blobs_masks_{self.width}.npz")
         if self._stored is None and store.is_file():
             self._stored = load_array(store, "masks")

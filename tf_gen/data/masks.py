@@ -43,7 +43,7 @@ def _from_arrays(path: Path) -> np.ndarray:
 
 
 def check_source(source: str, flag: str) -> None:
-    """Refuses what is neither a file nor a name."""
+    """Refuse what is neither a file nor a name."""
     if Path(source).expanduser().is_file():
         return
     if Path(source).suffix.lower() in (*_ARRAYS, *SUFFIXES):
@@ -88,7 +88,7 @@ class Masks:
             )
 
     def batch(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """Masks for training. Those of a file are chosen at random."""
+        """Draw masks for training. Those of a file are chosen at random."""
         if self._stored is not None:
             return self._stored[random.integers(len(self._stored), size=count)]
         return self._generator.draw(count, np.random.RandomState(random.bit_generator)) > 0

@@ -105,7 +105,7 @@ class _SideBySide(ReadOptions):
 
 
 def _side_by_side(files: Files, options: ReadOptions, account: Account) -> Dataset:
-    """As pix2pix stores its pairs."""
+    """Split pictures that hold a pair side by side, as pix2pix stores them."""
     dataset = recognise(files, _SideBySide(**vars(options), source=str(files)), None, account)
     if dataset is None:
         raise DataError(f"{files} holds no images in a known form.")

@@ -104,7 +104,7 @@ class PyfuncRunner(tf.train.QueueRunner):
 
 
 def prefetched(elements: Iterator[Mapping[str, Any]], like: Mapping[str, Any]) -> dict[str, Tensor]:
-    """Tensors that give the next of `elements` in each evaluation. Every element has the shapes of `like`."""
+    """Make tensors that give the next of `elements` in each evaluation. Every element has the shapes of `like`."""
     arrays = {name: np.asarray(value) for name, value in like.items()}
     placeholders = {name: tf.placeholder(array.dtype, array.shape) for name, array in arrays.items()}
     runner = PyfuncRunner(placeholders, PREFETCH, 1, False, next, elements)

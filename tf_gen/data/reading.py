@@ -139,7 +139,7 @@ def summary(dataset: Dataset) -> str:
 
 
 def accounted(dataset: Dataset, account: Account, source: object) -> Dataset:
-    """Tells the user how the data was read."""
+    """Tell the user how the data was read."""
     dataset = dataclasses.replace(
         dataset,
         notes=list(dict.fromkeys([*account.notes, *dataset.notes])),

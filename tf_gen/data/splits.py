@@ -72,7 +72,7 @@ class TrainingData:
                     pass
 
     def count_conditions(self, needed_by: str, known: int | None = None) -> int:
-        """For a family that also takes vectors: their length, or else the count of classes."""
+        """Give the length of the label vectors, or else the count of classes."""
         if self.train.vectors is None:
             return self.count_classes(needed_by, known)
         for name, images in self.splits.items():

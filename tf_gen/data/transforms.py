@@ -50,7 +50,7 @@ def padded(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def from_signed_unit(images: np.ndarray) -> np.ndarray:
-    """Floats in [-1, 1] to the nearest uint8."""
+    """Round floats in [-1, 1] to the nearest uint8."""
     return np.clip(np.rint(images * 127.5 + 127.5), 0, 255).astype(np.uint8)
 
 

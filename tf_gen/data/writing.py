@@ -27,7 +27,7 @@ _FORMULA = ("=", "+", "-", "@")
 
 
 def write_npz(path: Path, dataset: Dataset) -> None:
-    """Keys `x_train`, `y_train` and so on; or `x` and `y` if there is no split."""
+    """Write the keys `x_train`, `y_train` and so on, or `x` and `y` if there is no split."""
     with zipfile.ZipFile(path, "w") as archive:
         for split, images in dataset.splits.items():
             suffix = "" if split == "all" else f"_{split}"

@@ -60,7 +60,7 @@ def checked_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None
 
 
 def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | None:
-    """Labels as `checked_labels` gives them; or float32 [count, classes], from one row or one per image."""
+    """Give labels as `checked_labels` does, or float32 [count, classes], from one row or one per image."""
     given = np.asarray(y)
     if not classes or given.ndim != 2 or (given.shape[1] == 1 and given.dtype.kind in "iu"):
         return checked_labels(y, count, classes)
@@ -83,7 +83,7 @@ def sample_conditions(y: Any, count: int, config: Any, first: int = 0) -> np.nda
 
 
 def sample_labels(y: Any, count: int, classes: int | None, first: int = 0) -> np.ndarray | None:
-    """Labels for new samples: by default, each class in turn. `first` is the number of the first sample."""
+    """Choose labels for new samples, by default each class in turn. `first` is the number of the first sample."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise SettingError(f"The number of samples must be at least 1, not {count}.")
     if not isinstance(first, int | np.integer) or first < 0:

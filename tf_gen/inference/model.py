@@ -349,11 +349,11 @@ class Model(Generic[ConfigT]):
         return join_rows(results)
 
     def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
-        """For `count` samples over some ranks: the batch size, and how many samples to ask for in one call."""
+        """Choose the batch size for `count` samples over some ranks, and how many to ask for in one call."""
         return self.batch_size, _BATCHES_IN_A_CALL * self.batch_size * self.lanes()
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> Arrays:
-        """Scores of `images[indices]`, one value each. Any noise is keyed by (seed, index)."""
+        """Score `images[indices]`, with one value each. Any noise is keyed by (seed, index)."""
         raise SettingError(f"A {self.family} model gives images no score.")
 
     def evaluate(self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None) -> Evaluation:

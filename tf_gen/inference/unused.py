@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.data.layout.account import listed
 from tf_gen.errors import CheckpointError
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,6 @@ _SLOT = re.compile(r"/(ExponentialMovingAverage|(Adam|Adagrad|Adadelta|RMSProp|M
 _BOOKKEEPING = re.compile(
     r"(^|/)(Variable|beta\d_power|\w*(step|epoch|iter|iteration)s?|learning_rate|lr|biased)(_\d+)?$"
 )
-_LISTED = 3
 
 
 def _owner(key: str, checkpoint: Checkpoint, known: Collection[str]) -> str | None:
@@ -40,15 +40,10 @@ def unused_variables(checkpoint: Checkpoint, used: Collection[str], scopes: tupl
     return sorted(trained - known)
 
 
-def listed(names: list[str]) -> str:
-    more = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
 def refuse_unless_ignored(checkpoint: Checkpoint, unused: list[str], ignore: bool) -> None:
     if not unused:
         return
-    names = listed(unused)
+    names = listed(unused, 3)
     what = f"{len(unused)} trained variable{'s' * (len(unused) > 1)} that this network does not use ({names})"
     if not ignore:
         raise CheckpointError(

@@ -29,7 +29,7 @@ def _spec(model: str) -> Callable[..., Any]:
     def spec(
         x: Tensor, h: Tensor = None, init: bool = False, ema: Any = None, dropout_p: Any = 0.5, **sizes: Any
     ) -> Any:
-        """As PixelCNN++'s `model_spec`. The sizes are keywords, with the trainer's defaults."""
+        """Build the network as PixelCNN++'s `model_spec` does. The sizes are keywords, with the trainer's defaults."""
         x = tf.convert_to_tensor(x, tf.float32)
         network = Network(Config.of({"model": model, "channels": channels_of(x), **sizes}), shared=False)
         return build_spec(

@@ -143,7 +143,7 @@ class Runner(Hook):
                 )
 
     def _new_feed(self) -> Feed:
-        """In one call, so that images, labels and pairs stay together."""
+        """Draw the batch in one call, so that images, labels and pairs stay together."""
         return dict(zip(self._inputs, self._session.execute(list(self._inputs.values()))))
 
     def _feed(self) -> Feed:

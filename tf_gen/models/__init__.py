@@ -109,7 +109,7 @@ class PublishedRun:
 
 
 def published_runs() -> dict[str, PublishedRun]:
-    """By `<family>_<preset>`."""
+    """List the runs under the names `<family>_<preset>`."""
     return {
         f"{family.name}_{preset}": PublishedRun(family, preset, family.config.FIGURES.get(preset, Figure()))
         for family in FAMILIES

@@ -35,7 +35,7 @@ def as_condition(labels: Tensor, classes: int) -> Tensor:
 
 
 def diagonal(matrix: Tensor) -> Tensor:
-    """As `tf.linalg.diag_part`, which waits for the GPU to send it a padding value, and again in its gradient."""
+    """Replace `tf.linalg.diag_part`, which waits for the GPU to send a padding value, as does its gradient."""
     rows, columns = tf.unstack(tf.shape(matrix), 2)
     return tf.reshape(matrix, [-1])[: tf.minimum(rows, columns) * (columns + 1) : columns + 1]
 

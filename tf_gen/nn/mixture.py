@@ -59,7 +59,7 @@ def _mix(logits: Tensor, per_channel: Sequence[Tensor]) -> Tensor:
 
 
 def log_prob(x: Tensor, parameters: Tensor) -> Tensor:
-    """Nats per pixel: x is [..., 1 or 3], and the result has its leading axes."""
+    """Give nats per pixel. x is [..., 1 or 3], and the result has its leading axes."""
     colours = tf.split(x, x.shape[-1], axis=-1)
     logits, means, log_scales, coefficients = _unpack(parameters, len(colours))
     means = [mean + _shift(c, coefficients, colours) if c else mean for c, mean in enumerate(means)]
@@ -67,7 +67,7 @@ def log_prob(x: Tensor, parameters: Tensor) -> Tensor:
 
 
 def log_prob_per_channel(x: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-    """As `log_prob`, from 3K parameters for each colour. Only the first colour's logits count."""
+    """Act as `log_prob`, with 3K parameters for each colour. Only the first colour's logits count."""
     parts = [tf.split(colour, 3, axis=-1) for colour in parameters]
     colours = tf.split(x, len(parts), axis=-1)
     return _mix(parts[0][0], [bin_log_prob(colour, *part[1:]) for colour, part in zip(colours, parts)])
@@ -94,7 +94,7 @@ def chosen(component: Tensor, values: Tensor) -> Tensor:
 
 
 def draw_logistic(mean: Tensor, log_scale: Tensor, noise: Tensor) -> Tensor:
-    """Not rounded to 8 bits, as in the original: later pixels see the unrounded value."""
+    """Draw a value without rounding it. As in the original, later pixels see the unrounded value."""
     return tf.clip_by_value(mean + tf.exp(tf.maximum(log_scale, MIN_LOG_SCALE)) * noise, -1.0, 1.0)
 
 

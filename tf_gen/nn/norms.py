@@ -40,7 +40,7 @@ def batch_norm(
     epsilon: float = 1e-3,
     track: Callable[[Variable, Tensor], None] | None = None,
 ) -> Tensor:
-    """Creates `gamma` and `beta` (if `affine`), `moving_mean` and `moving_variance` under `name`.
+    """Create `gamma` and `beta` (if `affine`), `moving_mean` and `moving_variance` under `name`.
 
     `track` replaces the usual moving average. It gets each moving variable, and the batch's plain statistic.
     """

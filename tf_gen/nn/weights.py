@@ -40,7 +40,7 @@ def _graph_key() -> int:
 
 
 def host_generator(name: str) -> np.random.Generator:
-    """For initial values that NumPy computes, keyed like the others by the graph's seed and a name."""
+    """Make a generator for initial values that NumPy computes, keyed by the graph's seed and a name."""
     return np.random.default_rng([_graph_key(), *f"{tf.get_variable_scope().name}/{name}".encode()])
 
 

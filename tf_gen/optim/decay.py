@@ -13,7 +13,7 @@ _FACTOR = 0.96
 def decayed_rate(
     initial: float, step: Tensor, end: float, target_step: float = 1e5, decay_steps: int | None = None
 ) -> Tensor:
-    """Falls by 4% every `decay_steps`; by default at the pace that passes `end` at `target_step`."""
+    """Give a rate that falls by 4% every `decay_steps`; by default at the pace that passes `end` at `target_step`."""
     if decay_steps is None:
         if not 0 < end != initial > 0:
             raise SettingError(f"A learning rate cannot decay from {initial} to {end}.")

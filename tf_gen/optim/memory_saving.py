@@ -36,7 +36,7 @@ def _can_copy(operation: Operation) -> bool:
 
 
 def _plain_sum(convolved: Tensor, bias: Tensor, channels_first: bool) -> Operation:
-    """In place of BiasAdd: oneDNN merges that with its convolution, and aborts the process if either waits."""
+    """Replace BiasAdd, since oneDNN merges that with its convolution, and aborts the process if either waits."""
     return tf.add(convolved, bias[:, None, None] if channels_first else bias, name="recomputed").op
 
 
@@ -150,7 +150,7 @@ def gradients_memory(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> li
 
 
 def dense_gradients(y: Tensor, xs: Sequence[Tensor], save_memory: bool) -> list[Tensor]:
-    """As `plain_gradients`; with `save_memory`, keeping only the collection and the last layers."""
+    """Act as `plain_gradients`. With `save_memory`, keep only the collection and the last layers."""
     if not save_memory:
         return plain_gradients(y, xs)
     last = last_layers(y, xs)

@@ -33,7 +33,7 @@ class Part:
 
 
 def by_name(variables: Iterable[Variable]) -> dict[str, Part]:
-    """Variables whose checkpoint key is their own name."""
+    """Make the state of variables whose checkpoint key is their own name."""
     return {variable.op.name: Part.whole(variable) for variable in variables}
 
 

@@ -43,7 +43,7 @@ class Cluster:
         return self.rank == 0
 
     def sum(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """In the graph: the sum over ranks of each float32 tensor."""
+        """Sum each float32 tensor over the ranks, in the graph."""
         return list(tensors)
 
     def collect(self, value: T) -> list[T]:

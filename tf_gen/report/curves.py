@@ -22,7 +22,7 @@ Panels = Mapping[str, Mapping[str, tuple[Sequence[float], Sequence[float]]]]
 
 
 def _thinned(values: Sequence[float]) -> np.ndarray:
-    """Means of equal runs, so that a long log stays readable."""
+    """Average equal runs of values, so that a long log stays readable."""
     starts = np.arange(0, len(values), -(-len(values) // _MAX_POINTS))
     return np.add.reduceat(np.asarray(values, float), starts) / np.diff([*starts, len(values)])
 

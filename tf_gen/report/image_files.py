@@ -69,7 +69,7 @@ def _save_numbered(folder: Path, count: int, images: Iterable[np.ndarray]) -> No
 
 
 def checked_target(target: str, count: int | None = None) -> str:
-    """Refuses a target before any time is spent on the images that would go there."""
+    """Refuse a target before any time is spent on the images that would go there."""
     if not _is_folder(target) and Path(target).suffix.lower() not in (*_PICTURES, *_ARRAYS, ".gif"):
         raise SettingError(f"{target} must end in .png, .jpg, .gif, .npz, .npy or / (a folder).")
     for parent in Path(target, "x").parents if _is_folder(target) else Path(target).parents:
@@ -102,7 +102,7 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
 
 
 def save_stored_images(target: str, stored: Path) -> None:
-    """As `save_images`, from an npy file. Only a sheet or an animation needs all of it in memory."""
+    """Act as `save_images`, from an npy file. Only a sheet or an animation needs all of it in memory."""
     path, count = Path(checked_target(target)), len(np.load(stored, mmap_mode="r"))
     if _is_folder(target):
         # Each piece gets a map of its own, since the pages of one map would stay resident.

@@ -22,7 +22,7 @@ def _interval() -> float:
 
 
 class _Lines:
-    """Stands for a log file. Each state of a bar becomes a line, where a terminal would be redrawn."""
+    """This stands for a log file. Each state of a bar becomes a line, where a terminal would be redrawn."""
 
     def __init__(self) -> None:
         self._last = ""

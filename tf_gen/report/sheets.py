@@ -35,7 +35,7 @@ def png_bytes(image: np.ndarray) -> bytes:
 
 
 def write_titled(path: Path, image: np.ndarray, title: str) -> None:
-    """Floats in [0, 1] as a figure with a title and no axes."""
+    """Write floats in [0, 1] as a figure with a title and no axes."""
     from matplotlib.figure import Figure
 
     figure = Figure(layout="tight")

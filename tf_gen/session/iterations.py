@@ -62,7 +62,7 @@ class Iteration:
         return self._after if self._named_after else self._before
 
     def _read_counter(self) -> int:
-        """On its own: fetched beside its increment, a resource variable may give either value."""
+        """Read the counter alone. Fetched beside its increment, a resource variable may give either value."""
         return int(self.session.sess.run(self._counter))
 
     def __call__(self, _: int) -> Any:

@@ -17,11 +17,11 @@ from tf_gen.checkpoints.state import State, read_state, restore, write_state
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
+from tf_gen.data.layout.account import listed
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.inference.model import Model
-from tf_gen.inference.unused import listed
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Built, Tower, Towers
@@ -152,7 +152,9 @@ class Training(ABC, Generic[ConfigT]):
         is_base = self.config.is_base(checkpoint.state)
         new = restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name), lambda _: is_base)
         if new:
-            log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new))
+            log.info(
+                "These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new, 3)
+            )
 
     def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
         """All of `state`, and any other key that the original expects."""
@@ -169,7 +171,7 @@ class Training(ABC, Generic[ConfigT]):
         return self._model
 
     def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
-        """Scores on held-out images."""
+        """Score held-out images."""
         return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
 
     @abstractmethod

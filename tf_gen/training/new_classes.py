@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def _sources(config: Any, parent: Mapping[str, Any], count: int) -> np.ndarray:
-    """For each of the run's classes, its number among the parent's `count`, or -1."""
+    """Give each of the run's classes its number among the parent's `count`, or -1."""
     names, own = parent.get("class_names") or (), np.arange(config.classes)
     if config.classes == count and (not names or names == list(config.class_names or names)):
         return own

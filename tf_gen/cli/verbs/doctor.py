@@ -64,7 +64,7 @@ def _version(package: str) -> str | None:
 
 
 def _first_line(*command: str) -> str | None:
-    """In a process of its own, since a clash of MPI libraries can end the one that loads them."""
+    """Run the code in a process of its own, since a clash of MPI libraries can end the one that loads them."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=_PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired):

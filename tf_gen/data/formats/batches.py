@@ -39,7 +39,7 @@ def _binary(files: Files, name: str, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _class_names(files: Files, batch: str, key: str) -> list[str]:
-    """From the file that lists them beside the batches. Without it, the classes are just numbers."""
+    """Read the names from the file that lists them beside the batches. Without it, the classes are just numbers."""
     folder, names = batch.removesuffix(base_name(batch)), f"{key.removesuffix('s')}_names"
     with contextlib.suppress(DataError, KeyError):
         for name in filter(files.has, (folder + x for x in ("batches.meta", "meta"))):

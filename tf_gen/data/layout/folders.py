@@ -67,7 +67,7 @@ def _plain_splits(named: Mapping[str, str]) -> set[str]:
 
 
 def _are_splits(level: Level, named: Mapping[str, str]) -> bool | None:
-    """None if both answers are plausible."""
+    """Say whether the folders are splits, or give None if both answers are plausible."""
     plain = _plain_splits(named)
     kinds = {named[name] for name in plain}
     spare = {x for x in level if x not in named and (split_named(x) or SPARE_WORDS & set(words(x)))}
@@ -94,7 +94,7 @@ def _are_splits(level: Level, named: Mapping[str, str]) -> bool | None:
 
 
 def _splits_at(level: Level, named: Mapping[str, str]) -> dict[str, tuple[str, str | None]]:
-    """For each name, its split, and the class that it names as well, as `train_cats` does."""
+    """Give each name's split, and the class that it names as well, as `train_cats` does."""
     plain = _plain_splits(named)
     families = {other_words(name) for name in plain}
     chosen = {name for name in plain if not other_words(name)} or plain

@@ -42,7 +42,7 @@ def _check_spellings(where: object, texts: Sequence[str]) -> None:
 
 
 def _numbered(where: object, values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Class numbers from numbers, one-hot rows or words; and for words, the name of each number."""
+    """Make class numbers from numbers, one-hot rows or words. For words, also give each number's name."""
     if values.size == len(values):
         values = values.ravel()
     if values.ndim == 1 and values.dtype.kind in "OSU":
@@ -71,7 +71,7 @@ def unlabelled(images: ImageSet, fault: str | None = None) -> ImageSet:
 
 
 def _as_vectors(values: np.ndarray) -> np.ndarray | None:
-    """Rows of floats, or of yes and no. Other whole numbers are more likely several kinds of class."""
+    """Accept rows of floats, or of yes and no. Other whole numbers are more likely several kinds of class."""
     if values.ndim != 2 or values.dtype.kind not in "biuf" or not np.isfinite(values).all():
         return None
     is_multi_hot = values.shape[1] > 1 and np.isin(values, (-1, 0, 1)).all()
@@ -122,12 +122,12 @@ def _numbers_by_name(known: Sequence[str]) -> dict[str, int]:
 
 
 def numbers_of(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
-    """For each of these names, its number among a model's `count` classes, or -1. Nothing is guessed."""
+    """Give each name's number among a model's `count` classes, or -1. Nothing is guessed."""
     return _renumbering(own, known, count) if known or are_numbers(own) else [-1] * len(own)
 
 
 def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
-    """For each of the data's classes, the model's number for it, or -1."""
+    """Give the model's number for each of the data's classes, or -1."""
     if known and (are_numbers(known) or not are_numbers(own)):
         numbers = _numbers_by_name(known)
         return [numbers.get(name, numbers.get(_spelt(name), -1)) for name in own]
@@ -178,7 +178,7 @@ def for_classes(images: ImageSet, known: Sequence[str], count: int, which: str =
 
 
 def matched_if_possible(images: ImageSet, known: Sequence[str], count: int, which: str) -> ImageSet:
-    """As `for_classes`, but classes that do not match stop only those who need labels."""
+    """Act as `for_classes`, except that classes that do not match stop only those who need labels."""
     try:
         return for_classes(images, known, count, which)
     except DataError as fault:

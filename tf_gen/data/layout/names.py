@@ -91,5 +91,5 @@ def base_name(name: str) -> str:
 
 
 def natural_key(name: str) -> list[object]:
-    """Puts data_batch_10 after data_batch_9."""
+    """Put data_batch_10 after data_batch_9."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

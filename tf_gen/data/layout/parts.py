@@ -35,7 +35,7 @@ def with_shared_classes(parts: Sequence[Part]) -> Sequence[Part]:
 
 
 def gather_splits(parts: Iterable[Part]) -> dict[str, ImageSet]:
-    """Joins the parts of each split. Parts with no split train, unless no part has one."""
+    """Join the parts of each split. Parts with no split train, unless no part has one."""
     grouped: dict[str | None, list[ImageSet]] = {}
     for split, images in with_shared_classes(list(parts)):
         grouped.setdefault(split, []).append(images)
@@ -48,7 +48,7 @@ def gather_splits(parts: Iterable[Part]) -> dict[str, ImageSet]:
 
 
 def one_folder(names: Collection[str], describe: Callable[[str], str]) -> None:
-    """Refuses files of one format that lie in several folders, unless those are splits."""
+    """Refuse files of one format that lie in several folders, unless those are splits."""
     folders = sorted({name.rpartition("/")[0] for name in names})
     places = {"/".join(x for x in folder.split("/") if not split_named(x)): folder for folder in folders}
     if len(places) > 1:

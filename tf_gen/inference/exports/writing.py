@@ -26,7 +26,7 @@ def _files(names: list[str], path: Path, suffix: str) -> dict[str, Path]:
 
 
 def export(model: Model[Any], path: Path, form: str, method: str | None = None) -> list[str]:
-    """Returns a description of each method that was written."""
+    """Return a description of each method that was written."""
     methods = model.tensor_methods()
     if method not in (None, *methods.names):
         raise SettingError(f"--method must be one of {', '.join(methods.names)}, not {method!r}.")

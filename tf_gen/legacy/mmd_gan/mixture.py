@@ -47,7 +47,7 @@ class EncodingMoG:
         return self.mixture
 
     def set_batch_encoding(self) -> None:
-        """Builds the scores of the next real batch, which the step then trains on too."""
+        """Build the scores of the next real batch, which the step then trains on too."""
         gan = self.linked_gan
         self._batch_scores = gan.Dis(gan.incoming_batch, is_training=False)["x"]
         if self.store_encodings:

@@ -36,7 +36,7 @@ class NetworkPair:
     penalty_weight: float
 
     def init_net(self) -> None:
-        """Sets `Gen` and `Dis` for the current graph. Each makes its variables at its first call."""
+        """Set `Gen` and `Dis` for the current graph. Each makes its variables at its first call."""
         self.design = design = Design.of(
             self.architecture,
             FLAGS.IMAGE_FORMAT,

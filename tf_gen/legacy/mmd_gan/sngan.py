@@ -209,7 +209,7 @@ class SNGan(NetworkPair):
         check_checkpoint(self.design, Checkpoint(Path(state.model_checkpoint_path)))
 
     def _samples(self, codes: Tensor, labels: Any = None) -> Batch:
-        """In inference mode, and clipped. Labels are random unless given."""
+        """Generate clipped images in inference mode. Labels are random unless given."""
         batch, count = {"x": codes}, codes.shape[0]
         if classes := self.design.classes:
             if labels is None:
@@ -239,7 +239,7 @@ class SNGan(NetworkPair):
         ckpt_file: str | None = None,
         num_threads: int = 7,
     ) -> np.ndarray:
-        """Writes sprites, and returns the clipped samples in the layout of FLAGS.IMAGE_FORMAT.
+        """Write sprites, and return the clipped samples in the layout of FLAGS.IMAGE_FORMAT.
 
         Only an embedding shows the discriminator's scores, so `get_dis_score` changes nothing.
         """

@@ -58,7 +58,7 @@ class Agent:
         force_print: bool = False,
         mog_model: Any = None,
     ) -> None:
-        """By `debug`: False is `full_run`, True is `debug_mode`, and None only writes the graph."""
+        """Call `full_run` if `debug` is False, and `debug_mode` if it is True. With None, only write the graph."""
         if imbalanced_update is not None:
             self.imbalanced_update = imbalanced_update
         if not isinstance(self.imbalanced_update, list | tuple | str | NetPicker | None):

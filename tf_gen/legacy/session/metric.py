@@ -71,7 +71,7 @@ class GenerativeModelMetric:
 
     @staticmethod
     def inception_score_from_logits(logits: Any) -> Tensor:
-        """Over all rows at once, not in 10 splits."""
+        """Compute the score over all rows at once, not in 10 splits."""
 
         def formula(values: Tensor) -> Tensor:
             p = tf.nn.softmax(values)
@@ -92,7 +92,7 @@ class GenerativeModelMetric:
 
     @staticmethod
     def my_fid_from_pool3(x_pool3_np: Any, y_pool3_np: Any) -> float:
-        """In NumPy. Either argument may be a (mean, covariance) pair."""
+        """Compute the distance in NumPy. Either argument may be a (mean, covariance) pair."""
 
         def moments(x: Any) -> Any:
             is_pair = isinstance(x, list | tuple) and len(x) == 2 and np.ndim(x[1]) == 2

@@ -61,7 +61,7 @@ def write_sprite_wrapper(
     if_invert: bool = False,
     image_format: str = "channels_last",
 ) -> None:
-    """Writes `<filename><file_index>.png`, unless that exists."""
+    """Write `<filename><file_index>.png`, unless that exists."""
     path = Path(f"{_stem(filename, file_folder, file_index)}.png")
     if _is_new(path):
         write_sprite(path, _channels_last(images, image_format), mesh_num, if_invert)
@@ -93,7 +93,7 @@ def embedding_image_wrapper(
     if_invert: bool = False,
     image_format: str = "channels_last",
 ) -> None:
-    """Writes the codes [N,D], any labels and sprite, and a projector_config.pbtxt that points to them."""
+    """Write the codes [N,D], any labels and sprite, and a projector_config.pbtxt that points to them."""
     codes, stem = np.asarray(latent_code), _stem(filename, file_folder, file_index)
     if codes.ndim != 2 or any(len(x) != len(codes) for x in (labels, images) if x is not None):
         raise DataError(f"An embedding needs codes [N,D], not {codes.shape}, and N of any labels and images.")

@@ -75,7 +75,7 @@ def binary_image_to_tfrecords(
     target_image_format: str = "NCHW",
     save_label: bool = False,
 ) -> None:
-    """From `.bin` files of fixed-length records. `image_size` is (C,H,W), and `crop` a Pillow box."""
+    """Convert `.bin` files of fixed-length records. `image_size` is (C,H,W), and `crop` a Pillow box."""
     (channels, height, width), pixel_count = image_size, math.prod(image_size)
     size = pixel_count + num_labels
     paths = [Path(FLAGS.DEFAULT_DOWNLOAD, f"{name}.bin") for name in all_names(image_path)]
@@ -205,7 +205,7 @@ def raw_image_labels_to_tfrecords(
     num_images_per_tfrecord: int | None = None,
     image_format: str | None = None,
 ) -> None:
-    """Like `raw_image_to_tfrecords`, with a sub-folder for each class, and by default a file for each."""
+    """Act as `raw_image_to_tfrecords`, with a sub-folder for each class, and by default a file for each."""
     parent = Path(FLAGS.DEFAULT_DOWNLOAD, parent_folder)
     classes = {x.name: _pictures_in(x, image_file_extension) for x in _entries(parent) if x.is_dir()}
     if not classes:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 def _imported(node: ast.AST) -> Iterator[tuple[str, str, str]]:
-    """For each import of a statement: the full name, the local name, and what that stands for."""
+    """For each import of a statement, give the full name, the local name, and what that stands for."""
     if isinstance(node, ast.Import):
         for alias in node.names:
             root = alias.name.partition(".")[0]

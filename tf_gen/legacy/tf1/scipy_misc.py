@@ -89,7 +89,7 @@ def imsave(name: Any, arr: Any, format: str | None = None) -> None:
 
 
 def _resized(image: Image.Image, width: int, height: int, method: Image.Resampling) -> Image.Image:
-    """Across and then down, as Pillow did. Today's chooses the order, which changes the rounding."""
+    """Resize across and then down, as Pillow did. Today's Pillow chooses the order, which changes the rounding."""
     if image.mode == "RGBA" and method != Image.Resampling.NEAREST and image.size != (width, height):
         return _resized(image.convert("RGBa"), width, height, method).convert("RGBA")
     return image.resize((width, image.height), method).resize((width, height), method)

@@ -42,7 +42,7 @@ class FedTowers(running.SessionUser):
         return masks
 
     def feed(self, **values: Any) -> dict[Tensor, Any]:
-        """Feeds each tower's placeholder of that name, if it has one: a share of an array, or a scalar."""
+        """Feed each tower's placeholder of that name, if it has one: a share of an array, or a scalar."""
         feed = {}
         for name, value in {"is_training": False, "dropout_p": 0.0, **values}.items():
             shares = np.split(value, self.nr_gpu) if np.ndim(value) else [value] * self.nr_gpu

@@ -80,7 +80,7 @@ class ControlledPixelVAELearner(LatentModelLearner):
         original_files.write_grids(lambda kind: self.results.parent / name.format(kind), columns, *kinds)
 
     def inspect(self, image_id: int = 0, num_traversal_step: int | None = None) -> None:
-        """As `traverse`, but encodes the whole image and redraws every pixel."""
+        """Act as `traverse`, but encode the whole image and redraw every pixel."""
         self.restore()
         how = EditOptions(num_traversal_step=num_traversal_step or 13)
         x = self.scaled(self._test_image(image_id)[None])

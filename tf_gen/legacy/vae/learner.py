@@ -120,7 +120,7 @@ class Learner(FedTowers):
 
     @functools.cached_property
     def saver(self) -> Any:
-        """Of all variables."""
+        """Give a saver of all variables."""
         with self.graph.as_default():
             return tf.train.Saver()
 
@@ -140,7 +140,7 @@ class Learner(FedTowers):
         return all(shapes.get(x.op.name) == tuple(x.shape) for x in self._optimiser)
 
     def restore(self, saver: Any = None, dir: Folder | None = None) -> None:
-        """Without a `saver`: the model's variables, and Adam's too if they are those of this phase."""
+        """Without a `saver`, restore the model's variables, and Adam's too if they are those of this phase."""
         prefix = self._existing(dir)
         if saver is not None:
             saver.restore(self.sess, str(prefix))
@@ -204,7 +204,7 @@ class Learner(FedTowers):
         save_interval: int | None = None,
         restore: bool = False,
     ) -> None:
-        """Epochs 0 to `max_num_epoch` inclusive. With `restore`, the count goes on from the checkpoint's."""
+        """Train epochs 0 to `max_num_epoch` inclusive. With `restore`, the count goes on from the checkpoint's."""
         began = time.monotonic()
 
         def finish(epoch: int) -> None:

@@ -87,7 +87,7 @@ class StepLearner(running.SessionUser):
         return [model.loss for model in self.parallel_models if hasattr(model, "loss")]
 
     def train_epoch(self) -> float | None:
-        """Returns the mean training loss, if the towers have a `loss`."""
+        """Return the mean training loss, if the towers have a `loss`."""
         fetches, steps = [self._losses(), self.optimize_op], self._steps(self.train_set, self.steps_per_epoch)
         losses = [self.sess.run(fetches, self.feed_dict(data, is_training=True))[0] for data in steps]
         if not losses:
@@ -138,7 +138,7 @@ class StepLearner(running.SessionUser):
         save_interval: int | None = 1,
         load_params: bool = False,
     ) -> list[dict[str, float]]:
-        """Epochs 1 to `num_epoch`, with a line for each. Returns the figures of those lines."""
+        """Train epochs 1 to `num_epoch`, and print a line for each. Return the figures of those lines."""
         if load_params:
             self.restore()
         history: list[dict[str, float]] = []
@@ -166,7 +166,7 @@ class StepLearner(running.SessionUser):
 
 
 class TowerLearner(StepLearner):
-    """Makes the step itself: Adam on the sum of the towers' `grads`, which is all that it needs of them."""
+    """This makes the step itself: Adam on the sum of the towers' `grads`, which is all that it needs of them."""
 
     def __init__(
         self,

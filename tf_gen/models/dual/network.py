@@ -55,7 +55,7 @@ class Classifier:
         observe(biased, statistic, DECAY)
 
     def debias(self, towers: int) -> Operation:
-        """After the towers' observations: the moving statistics are their averages, freed of the zero start."""
+        """Set the moving statistics to the averages of the towers' observations, freed of the zero start."""
         updates = []
         for variable, biased, count in self._averages.values():
             updates.append(

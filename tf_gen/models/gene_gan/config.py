@@ -126,7 +126,7 @@ class SwapConfig(RunConfig):
 
     @classmethod
     def _unpacked(cls, typed: Mapping[str, Any]) -> dict[str, Any]:
-        """With `nhwc` as the two settings that it stands for, since only one of them may change in a run."""
+        """Replace `nhwc` with the two settings that it stands for, since only one of them may change in a run."""
         settings = dict(typed)
         if (nhwc := cls.checked("nhwc", settings.pop("nhwc", None))) is not None:
             for name, value in (("batch_size", nhwc[0]), ("image_shape", nhwc[1:])):

@@ -80,7 +80,7 @@ def _class_numbers(dataset: Dataset) -> dict[str, int]:
 
 
 def _with_only(dataset: Dataset, names: Sequence[str], source: str) -> Dataset:
-    """With just these attributes, each a column of the table or a class."""
+    """Keep just these attributes, each a column of the table or a class."""
     columns, classes = list(next(iter(dataset.splits.values())).attributes), _class_numbers(dataset)
     meant = dict(zip(names, names))
     if columns == ["0"] and len(names) == 1 and names[0] not in (*columns, *classes):
@@ -137,7 +137,7 @@ def open_examples(config: SwapConfig, source: str, options: ReadOptions | None =
 
 
 def open_pairs(source: str, images: ImageSet, attribute: str, options: ReadOptions | None = None) -> ImageSet:
-    """For each image that has the attribute, in order, the picture of the same name in `source`."""
+    """For each image that has the attribute, in order, open the picture of the same name in `source`."""
     having = images.subset(np.flatnonzero(images.attributes[attribute] > 0))
     # Training cannot stop for a damaged partner, so all are checked now.
     options = dataclasses.replace(options or ReadOptions(), labels=None, checks_all=True)

@@ -47,7 +47,7 @@ def resized_for_editing(images: np.ndarray, size: tuple[int, int]) -> np.ndarray
 
 
 def grid_shares(size: Sequence[int]) -> tuple[np.ndarray, ...]:
-    """For each tile, how far down and how far across it lies, from 0 to 1."""
+    """Say how far down and how far across each tile lies, from 0 to 1."""
     return tuple(
         np.meshgrid(*(np.linspace(0, 1, x) for x in EditOptions.checked("size", size)), indexing="ij")
     )

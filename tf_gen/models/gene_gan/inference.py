@@ -110,7 +110,7 @@ class SwapModel(model.Model[Any]):
         return [self.config.piece(int(index)) for index in indices]
 
     def count_attributes(self, names: Sequence[str]) -> int:
-        """Checks any `names` that the user gave against those of training, if the checkpoint recorded them."""
+        """Check any `names` that the user gave against those of training, if the checkpoint recorded them."""
         known = self.trained_for
         if names and known and tuple(names) != known:
             raise SettingError(
@@ -197,7 +197,7 @@ class SwapModel(model.Model[Any]):
         return editing.framed(tiles, dict(zip(((0, 0), (-1, 0), (0, -1)), images)))
 
     def gradients(self, x: Any, index: int = 0) -> np.ndarray:
-        """For each channel of an attribute's piece, the gradient of its sum at one image: [c,H,W,3]."""
+        """For each channel of an attribute's piece, give the gradient of its sum at one image: [c,H,W,3]."""
         image, channels = self._one_of_each(x)[0], np.arange(self.config.code_size)[self.pieces(index)[0]]
 
         def build(x: Tensor, channel: Tensor) -> dict[str, Tensor]:

@@ -29,7 +29,7 @@ def numbered_checkpoint(iteration: int) -> str:
 
 
 def prune_numbered(folder: Path, keep: int) -> None:
-    """Of those that we wrote; an original's stay."""
+    """Delete old numbered checkpoints that we wrote. An original's stay."""
     numbered = sorted(
         (step, x) for x in catalog.prefixes_in(folder) if (step := catalog.step_in_name(x)) is not None
     )

@@ -9,8 +9,8 @@ from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import State, restore
 from tf_gen.compat import Session, tf
+from tf_gen.data.layout.account import listed
 from tf_gen.errors import CheckpointError
-from tf_gen.inference.unused import listed
 from tf_gen.models.gene_gan.config import SwapConfig
 from tf_gen.models.gene_gan.network import trainable_in
 from tf_gen.optim.packing import by_name
@@ -46,12 +46,12 @@ def restore_available(session: Session, state: State, checkpoint: Checkpoint, co
         session, state, checkpoint, optional=lambda key: key not in needed or config.is_base(checkpoint.state)
     )
     if new := [key for key in missing if key in needed]:
-        log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new))
+        log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new, 3))
     if lacking := [title for ending, title in _OPTIONAL.items() if any(x.endswith(ending) for x in missing)]:
         log.warning("Not in %s, and so started afresh: %s.", checkpoint.prefix, ", ".join(lacking))
 
 
 def restore_trainable(session: Session, checkpoint: Checkpoint) -> None:
-    """As the paired variant starts: the moving statistics and the slots keep their initial values."""
+    """Start as the paired variant does. The moving statistics and the slots keep their initial values."""
     restore(session, by_name(tf.trainable_variables()), checkpoint)
     say("restored")

@@ -29,7 +29,7 @@ Edited = tuple[np.ndarray, np.ndarray]
 
 
 def find_directions(model: Any, images: ImageSet, class_names: Sequence[str] = ()) -> dict[str, np.ndarray]:
-    """For each attribute, or else each class against the rest: 1.6 times the difference of the mean codes."""
+    """Give 1.6 times the difference of the mean codes for each attribute, or else each class against the rest."""
     members = {name: values > 0 for name, values in images.attributes.items()}
     if not members and images.labels is not None:
         members = {
@@ -81,7 +81,7 @@ class Editor:
         return self.decode(flat), flat
 
     def direction(self, attribute: str | int, like: np.ndarray) -> np.ndarray:
-        """By name, or by its place among the directions."""
+        """Find a direction by name, or by its place among the directions."""
         names, name = list(self.directions), str(attribute)
         if name not in names and name.isdigit() and int(name) < len(names):
             name = names[int(name)]
@@ -101,7 +101,7 @@ class Editor:
         return self._decoded(z + sum(alpha * self.direction(typ, z) for typ, alpha in zip(typs, alphas)))
 
     def manipulate_range(self, z: np.ndarray, typ: str | int, points: int = 5, scale: float = 1) -> Edited:
-        """From -scale to +scale; for each code in turn."""
+        """Move each code in turn from -scale to +scale."""
         steps = np.linspace(-scale, scale, points)[:, None] * self.direction(typ, z)
         return self._decoded(np.atleast_2d(z)[:, None] + steps)
 

@@ -114,7 +114,7 @@ class Model(model.Model[Any]):
 
     @functools.cached_property
     def _encoded_sizes(self) -> dict[bytes, tuple[int, ...]]:
-        """By the digest of each code that `encode` has given, the size of its image, which it does not show."""
+        """Map the digest of each code that `encode` has given to its image's size, which a code does not show."""
         return {}
 
     def _labels(self, y: Any, count: int) -> np.ndarray | None:
@@ -148,7 +148,7 @@ class Model(model.Model[Any]):
         return self.statistics(images, y, noise)["bits_x"]
 
     def log_prob(self, x: Any, y: Any = None) -> np.ndarray:
-        """In nats: the density at the centre of each image's bin, times the bin's volume. Floats stay unrounded."""
+        """Give the log of the density at the centre of each image's bin times its volume. Floats stay unrounded."""
         inputs = self._inputs(x, y, floats=True)
         if inputs["images"].dtype == np.uint8:
             bits = self.statistics(x, y, BIN_CENTRE)["bits_x"].astype(np.float64)

@@ -64,7 +64,7 @@ class Actnorm(NamedTuple):
         return tf.exp(LOG_SCALE_FACTOR * self.logs)
 
     def log_det(self) -> Tensor:
-        """Per pixel, as for every layer here. For layers whose weights are stacked, it is their sum."""
+        """Give the log-determinant per pixel, as every layer does. For stacked layers, it is their sum."""
         return tf.reduce_sum(LOG_SCALE_FACTOR * self.logs)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -188,7 +188,7 @@ def _or_identity(usable: Tensor, matrices: Tensor) -> Tensor:
 
 
 def _for_solvers(matrices: Tensor) -> Tensor:
-    """In float64, and finite: they raise an obscure error on a NaN, which the loss reports plainly."""
+    """Make the matrices finite float64. Solvers fail obscurely on a NaN, which the loss reports plainly."""
     return _or_identity(tf.reduce_all(tf.is_finite(matrices), [-2, -1]), tf.cast(matrices, tf.float64))
 
 

@@ -26,7 +26,7 @@ def quantise(config: Any, values: Tensor) -> Tensor:
 
 
 def to_flow(images: Tensor) -> Tensor:
-    """For float images on the scale 0..255, with no rounding. A whole level goes to the centre of its 8-bit bin."""
+    """Scale float images of 0..255 without rounding. A whole level goes to the centre of its 8-bit bin."""
     return (images + BIN_CENTRE) / 256 - 0.5
 
 
@@ -35,7 +35,7 @@ def from_flow(values: Tensor) -> Tensor:
 
 
 def log_prob(flow: Flow, images: Tensor, labels: Tensor | None, mode: int = KEEP_ALL) -> Tensor:
-    """In nats: the density at float images, times the volume of a bin."""
+    """Give the log of the density at float images times the volume of a bin."""
     log_volume = -math.prod(images.shape[1:]) * math.log(flow.config.n_bins)
     return flow.encode(to_flow(images), labels, mode).log_density + log_volume
 

@@ -69,7 +69,7 @@ def _earlier_lines(path: Path, before_epoch: int) -> list[str]:
 
 
 class Logs(Hook):
-    """Writes train.txt and test.txt, and prints a line after each epoch at which the original did."""
+    """This hook writes train.txt and test.txt, and prints a line after each epoch at which the original did."""
 
     def __init__(self, run: Run, suffix: str, statistics: Statistics, criteria: set[str]) -> None:
         """`statistics` turns logged values into the original's; `criteria` choose the best epoch."""
@@ -158,7 +158,7 @@ class Logs(Hook):
         return scores_text(named | ({"code loss": figures["code_loss"]} if self._suffix else {}))
 
     def _close_epoch(self) -> None:
-        """Not in `after_step`: the line holds the time of the samples, which a later hook draws."""
+        """This is not done in `after_step`, since the line holds the time of the samples, which a later hook draws."""
         line, training, now = self._run.line, self._training, self._clocks()
         if self._steps and values_in(line, "mean_"):
             if training.prints_at(training.epoch_of(line["step"])):

@@ -38,7 +38,7 @@ def _floats(layers: Any) -> list[Tensor]:
 
 
 def _couple(x: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
-    """Also the log-determinant. The network's `output` is twice as wide as x in an affine coupling."""
+    """Give the coupled x and the log-determinant. In an affine coupling, `output` is twice as wide as x."""
     if output.shape[3] == x.shape[3]:
         return x + output, tf.zeros(tf.shape(x)[:1])
     shift, scale = _shift_and_scale(output)

@@ -108,7 +108,7 @@ class FlowTraining(base.Training[Any]):
         session.execute([descent.polyak.start() for descent in self.descents])
 
     def processed(self, step: int) -> int:
-        """Images seen, counted at the anchor size."""
+        """Count the images seen, at the anchor size."""
         return step * self.towers.total * self.config.n_batch_train
 
     def learning_rate(self, step: int) -> float:

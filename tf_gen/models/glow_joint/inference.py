@@ -142,7 +142,7 @@ class Model(model.Model[Any]):
             flow.layers((2**self.config.n_levels,) * 2, tf.zeros([1], tf.int32))
 
     def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> model.Arrays:
-        """Of pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
+        """Score pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
         for half in np.split(np.asarray(pairs), 2, axis=-1):
             self.config.check_size(*checked_images(half, self.config.channels).shape[1:3])
 

@@ -39,7 +39,7 @@ def joint_statistics(
     mode: int = KEEP_ALL,
     init: list[Operation] | None = None,
 ) -> dict[str, Tensor]:
-    """For each pair: each domain's `loss` and `bits_x`, the `code_loss`, and the `total` to descend.
+    """For each pair, give each domain's `loss` and `bits_x`, the `code_loss`, and the `total` to descend.
 
     The total counts the code loss once, which gives each flow the gradient of its own loss.
     """

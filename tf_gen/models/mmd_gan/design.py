@@ -151,7 +151,7 @@ class Design:
         )
 
     def variables_of(self, layer: Layer) -> dict[str, Shape]:
-        """Shapes by name within the layer's scope."""
+        """List the shapes by name within the layer's scope."""
         out, classes = layer.gives[-1], self.classes or 0
         table = (classes, *self.stored((1, 1, out) if layer.is_convolution else (out,)))
         normed, projects = layer.act_k is not None, layer.type == "project"

@@ -36,7 +36,7 @@ class LossSettings:
 
 
 class Losses:
-    """Sets `gen` and `dis`. Each formula is the method of its name, and returns those two."""
+    """This sets `gen` and `dis`. Each formula is the method of its name, and returns those two."""
 
     def __init__(
         self, loss_type: str, g: Tensor, r: Tensor, settings: LossSettings, random: Randomness

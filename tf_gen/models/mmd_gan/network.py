@@ -54,7 +54,7 @@ def _kernel_initial(mode: str, act: str, shape: Shape) -> Initial:
 
 
 def _dilated(kernel: Tensor, rate: int) -> Tensor:
-    """Zeros between the taps: CPUs have no gradient for the convolution's own dilation."""
+    """Put zeros between the taps, since CPUs have no gradient for the convolution's own dilation."""
     if rate == 1:
         return kernel
     taps, _, *channels = kernel.shape
@@ -114,7 +114,7 @@ class BuiltLayer:
 
     @functools.cached_property
     def _kernel(self) -> Tensor:
-        """As it is applied. The conditional ops have one for each class."""
+        """Give the kernel as it is applied. The conditional ops have one for each class."""
         layer, kernel = self.layer, self._matrix("kernel/kernel", self.layer.act)
         if layer.op == "dcd":
             kernel = kernel + self._weight("kernel/c_kernel", 0.0)

@@ -23,7 +23,7 @@ _TINY = 1e-20
 
 
 def squared_gradient_norms(values: Tensor, x: Tensor) -> Tensor:
-    """Of the sum of `values`, for each example of x."""
+    """Give the squared norm of the gradient of the sum of `values`, for each example of x."""
     return tf.reduce_sum(tf.square(plain_gradients(values, [x])[0]), list(range(1, len(x.shape))))
 
 

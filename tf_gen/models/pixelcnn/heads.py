@@ -35,7 +35,7 @@ class Head(ABC):
 
     @abstractmethod
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
-        """For one image, [H,W,Z]. At temperature 0 it is all zeros."""
+        """Draw the noise for one image, as [H,W,Z]. At temperature 0 it is all zeros."""
 
     @abstractmethod
     def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
@@ -59,7 +59,7 @@ class MixtureHead(Head):
         return [layers.dense(activated, mixture.parameter_count(self.components, self.channels))]
 
     def log_prob(self, x: Tensor, outputs: Sequence[Tensor]) -> Tensor:
-        """Nats per pixel, [N,H,W]."""
+        """Give each pixel's log-probability in nats, as [N,H,W]."""
         return mixture.log_prob(x, outputs[0])
 
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
@@ -83,7 +83,7 @@ class MixtureHead(Head):
 
 
 class EnergyHead(Head):
-    """Makes a sample of the pixel from noise. Training compares ten samples with the truth and each other."""
+    """This head makes a sample of the pixel from noise. Training compares ten samples with the truth and each other."""
 
     COPIES, NOISE_CHANNELS, WIDTH = 10, 4, 64
 
@@ -114,7 +114,7 @@ class EnergyHead(Head):
 
 
 def energy_distance(x: Tensor, samples: Sequence[Tensor]) -> Tensor:
-    """Per image: twice the mean distance of the samples to x, less their mean distance to each other."""
+    """Give twice the mean distance of each image's samples to x, less their mean distance to each other."""
 
     def mean_distance(pairs: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
         differences = 127.5 * tf.stack([a - b for a, b in pairs])

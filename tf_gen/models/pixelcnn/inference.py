@@ -98,7 +98,7 @@ class Model(model.Model[Any]):
         return {"nats": self.network.log_prob(to_signed_unit(images), how)}
 
     def log_prob(self, x: Any, y: Any = None, per_pixel: bool = False) -> np.ndarray:
-        """In nats: one value per image, or [N,H,W] with `per_pixel`. The images may be floats."""
+        """Give each image's log-likelihood in nats, or [N,H,W] with `per_pixel`. The images may be floats."""
         nats = self.compute("log_prob", self._log_prob, self._inputs(x, y, floats=True))["nats"]
         return nats if per_pixel else nats.sum(axis=(1, 2), dtype=np.float64)
 
@@ -133,7 +133,7 @@ class Model(model.Model[Any]):
         return {"energy_distance": distance / (math.prod(images.shape) * math.log(2))}
 
     def whole_pass(self, images: np.ndarray, noise: np.ndarray, labels: np.ndarray | None) -> model.Arrays:
-        """For float images in [-1, 1]: the network's output (`parameters`), and each pixel drawn from it."""
+        """For float images in [-1, 1], give the network's output (`parameters`), and each pixel drawn from it."""
 
         def build(images: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
             return sampler.whole_pass(self.network, images, noise, labels)
@@ -185,7 +185,7 @@ class Model(model.Model[Any]):
         method: str = "cached",
         first: int = 0,
     ) -> np.ndarray:
-        """Samples as the original saves them: float32 in [-1, 1], not rounded."""
+        """Draw samples as the original saves them: float32 in [-1, 1], not rounded."""
         labels = sample_conditions(y, n, self.config, first)
         self.config.check_size(*self.image_shape[:2])
         blank = np.broadcast_to(np.float32(0), (n, *self.image_shape))

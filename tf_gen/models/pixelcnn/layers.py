@@ -151,7 +151,7 @@ class Layers:
         return crop_spread(uncropped, KERNEL_SIZE[reach], reach)
 
     def activate(self, x: FeatureMap, nonlinearity: str | None = None) -> FeatureMap:
-        """By default, --resnet_nonlinearity."""
+        """Apply a nonlinearity, by default that of --resnet_nonlinearity."""
         name = nonlinearity or self._shared.nonlinearity
         return self.ops.map(NONLINEARITIES[name], x, channels=x.shape[-1] * (1 + (name == "concat_elu")))
 
@@ -160,14 +160,14 @@ class Layers:
         return self.ops.map(gate, x, channels=x.shape[-1] // 2)
 
     def dropout(self, x: FeatureMap) -> FeatureMap:
-        """At the rate of --dropout_p, in training only."""
+        """Drop values at the rate of --dropout_p, in training only."""
         rate = self._shared.dropout_p
         if not tf.is_tensor(rate) and rate == 0:
             return x
         return dropout(x, rate, self._supply(_Need("dropout", (2,), None, tf.int64)))
 
     def conditioned(self, x: FeatureMap) -> FeatureMap:
-        """In a conditional model, x plus a learnt vector for each image's class."""
+        """In a conditional model, add to x a learnt vector for each image's class."""
         if (condition := self._shared.condition) is None:
             return x
         shape = [condition.shape[-1], x.shape[-1]]

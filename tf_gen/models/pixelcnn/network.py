@@ -54,7 +54,7 @@ class Network:
             return head.output(layers, self.features(layers, image), parts, noise)
 
     def outputs(self, parts: Sequence[FeatureMap], how: Pass, noise: FeatureMap = None) -> list[FeatureMap]:
-        """For the image's parts (see `Head.parts`), each one's output."""
+        """Give the output for each of the image's parts (see `Head.parts`)."""
         return self._describe(parts, how, noise, self.head)
 
     def __call__(self, x: Tensor, how: Pass, noise: Tensor = None) -> list[Tensor]:
@@ -64,7 +64,7 @@ class Network:
         return None if labels is None else as_condition(labels, self.config.classes)
 
     def log_prob(self, x: Tensor, how: Pass) -> Tensor:
-        """Nats per pixel, [N,H,W]."""
+        """Give each pixel's log-probability in nats, as [N,H,W]."""
         assert isinstance(self.head, MixtureHead)
         return self.head.log_prob(x, self(x, how))
 
@@ -79,7 +79,7 @@ class Network:
         return tf.split(stacked, copies)
 
     def loss(self, x: Tensor, how: Pass, noise: Tensor = None) -> Tensor:
-        """Per image: its negative log-likelihood in nats, or its energy distance."""
+        """Give each image's negative log-likelihood in nats, or its energy distance."""
         if self.is_energy:
             return energy_distance(x, self.energy_samples(x, how, noise))
         return -tf.reduce_sum(self.log_prob(x, how), axis=[1, 2])

@@ -9,7 +9,7 @@ from tf_gen.settings.config import Assumed, Shapes
 
 
 def weight_shapes(shapes: Shapes) -> dict[str, tuple[int, ...]]:
-    """Shapes under the weights' names within `model/`, also when a checkpoint has only their shadows."""
+    """List the shapes under the weights' names within `model/`, also when a checkpoint has only their shadows."""
     own = {key.removeprefix("model/"): shape for key, shape in shapes.items() if key.startswith("model/")}
     return {key.removesuffix("/ExponentialMovingAverage"): shape for key, shape in own.items()}
 

@@ -96,7 +96,7 @@ class Model(model.Model[Any]):
             raise SettingError(f"A {self.config.model} model has no latent code to encode, decode or edit.")
 
     def posterior(self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int) -> Arrays:
-        """For scaled images: `z_mu`, `z_log_sigma_sq` and a draw `z`. Empty for a model without latents."""
+        """Give `z_mu`, `z_log_sigma_sq` and a draw `z` for scaled images, or nothing if there are no latents."""
         if not self.config.has_latents:
             return {}
 
@@ -120,7 +120,7 @@ class Model(model.Model[Any]):
         return {"masks": given_pixels(self.config, seen), "input_masks": seen, "z": z}
 
     def whole_pass(self, x: np.ndarray, observed: np.ndarray, z: np.ndarray | None) -> Arrays:
-        """For scaled images: each pixel's `parameters`, and its `cost` (nats, or the squared error)."""
+        """For scaled images, give each pixel's `parameters`, and its `cost` (nats, or the squared error)."""
 
         def build(x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor = None) -> dict[str, Tensor]:
             parameters = whole_pass(self.network, x, x, masks, input_masks, z, Pass())
@@ -183,13 +183,13 @@ class Model(model.Model[Any]):
         )
 
     def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, masks: Any = None) -> np.ndarray:
-        """Per image, over the scored pixels, given one draw of z. By default the masks are --mask_type's."""
+        """Score each image's scored pixels, given one draw of z. By default the masks are --mask_type's."""
         return self._likelihoods(x, y, masks, seed)["bits_per_dim"]
 
     def log_prob(
         self, x: Any, y: Any = None, per_pixel: bool = False, masks: Any = None, seed: int = 0
     ) -> np.ndarray:
-        """As `bits_per_dim`, in nats. With `per_pixel` [N,H,W], and 0 where a pixel is not scored."""
+        """Score as `bits_per_dim` does, in nats. `per_pixel` gives [N,H,W], with 0 where a pixel is not scored."""
         return -self._likelihoods(x, y, masks, seed)["costs" if per_pixel else "nll"]
 
     def evaluate(
@@ -358,7 +358,7 @@ class Model(model.Model[Any]):
         method: str = "cached",
         first: int = 0,
     ) -> np.ndarray:
-        """From the prior. Temperature scales the noise of z and of the pixels."""
+        """Draw from the prior. The temperature scales the noise of z and of the pixels."""
         sample_labels(y, n, None, first)
         z = (
             checked_temperature(temperature) * self._normal(first + np.arange(n), seed)

@@ -110,7 +110,7 @@ class PixelCNN(Network):
         return self.shared(f"{'reverse' if reverse else 'forward'}_pixel_cnn_{self.suffix}_0", build)
 
     def reverse(self, x: Tensor, masks: Tensor, how: Pass) -> Tensor:
-        """Features of the observed pixels that come after each pixel."""
+        """Give features of the observed pixels that come after each pixel."""
         seen = [x * masks[..., None]] * (3 // x.shape[-1])  # the original repeats grey to three channels
         return self._pixel_cnn(Reversed(), tf.concat([*seen, masks[..., None]], axis=-1), None, how)
 

@@ -50,7 +50,7 @@ GRID_SIDE = 5
 
 
 def get_trainable_variables(flist: Sequence[str], filter_type: str = "in") -> list[Variable]:
-    """For each string in turn, the trainable variables whose names hold it; with "not in", all the others."""
+    """List the trainable variables whose names hold each string in turn, or with "not in" all the others."""
     variables, parts = tf.trainable_variables(), [flist] if isinstance(flist, str) else flist
     if filter_type == "not in":
         return [x for x in variables if not any(part in x.name for part in parts)]

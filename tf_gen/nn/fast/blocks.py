@@ -88,7 +88,7 @@ class _Trace:
             self.forward = _Function(inputs, [*outputs, *kept])
 
     def _differentiate(self, inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor]:
-        """Makes the backward function, and gives the inner tensors that it reads."""
+        """Make the backward function, and give the inner tensors that it reads."""
         # Constants are simply repeated.
         forward = {x for x in tf.get_default_graph().get_operations() if x.type != "Const"}
         arriving = [tf.placeholder(x.dtype, x.shape) for x in outputs]

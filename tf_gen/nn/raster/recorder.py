@@ -204,7 +204,7 @@ class Recorder:
         return self._add(Kind.POINTWISE, (widened, x), pixel, channels)
 
     def _cell_maximum(self, x: Node) -> Node:
-        """At the last pixel of a 2x2 cell, the cell's maximum."""
+        """Give a 2x2 cell's maximum at its last pixel."""
 
         def along(axis: str) -> Callable[..., Tensor]:
             def function(at: Position, own: Tensor, before: Tensor) -> Tensor:

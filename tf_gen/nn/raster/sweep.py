@@ -23,7 +23,7 @@ Values = dict[Node, Any]
 
 
 def _ordered(nodes: Sequence[Node], delay: Kind) -> list[Node]:
-    """As close to the recorded order as possible, which keeps the nodes of one scale together."""
+    """Order the nodes nearly as they were recorded, which keeps the nodes of one scale together."""
     own = set(nodes)
     try:
         return in_dependency_order(
@@ -77,7 +77,7 @@ def _when_due(
 
 
 def _picker(index: Tensor) -> Callable[[Tensor], Tensor]:
-    """Takes one pixel of any row. Unlike a gather, it shares the row's memory and launches nothing."""
+    """Take one pixel of any row. Unlike a gather, it shares the row's memory and launches nothing."""
     bounds = {"begin": tf.stack([index]), "end": tf.stack([index + 1]), "strides": tf.constant([1])}
 
     def pick(row: Tensor) -> Tensor:
