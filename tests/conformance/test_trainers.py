@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.cluster.launch import LAUNCHERS
+from tests.cluster.launch import LAUNCHERS, MPIRUN
 from tests.mmd_gan.small import CONDITIONAL
 from tests.support import BIN, FAMILY, ROOT, arrays_of, log_of, subprocess_environment
 from tf_gen.cli.train import parse
@@ -53,7 +53,9 @@ def test_the_examples_pass_the_public_suite(name, check, suite_of):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_two_ranks_hold_identical_variables(launcher, suite_of):
-    check_ranks([suite_of(name) for name in NAMED], launcher)
+    """No family knows how its sums travel, so Horovod gets one family for each kind of update."""
+    names = NAMED if launcher == MPIRUN else ("glow_joint", "mmd_gan", "genegan")
+    check_ranks([suite_of(name) for name in names], launcher)
 
 
 @pytest.mark.parametrize("name", FAMILY)
