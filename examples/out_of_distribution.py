@@ -40,7 +40,7 @@ def mutated(images: np.ndarray, rate: float) -> np.ndarray:
 
 
 def letters(count: int) -> np.ndarray:
-    """Print the letters A to J in Matplotlib's fonts. They stand in for notMNIST, on which the paper chooses."""
+    """Print the letters A to J in Matplotlib's fonts. They are strange images, but no digits."""
     folder, random = Path(matplotlib.get_data_path(), "fonts/ttf"), np.random.default_rng(0)
     fonts = [x for x in sorted(folder.glob("*.ttf")) if x.stem.startswith(("DejaVu", "STIXGeneral"))]
     fonts = [x for x in fonts if "Display" not in x.stem]  # These hold no letters.
