@@ -21,7 +21,8 @@ from tf_gen.models.dna_gan import config as dna_config
 from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import Config
 from tf_gen.models.gene_gan.data import Data, open_pairs, resized_for_training
-from tf_gen.models.gene_gan.network import trainable_in
+from tf_gen.models.gene_gan.network import Networks, trainable_in
+from tf_gen.models.gene_gan.objective import dna_game
 
 FAMILIES = ["genegan", "dnagan"]
 PHOTOS = [*QUICK, "--data", "photos", "-a", "Glasses"]
@@ -227,3 +228,22 @@ def test_the_librarys_paired_variant(photos, tmp_path):
             having, _, paired = session.run_once(batches)
     np.testing.assert_array_equal(paired, having)
     assert EventAccumulator(config.log_dir).Reload().Scalars("Ae_dst")[0].value > 0
+
+
+@pytest.mark.parametrize(("own_labels", "of_Bx", "of_Ae"), [(False, [1, 1], [0, 0]), (True, [1, 0], [0, 1])])
+def test_the_labels_under_which_a_swapped_image_is_scored(own_labels, of_Bx, of_Ae):
+    """The first attribute moves from a picture that has both to one that has neither."""
+    config, seen = dna_config.Config(attributes=("a", "b"), width=4), []
+
+    class Watched(Networks):
+        def critic(self, images, labels=None):
+            seen.append(labels)
+            return super().critic(images, labels)
+
+    with tf.Graph().as_default(), tf.Session() as session:
+        inputs = {f"{side}_{i}": tf.zeros([1, 16, 16, 3]) for side in ("Ax", "Be") for i in (0, 1)}
+        inputs |= {
+            f"label_{side}_{i}": tf.fill([1, 2], x) for side, x in (("Ax", 1.0), ("Be", 0.0)) for i in (0, 1)
+        }
+        dna_game(Watched(config, training=True), inputs, own_labels)
+        assert [x[0].tolist() for x in session.run(seen[:4])] == [[1, 1], of_Bx, [0, 0], of_Ae]
