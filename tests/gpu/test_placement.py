@@ -99,10 +99,15 @@ def test_evaluation_is_spread_over_the_gpus(name, seen):
 
 
 @pytest.mark.parametrize("name", ["sample", "sample pixelcnn"])
-def test_the_sampler_stays_on_the_gpu(name, seen):
-    (batch,) = graphs(seen[name], "batch")
-    assert batch["operations"]["CPU:0"].keys() <= NO_WORK
-    assert batch["copies"] == 1
+def test_the_sampler_is_spread_over_the_gpus_and_stays_there(name, seen):
+    batches = graphs(seen[name], "batch")
+    busiest = [
+        max(x["operations"], key=lambda device: sum(x["operations"][device].values())) for x in batches
+    ]
+    assert sorted(busiest) == ["GPU:0", "GPU:1"]
+    for batch in batches:
+        assert batch["operations"]["CPU:0"].keys() <= NO_WORK
+        assert batch["copies"] == 1
 
 
 @pytest.mark.horovod
