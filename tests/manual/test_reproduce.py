@@ -98,7 +98,7 @@ def test_without_inception_mmd_gan_trains_and_is_scored_later(
 ):
     monkeypatch.setenv("TF_GEN_CACHE", str(tmp_path / "cache"))
     np.save("images.npy", small_images(12, 32)[0])
-    flags = ("mmd_gan_cifar10", "--data", "images.npy", "--batch_size", 4, "--json")
+    flags = ("mmd_gan_cifar10", "--data", "images.npy", "--batch_size", 4, "--images", 12, "--json")
     flags += ("--save_per_step", 1, "--n_iterations", 1)
     first = reproduce(command, *flags)
     assert "Training goes on without it" in first.err and first.json()["ours"] is None
