@@ -49,10 +49,13 @@ def test_jax_reproduces_the_exported_programs(tmp_path):
 
 @pytest.mark.slow
 def test_compiled_towers_draw_what_plain_ones_do(command):
-    """These two have the normal draws, which XLA leaves to TensorFlow."""
+    """These two have the normal draws, which XLA leaves to TensorFlow.
+
+    Rounding alone moves the VAE by 2e-4 on some processors.
+    """
     findings = command("tf_gen", "doctor", "--check", "mmd_gan", "vae", "--jit", "--json").json()
     for name in ("mmd_gan", "vae"):
-        assert re.fullmatch(r"ok .* difference \de-0[5-9]", findings[name]["found"])
+        assert re.fullmatch(r"ok .* difference \de-0[4-9]", findings[name]["found"])
 
 
 @pytest.mark.slow

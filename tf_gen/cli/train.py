@@ -26,7 +26,7 @@ STOPPED_BY_SIGNAL = 75
 _OWN_PRESETS = {
     "demo": "a small model on the built-in images, which takes minutes on a CPU",
     "tiny": "the smallest model for a few steps, to try a command",
-    "fashion": "the trained model that comes with tf_gen, on all of Fashion-MNIST; under an hour on 2 cores",
+    "fashion": "the trained model that comes with tf_gen, on all of Fashion-MNIST; 20 to 80 minutes of one core",
 }
 
 

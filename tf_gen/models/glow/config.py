@@ -230,6 +230,9 @@ class Config(FlowConfig):
         "imagenet64_5bit": _figure(1.76),
         **{f"lsun64_{category}": _figure(value) for category, value in _LSUN_FIGURES.items()},
         "celeba": _figure(1.03),
+        "fashion": Figure(
+            "bits_per_dim", 3.29, "our trained model fashion_glow", "41 minutes of one CPU core", count=10000
+        ),
         **dict.fromkeys(("cifar10_conditional", "imagenet32_conditional", "lsun64", "lsun128"), ENDLESS),
     }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {

@@ -88,6 +88,7 @@ class Config(RunConfig):
         "stl10": _figure(37.16, 100000),
         "celeba": _figure(6.81, 9 * 22511, _UNNAMED_SCORE),
         "lsun": _figure(16.01, 61 * 49722, _UNNAMED_SCORE),
+        "fashion": Figure(source="our trained model fashion_mmd_gan", cost="22 minutes of one CPU core"),
     }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": _paper("cifar", 5e-4, 2e-4),

@@ -124,7 +124,14 @@ class Config(AutoregressiveConfig):
             "about 5 days on 8 Maxwell TITAN X; 3.0 after about 10 hours",
             "The published command has 5,000 epochs; how many the figure took is not known to us.",
             count=10000,
-        )
+        ),
+        "fashion": Figure(
+            "bits_per_dim",
+            2.79,
+            "our trained model fashion_pixelcnn",
+            "82 minutes of one CPU core",
+            count=10000,
+        ),
     }
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "cifar10": {"data_set": "cifar", "total_towers": 8},
