@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ import numpy as np
 import tf_gen
 from tf_gen.atomic import to_json
 from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.report.sheets import tile, write_picture
@@ -44,14 +46,13 @@ def pack(run: RunFolder) -> str:
         raise SystemExit(f"{run.path} is not a finished run of a `fashion` preset.")
     name = f"fashion_{record['family']}"
     packed = RunFolder(catalog.TRAINED / name)
-    with tf_gen.load(run.path, "best") as model:
+    with tf_gen.load(run.path, "best") as model, tempfile.TemporaryDirectory() as scratch:
+        model.export(scratch)
+        weights, best = open_checkpoint(scratch), open_checkpoint(run.path, "best").state["best"]
         shutil.rmtree(packed.path, ignore_errors=True)
-        model.export(packed.path)
-        prefix = catalog.own_prefix(packed.path, model.step)
-    prefix.parent.mkdir()
-    for file in catalog.files_of(packed.path / "model.ckpt"):
-        file.rename(f"{prefix}{file.suffix}")
-    (packed.path / catalog.STATE_FILE).unlink()
+        packed.save(
+            model.step, {key: weights[key] for key in weights.shapes}, {**weights.state, "best": best}
+        )
     packed.write_record(record)
     packed.log_file.write_text("".join(f"{to_json(x)}\n" for x in thinned(list(run.read_log()))))
     return name
