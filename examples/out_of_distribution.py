@@ -80,7 +80,7 @@ def background_model(clothes: np.ndarray, rate: float, steps: int, work: Path) -
         "dropout_p": 0,
     }
     command = [sys.executable, "-m", "tf_gen", "train", "pixelcnn", *(f"--{k}={x}" for k, x in flags.items())]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    subprocess.run(command, check=True, stdout=sys.__stderr__)
     return folder
 
 

@@ -115,7 +115,7 @@ def test_towers_under_a_launcher(command, monkeypatch, flags, towers):
     ("flags", "words"),
     [
         (("-z", "tanh"), "--resnet_nonlinearity must be one of concat_elu, elu, relu"),
-        (("-d", "mnist"), "--data_set must be cifar or imagenet"),
+        (("-d", "mnist"), "--data_set must be cifar, imagenet or fashion_mnist"),
         (("-b", 0), "--batch_size must be at least 1"),
         (("-l", "nan"), "--learning_rate must be a finite number"),
         (("-q", 1.5), "--nr_resnet must be a whole number"),

@@ -26,6 +26,7 @@ COMMANDS = {
     "data/downloads": [*TRAINERS, "evaluate"],
     "data/masks": ["inpaint"],
     "data/pairs": ["train_glow_joint"],
+    "data/sources": [*TRAINERS, "evaluate"],
     "data/splits": TRAINERS,
     "inference/data": [*TRAINERS, "evaluate", "inpaint"],
     "metrics": ["score", "train_mmd_gan"],
