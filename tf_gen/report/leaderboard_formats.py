@@ -23,16 +23,16 @@ def _score_text(score: Spread | None) -> str:
 
 
 def _cells(board: Leaderboard, row: Row) -> dict[str, str]:
-    images, seconds = row.spread("images_seen"), row.spread("seconds")
-    steps = Spread.of([entry.result["step"] for entry in row.entries])
+    values = _values(board, row)
+    steps, images, seconds = values["step"], values["images_seen"], values["seconds"]
     return {
         "rank": f"({row.mark})" if row.mark else str(row.rank or ""),
         "model": row.name,
         "family": row.first.result["family"],
         "parameters": f"{row.first.result['parameters']:,}",
-        "step": f"{steps.mean:,.0f}" if steps else "unknown",
-        "images seen": f"{images.mean:,.0f}" if images else "unknown",
-        "time": duration_text(seconds.mean) if seconds else "unknown",
+        "step": "unknown" if steps is None else f"{steps:,.0f}",
+        "images seen": "unknown" if images is None else f"{images:,.0f}",
+        "time": "unknown" if seconds is None else duration_text(seconds),
         **{name: _score_text(row.score(name)) for name in board.score_names},
         "settings that differ": _settings_text(board.differing_settings(row)),
     }
