@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
 from tf_gen.compat import Session
+from tf_gen.data.layout.account import listed
 from tf_gen.errors import CheckpointError, DivergenceError
 from tf_gen.optim.packing import Part
+
+log = logging.getLogger(__name__)
 
 State = Mapping[str, Part]
 
@@ -65,6 +69,12 @@ def restore(
     wanted = state.keys() - missing
     overwrite(session, state, {key: checkpoint[stored_key(key)] for key in state if key in wanted})
     return missing
+
+
+def report_new(keys: Sequence[str], checkpoint: Checkpoint) -> None:
+    """Name the weights that a variant has, and that the checkpoint of its base model lacks."""
+    if keys:
+        log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(keys, 3))
 
 
 def first_not_finite(arrays: Mapping[str, np.ndarray]) -> str | None:

@@ -99,3 +99,12 @@ class Methods:
 
     def apply(self, name: str, arguments: Mapping[str, Any]) -> Tensor:
         return getattr(type(self)(self.model), name)(**arguments)
+
+
+class AnySizeMethods(Methods):
+    """These methods take images of every size that the family's `config.check_size` accepts."""
+
+    def check_images(self, shape: tuple[int, ...]) -> None:
+        if shape[2:] != (self.config.channels,):
+            raise DataError(f"Images must be [N,H,W,{self.config.channels}], and each of these is {shape}.")
+        self.config.check_size(*shape[:2])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,11 +12,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import State, read_state, restore, write_state
+from tf_gen.checkpoints.state import State, read_state, report_new, restore, write_state
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.layout.account import listed
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
@@ -31,8 +29,6 @@ from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
 from tf_gen.training.context import Due, Run
 from tf_gen.training.new_classes import class_weights
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Loss = Callable[[SimpleNamespace], Any]
@@ -151,10 +147,7 @@ class Training(ABC, Generic[ConfigT]):
         write_state(session.sess, {name: weights.pop(name) for name in by_class}, by_class)
         is_base = self.config.is_base(checkpoint.state)
         new = restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name), lambda _: is_base)
-        if new:
-            log.info(
-                "These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new, 3)
-            )
+        report_new(new, checkpoint)
 
     def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
         """All of `state`, and any other key that the original expects."""

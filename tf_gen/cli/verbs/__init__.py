@@ -54,8 +54,10 @@ def _command(argv: Sequence[str]) -> int | None:
 
 
 def _run(name: str, verb: Any, parser: Parser, argv: Sequence[str]) -> int | None:
+    # A verb may take the flags that the families have for another verb.
+    name = parser.get_default("verb") or name
     if parser.get_default("takes_family_flags"):
-        describe_family_flags(parser, "evaluate" if name == "compare" else name)
+        describe_family_flags(parser, name)
     elif not parser.get_default("takes_trainer_flags"):
         return verb.run(argparse.Namespace(**parser.parse_all(argv)))
     words = getattr(verb, "with_model_first", list)(argv)

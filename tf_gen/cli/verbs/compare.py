@@ -33,6 +33,8 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--plot", type=Path, metavar="F", help="the curves (default: comparison.png)")
     parser.add_argument("--seed", type=seed, default=0, help="of any noise in the scores (default: 0)")
+    # Each model is scored as `tf_gen evaluate` would score it, with that verb's flags.
+    parser.set_defaults(verb="evaluate")
 
 
 def _format(arguments: argparse.Namespace) -> str:
@@ -91,9 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     form, plot = _format(arguments), plot_path(arguments, Path("comparison.png"))
     if arguments.output:
         atomic.check_writable(arguments.output)
-    # Each model is scored as `tf_gen evaluate` would score it.
     each = {
-        name: argparse.Namespace(**{**vars(arguments), "model": catalog.model_path(name), "verb": "evaluate"})
+        name: argparse.Namespace(**{**vars(arguments), "model": catalog.model_path(name)})
         for name in arguments.models
     }
     for own in each.values():

@@ -15,10 +15,6 @@ from tf_gen.inference.stablehlo import lower
 from tf_gen.nn.style import Style, styled
 
 
-def obstacle(methods: Methods, name: str) -> str | None:
-    return None
-
-
 def write(methods: Methods, name: str, path: Path) -> str:
     try:
         import jax

@@ -34,11 +34,8 @@ def export(model: Model[Any], path: Path, form: str, method: str | None = None) 
     if form not in _ONE_BY_ONE:
         return saved_model.write(methods, names, path)
     writer, suffix = _ONE_BY_ONE[form]
-    reasons = {
-        name: f"{name} cannot be exported: {why}."
-        for name in names
-        if (why := writer.obstacle(methods, name))
-    }
+    obstacles = {name: onnx.obstacle(methods, name) for name in names} if writer is onnx else {}
+    reasons = {name: f"{name} cannot be exported: {why}." for name, why in obstacles.items() if why}
     if len(reasons) == len(names):
         raise SettingError(" ".join([*reasons.values(), "Use --format saved_model."]))
     for reason in reasons.values():

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.checkpoints.state import State, restore
+from tf_gen.checkpoints.state import State, report_new, restore
 from tf_gen.compat import Session, tf
-from tf_gen.data.layout.account import listed
 from tf_gen.errors import CheckpointError
 from tf_gen.models.gene_gan.config import SwapConfig
 from tf_gen.models.gene_gan.network import trainable_in
@@ -45,8 +44,7 @@ def restore_available(session: Session, state: State, checkpoint: Checkpoint, co
     missing = restore(
         session, state, checkpoint, optional=lambda key: key not in needed or config.is_base(checkpoint.state)
     )
-    if new := [key for key in missing if key in needed]:
-        log.info("These variables are not in %s, and start afresh: %s.", checkpoint.prefix, listed(new, 3))
+    report_new([key for key in missing if key in needed], checkpoint)
     if lacking := [title for ending, title in _OPTIONAL.items() if any(x.endswith(ending) for x in missing)]:
         log.warning("Not in %s, and so started afresh: %s.", checkpoint.prefix, ", ".join(lacking))
 

@@ -13,7 +13,7 @@ from tf_gen.models.glow import objective
 from tf_gen.nn.randomness import Randomness
 
 
-class Methods(methods.Methods):
+class Methods(methods.AnySizeMethods):
     NAMES: ClassVar[tuple[str, ...]] = ("log_prob", "encode", "decode", "sample")
 
     @functools.cached_property
@@ -23,11 +23,6 @@ class Methods(methods.Methods):
     @property
     def code_shape(self) -> tuple[int, ...]:
         return (math.prod(self.image_shape),)
-
-    def check_images(self, shape: tuple[int, ...]) -> None:
-        if shape[2:] != (self.config.channels,):
-            raise DataError(f"Images must be [N,H,W,{self.config.channels}], and each of these is {shape}.")
-        self.config.check_size(*shape[:2])
 
     def _size_of(self, values: int) -> tuple[int, ...] | None:
         """A flat code does not show its image's size: it is the model's own, or else a square."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import ClassVar
 
 from tf_gen.compat import Tensor, tf
-from tf_gen.errors import DataError
 from tf_gen.inference import methods
 from tf_gen.models.pixelcnn import sampler
 from tf_gen.models.pixelcnn.layers import Pass
@@ -13,18 +12,13 @@ from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
 
 
-class Methods(methods.Methods):
+class Methods(methods.AnySizeMethods):
     NAMES: ClassVar[tuple[str, ...]] = ("log_prob", "sample")
 
     @property
     def names(self) -> tuple[str, ...]:
         """A model trained with --energy_distance has no likelihood."""
         return self.NAMES[1:] if getattr(self.config, "energy_distance", False) else self.NAMES
-
-    def check_images(self, shape: tuple[int, ...]) -> None:
-        if shape[2:] != (self.config.channels,):
-            raise DataError(f"Images must be [N,H,W,{self.config.channels}], and each of these is {shape}.")
-        self.config.check_size(*shape[:2])
 
     def log_prob(self, x: Tensor, y: Tensor = None) -> Tensor:
         how = Pass(condition=self.network.condition(y))
