@@ -3,8 +3,8 @@
     python examples/out_of_distribution.py
 
 Nalisnick et al. (2019) found the first. Ren et al. (2019) divide the likelihood by that of a background model, which
-is trained on images with a share of their pixels randomised. Here the background models are fine-tuned from the
-model of clothes, and the share is chosen on printed letters, before any digit is read.
+is trained on images with a share of their pixels randomised. Here the share is chosen on printed letters,
+before any digit is read.
 
 The same command goes on after an interruption.
 """
@@ -68,7 +68,10 @@ def background_model(clothes: np.ndarray, rate: float, steps: int, work: Path) -
     images = mutated(clothes[: BATCH * (steps + 1)], rate)
     np.savez(data := f"{folder}.npz", x_train=images[BATCH:], x_test=images[:BATCH])
     flags = {
-        "init_from": MODEL,
+        # The network is that of MODEL, but starts afresh: MODEL's weights already know what clothes look like.
+        "nr_resnet": 1,
+        "nr_filters": 32,
+        "nr_logistic_mix": 5,
         "data": data,
         "run_dir": folder,
         "nr_gpu": 1,
