@@ -25,7 +25,7 @@ def test_the_package_has_three_small_finished_runs_of_their_presets():
         assert all(record["settings"][key] == x for key, x in preset.items() if key != "total_towers")
 
 
-@pytest.mark.parametrize(("name", "bits"), [("fashion_pixelcnn", 2.7014), ("fashion_glow", 3.2221)])
+@pytest.mark.parametrize(("name", "bits"), [("fashion_pixelcnn", 2.7014), ("fashion_glow", 3.0510)])
 def test_a_likelihood_stays_what_it_was_when_the_model_was_stored(name, bits):
     with tf_gen.load(name, "best") as model:
         found = model.bits_per_dim(open_dataset("sample").split("test")[:32])

@@ -231,7 +231,7 @@ class Config(FlowConfig):
         **{f"lsun64_{category}": _figure(value) for category, value in _LSUN_FIGURES.items()},
         "celeba": _figure(1.03),
         "fashion": Figure(
-            "bits_per_dim", 3.29, "our trained model fashion_glow", "41 minutes of one CPU core", count=10000
+            "bits_per_dim", 3.13, "our trained model fashion_glow", "69 minutes of one CPU core", count=10000
         ),
         **dict.fromkeys(("cifar10_conditional", "imagenet32_conditional", "lsun64", "lsun128"), ENDLESS),
     }
@@ -257,19 +257,19 @@ class Config(FlowConfig):
             "flow_coupling": 1,
             "learntop": True,
             "n_levels": 2,
-            "depth": 16,
+            "depth": 24,
             "width": 96,
             "gradient_checkpointing": 0,
             "dal": 0,
             "anchor_size": 28,
-            "n_batch_train": 32,
+            "n_batch_train": 16,
             "n_train": 16000,
-            "lr": 0.006,
-            "lr_decay": 0.9996,
+            "lr": 0.004,
+            "lr_decay": 0.99986,
             "epochs_warmup": 1,
-            "epochs": 13,
+            "epochs": 21,
             "epochs_full_valid": 2,
-            "epochs_full_sample": 4,
+            "epochs_full_sample": 2,
         },
         **SMALL_PRESETS,
     }
