@@ -53,7 +53,7 @@ def pack(run: RunFolder) -> str:
         packed.save(
             model.step, {key: weights[key] for key in weights.shapes}, {**weights.state, "best": best}
         )
-    record["settings"]["run_dir"] = None  # That folder is not on a user's machine.
+    record["settings"]["run_dir"], record["inputs"] = None, []  # They are not on a user's machine.
     packed.write_record(record)
     packed.log_file.write_text("".join(f"{to_json(x)}\n" for x in thinned(list(run.read_log()))))
     return name

@@ -40,6 +40,15 @@ class Case:
         self.inputs = dict(np.load(self.folder / "inputs.npz"))
         self.expected = dict(np.load(self.folder / "expected.npz"))
 
+    @property
+    def unshown(self):
+        """The case's flags that its checkpoint may not show."""
+        return {
+            k: x
+            for k, x in self.flags.items()
+            if k in ("n_bits_x", "resnet_nonlinearity", "nonlinearity", "model")
+        }
+
     def variables(self):
         """Name to (shape, type), in creation order."""
         with open(self.folder / "variables.tsv") as file:

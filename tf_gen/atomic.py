@@ -44,8 +44,8 @@ def check_writable(path: Path, is_folder: bool = False) -> None:
     """Refuses, before any work is done for it, a file or a folder that could not be written."""
     with writing(path):
         if path.exists() and path.is_dir() != is_folder:
-            raise OSError(f"it is {'not ' * is_folder}a folder")
-        home = next(x for x in (*[path] * is_folder, *path.absolute().parents) if x.exists())
+            raise OSError("it is not a folder" if is_folder else "it is a folder")
+        home = path if path.is_dir() else next(x for x in path.absolute().parents if x.exists())
         tempfile.TemporaryFile(dir=home).close()
 
 
@@ -53,13 +53,13 @@ def check_writable(path: Path, is_folder: bool = False) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Make a file or a folder at the path that this gives (it has the same suffix); it then replaces `path`."""
     # Two writers of one file must not share a temporary name; the later one to finish wins.
-    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}")
+    partial = path.absolute().with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             sync(partial)
-            partial.replace(path)
+            partial.replace(path.absolute())
         finally:
             shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)

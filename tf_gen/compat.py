@@ -34,6 +34,17 @@ def use_precision(precision: str) -> None:
 
 
 @contextmanager
+def exact_products() -> Iterator[None]:
+    """Turn TF32 off for a while."""
+    was_on = tf.config.experimental.tensor_float_32_execution_enabled()
+    use_precision("float32")
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_on)
+
+
+@contextmanager
 def dataflow_loops() -> Iterator[None]:
     """Build TensorFlow 1's own loops. Today's pass every weight that they read through each iteration."""
     was_enabled = tf.control_flow_v2_enabled()
@@ -64,6 +75,7 @@ __all__ = [
     "Variable",
     "dataflow_loops",
     "eager_mode",
+    "exact_products",
     "keep_on_host",
     "no_deprecation_warnings",
     "optimization_barrier",

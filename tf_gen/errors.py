@@ -14,6 +14,10 @@ class SettingError(UserError, ValueError):
     """A flag or argument has a value that cannot work."""
 
 
+class UnknownSizeError(SettingError):
+    """Nothing says at what size a model should draw."""
+
+
 class DataError(UserError, ValueError):
     """A data file is damaged, ambiguous, or does not fit the model."""
 

@@ -35,7 +35,9 @@ def family_of(checkpoint: Checkpoint, named: Named | None = None) -> Family:
     )
 
 
-def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, **settings: Any) -> Any:
+def load_checkpoint(
+    checkpoint: Checkpoint, devices: Devices | None = None, only_to_describe: bool = False, /, **settings: Any
+) -> Any:
     family = family_of(checkpoint, settings.pop("family", None))
     weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
     if batch_size is not None and not (
@@ -44,7 +46,9 @@ def load_checkpoint(checkpoint: Checkpoint, devices: Devices | None = None, /, *
         raise SettingError(
             f"--batch_size must be at least 1 and at most {LIMITS['batch_size']}, not {batch_size!r}."
         )
-    model = open_model(family.model, checkpoint, settings, devices, weights)
+    model = open_model(
+        family.model, checkpoint, settings, devices, weights, only_to_describe=only_to_describe
+    )
     if batch_size:
         model.batch_size, model.sampling_batch = batch_size, SAMPLING_BATCHES * batch_size
     return model

@@ -34,8 +34,7 @@ def main():
             (toy.Config, toy.Training) if name == "toy" else (FAMILY[name].config, FAMILY[name].training)
         )
         family = SimpleNamespace(trainer=name, config=config, training=leaving_its_variables(training))
-        settings = config.explicit(typed, ranks=2)
-        if status := run_family(family, config.of(settings), settings):
+        if status := run_family(family, typed):
             return status
     return 0
 

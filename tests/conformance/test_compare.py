@@ -1,15 +1,17 @@
 """`tf_gen compare`: its table in every form, its groups and marks, and its plot."""
 
 import csv
+import dataclasses
 import json
 import shutil
 import statistics
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import log_of
+from tests.support import log_of, small_images
 from tf_gen.report.leaderboard import Entry, Leaderboard
 from tf_gen.report.leaderboard_formats import formatted
 
@@ -18,9 +20,15 @@ FLOW = ("--preset", "tiny", "--n_levels", 1, "--depth", 1, "--max_steps", 2)
 
 def entry(name, bits=3.0, seed=0, length=10, settings=None, shape=(8, 8, 3), **result):
     usual = {"family": "glow", "step": length, "parameters": 1000, "bit_depth": 8, "data_fingerprint": "a"}
-    usual |= {"bits_per_dim_is": "exact", "unused_variables": []}
+    usual |= {
+        "bits_per_dim_is": "exact",
+        "unused_variables": [],
+        "weights": "raw",
+        "image_shape": list(shape),
+    }
+    usual |= {"count": 100, "trained_on": 0, "chosen_on": None, "conditional": False}
     scores = {"bits_per_dim": bits} if bits else {"pixel_mmd": 0.1}
-    return Entry(name, usual | result, scores, shape, settings or {"lr": 1}, seed, length, 160, 5.0)
+    return Entry(name, usual | result, scores, settings or {"lr": 1}, seed, length, 160, 5.0)
 
 
 def test_seeds_share_a_row_and_the_scores_are_those_of_evaluate(command, data, without_samples):
@@ -37,6 +45,37 @@ def test_seeds_share_a_row_and_the_scores_are_those_of_evaluate(command, data, w
     assert (seeds["settings"], coarse["settings"]) == ({"n_bits_x": 8}, {"n_bits_x": 5})
     assert coarse["rank"] is None and coarse["does_not_compare"] == ["it is for 5 bits, not 8 bits"]
     assert Image.open("comparison.png").width > 400
+
+
+def test_runs_on_other_data_under_one_path_are_no_seeds(command, without_samples):
+    x, test = small_images(48)[0], small_images(7, seed=1)[0][:, ::-1]
+    for seed, name in enumerate("ab"):
+        np.savez("data.npz", x_train=x[seed::2], x_test=test)
+        command("train_glow", *FLOW, "--data", "data.npz", "--run_dir", name, "--seed", seed)
+    rows = command("tf_gen", "compare", "a", "b", "--json").json()["rows"]
+    assert sorted(row["rank"] for row in rows) == [1, 2] and "train images" in rows[0]["settings"]
+    # Each is compared with a model that never saw these images.
+    np.save("seen_by_a.npy", x[::2])
+    a, b = command("tf_gen", "compare", "a", "b", "--data", "seen_by_a.npy", "--json").json()["rows"]
+    assert (a["does_not_compare"], b["does_not_compare"]) == (
+        ["it was trained on 100% of the scored images"],
+        [],
+    )
+
+
+def test_neither_a_conditional_likelihood_nor_a_cycle_error_is_ranked(
+    command, data, trained, without_samples
+):
+    for name, flags in (("plain", []), ("given", ["--ycond"])):
+        command("train_glow", *FLOW, "--data", data, "--run_dir", name, *flags)
+    rows = command("tf_gen", "compare", "plain", "given", "--json").json()["rows"]
+    assert [row["rank"] for row in rows] == [None, None] and "given the label" in rows[1]["does_not_compare"][
+        0
+    ]
+    swaps = [
+        dataclasses.replace(entry(name), scores={"cycle_error": x}) for name, x in (("a", 0.0), ("b", 0.1))
+    ]
+    assert [row.rank for row in Leaderboard(swaps).rows] == [None, None]
 
 
 def test_the_standard_error_is_that_of_the_scores_of_the_images(command, trained):
@@ -79,6 +118,11 @@ def test_mistakes_are_refused(command, trained, flags, words):
         ({"bits": None}, "no bits_per_dim"),
         ({"bits": float("nan")}, "not finite"),
         ({"unused_variables": ["w"]}, "--ignore_unused"),
+        ({"conditional": True}, "given the labels"),
+        ({"trained_on": 90}, "trained on 90%"),
+        ({"chosen_on": "test"}, "test images chose"),
+        ({"precision": "bfloat16"}, "precision is bfloat16"),
+        ({"anything else": 1}, "anything else is 1"),
     ],
 )
 def test_a_figure_that_does_not_compare_is_marked_and_not_ranked(other, reason):
@@ -88,7 +132,18 @@ def test_a_figure_that_does_not_compare_is_marked_and_not_ranked(other, reason):
     assert json.loads(formatted(board, "json"))["rows"][0]["rank"] is None
 
 
-@pytest.mark.parametrize("other", [{"seed": 0}, {"seed": None}, {"length": 20}, {"settings": {"lr": 2}}])
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"seed": 0},
+        {"seed": None},
+        {"length": 20},
+        {"settings": {"lr": 2}},
+        {"shape": (4, 4, 3)},
+        {"data_fingerprint": "b"},
+        {"weights": "ema"},
+    ],
+)
 def test_only_another_seed_of_the_same_experiment_joins_a_row(other):
     assert len(Leaderboard([entry("a"), entry("b", seed=1)]).rows) == 1
     assert len(Leaderboard([entry("a"), entry("b", **{"seed": 1, **other})]).rows) == 2

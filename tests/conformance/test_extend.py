@@ -10,7 +10,6 @@ import pytest
 
 import tf_gen
 from tests.support import FAMILY, ROOT, arrays_of, log_of
-from tests.trained import SEED
 from tf_gen import extend
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.cli.train import run_trainer
@@ -28,7 +27,7 @@ def test_an_example_is_short_and_uses_public_names_only(example):
 
 @pytest.mark.slow
 def test_a_variant_starts_from_its_base_and_is_never_taken_for_it(trained, command, without_samples):
-    base, line = trained("pixelcnn"), ("--seed", SEED, "--json")
+    base, line = trained("pixelcnn"), ("--json",)
     started = command("tf_gen", "train", SCALED, *base.flags, "--init_from", base.folder, "--max_steps", 0)
     assert "start afresh: model/scale_0, " in started.err
     run = Path("runs/scaled_pixelcnn")
@@ -66,8 +65,39 @@ def test_a_new_model_learns_and_gets_the_verbs(trained_data, command):
     command("tf_gen", "export", "runs/denoiser", "small", *mine)
     assert command("tf_gen", "inspect", "small", *mine, "--json").json()["settings"]["width"] == 4
     assert "--width is 5" in command.refuses("tf_gen", "sample", "small", *mine, "--width", 5)
-    Path("edited.py").write_text(DENOISER.read_text().replace("swish", "relu"))
-    assert "has been edited" in command("tf_gen", "inspect", "small", "--family", "edited.py").err
+
+
+def test_a_variant_is_known_by_its_outputs_and_not_by_its_text(trained, command, without_samples):
+    text, flags = SCALED.read_text(), (*trained("pixelcnn").flags, "--run_dir", "run")
+    command("tf_gen", "train", SCALED, *flags)
+    command("tf_gen", "export", "run", "small", "--family", SCALED)
+    Path("commented.py").write_text(f"# A remark.\n{text}")
+    command("tf_gen", "export", "small", "again", "--family", "commented.py")
+    assert text.count("layers.gate(hidden)") == 1
+    Path("edited.py").write_text(text.replace("layers.gate(hidden)", "layers.gate(hidden) * 1.01"))
+    for line in (["evaluate", "run"], ["export", "run", "copy"], ["sample", "small"]):
+        assert "code of scaled_pixelcnn has changed" in command.refuses(
+            "tf_gen", *line, "--family", "edited.py"
+        )
+    assert "has changed" in command.refuses("tf_gen", "train", "edited.py", *flags, "--max_steps", 3)
+
+
+def test_a_variant_of_format_1_is_known_by_its_text(trained_data, command):
+    Path("mine.py").write_text(DENOISER.read_text())
+    command(
+        "tf_gen", "train", "mine.py", "--data", trained_data("denoiser")[0], "--width", 2, "--max_steps", 0
+    )
+    state = open_checkpoint("runs/denoiser").state
+    state = {key: state[key] for key in ("family", "step", "settings", "data")}
+    write_checkpoint(
+        Path("old/model.ckpt"),
+        arrays_of("runs/denoiser"),
+        {**state, "format": 1, "source": extend.family("mine.py").config.SOURCE},
+    )
+    tf_gen.load("old", family="mine.py").close()
+    Path("edited.py").write_text(f"# A remark.\n{DENOISER.read_text()}")
+    assert "--same_code" in command.refuses("tf_gen", "export", "old", "copy", "--family", "edited.py")
+    command("tf_gen", "export", "old", "copy", "--family", "edited.py", "--same_code")
 
 
 def test_an_installed_package_offers_its_family(trained_data, command, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 import tf_gen
 from tests.support import FAMILY, arrays_of, assert_same_arrays, log_of, small_images, snapshot
-from tests.trained import COUNT, HELD_OUT, SEED
+from tests.trained import COUNT
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint
 from tf_gen.errors import DataError
@@ -32,7 +32,8 @@ def record_of(folder):
 
 def assert_scores_what_the_run_logged(answer, folder):
     logged = {key[5:]: x for key, x in log_of(folder)[-1].items() if key.startswith("test_")}
-    assert (answer["count"], answer["held_out"]) == (HELD_OUT, True)
+    assert (answer["count"], answer["held_out"]) == (record_of(folder)["data"]["test"]["count"], True)
+    assert answer["trained_on"] == 0
     assert {key: answer[key] for key in logged} == pytest.approx(logged, rel=1e-4, abs=1e-6)
 
 
@@ -40,21 +41,21 @@ def assert_scores_what_the_run_logged(answer, folder):
 def test_data_without_a_split_is_scored_on_what_the_run_held_out(name, trained, command):
     run = trained(name)
     shutil.copy(run.data, "a copy.npz")
-    result = command("tf_gen", "evaluate", run.folder, "--data", "a copy.npz", "--seed", SEED, "--json")
+    result = command("tf_gen", "evaluate", run.folder, "--data", "a copy.npz", "--json")
     assert_scores_what_the_run_logged(result.json(), run.folder)
-    assert f"the {HELD_OUT} of {COUNT} images that the run held out" in result.err
+    assert f"the {result.json()['count']} of {COUNT} images that the run held out" in result.err
 
 
 def test_all_of_the_runs_data_is_scored_only_when_asked(trained, command):
     run = trained("glow")
     result = command("tf_gen", "evaluate", run.folder, "--split", "all", "--json")
     assert (result.json()["count"], result.json()["held_out"]) == (COUNT, False)
-    assert "trained on most of these images" in result.err
+    assert result.json()["trained_on"] == record_of(run.folder)["data"]["train"]["count"]
     command("tf_gen", "export", run.folder, "small")
-    answer = command("tf_gen", "evaluate", "small", "--data", run.data, "--seed", SEED, "--json").json()
+    answer = command("tf_gen", "evaluate", "small", "--data", run.data, "--json").json()
     assert_scores_what_the_run_logged(answer, run.folder)
     with tf_gen.load(run.folder) as model:
-        assert len(model.config.open_data(str(run.data)).split()) == COUNT
+        assert len(model.data.open(str(run.data)).split()) == COUNT
 
 
 @pytest.mark.parametrize("name", EACH)
@@ -67,9 +68,7 @@ def test_a_run_on_the_default_data_needs_no_flag(name, trained, command, monkeyp
     monkeypatch.setattr(
         reader, "open", lambda self, source, *rest: opening(self, source or str(run.data), *rest)
     )
-    assert_scores_what_the_run_logged(
-        command("tf_gen", "evaluate", "run", "--seed", SEED, "--json").json(), "run"
-    )
+    assert_scores_what_the_run_logged(command("tf_gen", "evaluate", "run", "--json").json(), "run")
 
 
 @pytest.mark.slow
@@ -85,7 +84,9 @@ def test_the_originals_own_flag_names_the_data_to_score_and_to_complete(command)
 def test_the_originals_modes_test_on_the_runs_images(name, trained, command, monkeypatch):
     shutil.copytree(trained(name).folder, "run")
     chosen, choose = [], Invocation.test_images
-    monkeypatch.setattr(Invocation, "test_images", lambda *both: chosen.append(choose(*both)) or chosen[-1])
+    monkeypatch.setattr(
+        Invocation, "test_images", lambda *both, **how: chosen.append(choose(*both, **how)) or chosen[-1]
+    )
     command(FAMILY[name].trainer, "--run_dir", "run", *MODES[name])
     assert [images.fingerprint for images in chosen] == [record_of("run")["data"]["test"]["fingerprint"]]
 
@@ -98,7 +99,7 @@ def test_trained_variables_that_the_network_does_not_use_are_refused(name, train
     extra = {f"{scope}fork/gain{ending}": np.ones(3, np.float32) for ending in ("", "/Adam", "/Adam_1")}
     write_checkpoint(Path("fork/model.ckpt"), {**arrays, **harmless, **extra}, state)
     shutil.copy(run.folder / "run.json", "fork")
-    line = ("tf_gen", "evaluate", "fork", "--data", run.data, "--seed", SEED, "--json")
+    line = ("tf_gen", "evaluate", "fork", "--data", run.data, "--json")
     message = command.refuses(*line)
     assert f"1 trained variable that this network does not use ({scope}fork/gain)" in message
     assert "--ignore_unused" in message
@@ -107,18 +108,17 @@ def test_trained_variables_that_the_network_does_not_use_are_refused(name, train
     assert_scores_what_the_run_logged(answer, run.folder)
 
 
-def test_unused_variables_stop_training_too_and_axes_of_length_1_do_not(trained, command):
+def test_a_forks_variables_and_shapes_stop_training_too(trained, command):
     run = trained("glow")
     arrays = arrays_of(run.folder)
     write_checkpoint(Path("fork/model.ckpt"), {**arrays, "model/fork/gain": np.ones(3, np.float32)})
-    for flag in ("--init_from", "--restore_path"):
-        assert "model/fork/gain" in command.refuses("train_glow", *run.flags, flag, "fork")
-    squeezed = {key: np.squeeze(x) if "actnorm" in key else x for key, x in arrays.items()}
-    assert any(squeezed[key].shape != x.shape for key, x in arrays.items())
-    write_checkpoint(Path("flat/model.ckpt"), squeezed)
-    x = small_images(2)[0]
-    with tf_gen.load("flat") as flat, tf_gen.load(run.folder) as stock:
-        np.testing.assert_array_equal(flat.log_prob(x), stock.log_prob(x))
+    write_checkpoint(
+        Path("flat/model.ckpt"), {k: np.squeeze(x) if "actnorm" in k else x for k, x in arrays.items()}
+    )
+    for folder, words in (("fork", "model/fork/gain"), ("flat", "the fork's own code")):
+        for flag in ("--init_from", "--restore_path"):
+            assert words in command.refuses("train_glow", *run.flags, flag, folder, "--n_bits_x", 8)
+        assert words in command.refuses("tf_gen", "export", folder, "copy", "--n_bits_x", 8)
 
 
 @pytest.mark.parametrize("name", ["glow", pytest.param("pixelcnn", marks=pytest.mark.slow)])

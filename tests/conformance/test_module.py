@@ -28,7 +28,8 @@ def main_method(model):
         z = model.codes(np.arange(3), 0)
         return name, z, y, (model.generate(z, **y) + 1) * 127.5, 1e-3
     limit = 1e-5 * x[0].size * math.log(2) if name == "log_prob" else 1e-4
-    return name, x.astype(np.float32), y, getattr(model, name)(x, **y), limit
+    x = x.astype(np.float32)
+    return name, x, y, getattr(model, name)(x, **y), limit
 
 
 @pytest.mark.parametrize("family", EACH)
@@ -132,7 +133,7 @@ def test_the_module_is_a_term_of_a_keras_loss(family, trained):
     ],
 )
 def test_the_module_of_an_originals_checkpoint_takes_vectors(case):
-    with tf_gen.load(Case(case).folder / "ckpt") as model:
+    with tf_gen.load(Case(case).folder / "ckpt", **Case(case).unshown) as model:
         x, vectors = np.float32(Case(case).inputs["x"][:2]), np.random.rand(2, model.classes)
         expected = model.log_prob(x, vectors)
         np.testing.assert_allclose(model.as_module().log_prob(x, vectors), expected, rtol=2e-6)
@@ -141,7 +142,7 @@ def test_the_module_of_an_originals_checkpoint_takes_vectors(case):
 
 def test_the_module_refuses_what_it_would_misread():
     case = Case("glow/shuffle_additive_ycond_5bit")
-    with tf_gen.load(case.folder / "ckpt") as model:
+    with tf_gen.load(case.folder / "ckpt", **case.unshown) as model:
         module, x = model.as_module(), case.inputs["x"][:2]
     for words, call in [
         ("since it is conditional", lambda: module.log_prob(x)),
@@ -160,14 +161,20 @@ def test_the_module_refuses_what_it_would_misread():
 def test_the_numpy_methods_take_floats(family, trained):
     with tf_gen.load(trained(family).folder) as model:
         x, y = images_for(model), 0 if model.classes else None
-        np.testing.assert_allclose(model.log_prob(np.float64(x), y), model.log_prob(x, y), rtol=1e-6)
+        nats = -model.bits_per_dim(x, y) * x[0].size * np.log(2)
+        np.testing.assert_allclose(model.log_prob(x, y), nats, rtol=1e-6)
+        if family == "glow":  # A float lies at the centre of its bin.
+            nats = -model.statistics(x, y, 0.5)["bits_x"] * x[0].size * np.log(2)
+        np.testing.assert_allclose(model.log_prob(np.float64(x), y), nats, rtol=1e-6)
         between = 0.8 * x + 20.3
         gradient = model.log_prob_grad(between, y)
         step = 0.3 * np.sign(gradient)
         change = (model.log_prob(between + step, y) - model.log_prob(between - step, y)) / 2
         np.testing.assert_allclose(change, np.sum(gradient * step, axis=(1, 2, 3)), rtol=0.02)
-        with pytest.warns(UserWarning, match="scale is 0..255"):
-            model.log_prob(x / 255, y)
+        for normalised in (x / 255, x / 127.5 - 1, (x - x.mean()) / x.std()):
+            for method in (model.log_prob, model.log_prob_grad):
+                with pytest.raises(DataError, match=r"scale is 0\.\.255"):
+                    method(normalised, y)
         with pytest.raises(DataError, match="not finite"):
             model.log_prob(x * np.nan, y)
         if family == "glow":

@@ -92,7 +92,8 @@ def test_precedence_and_prefixes(command, tmp_path):
     assert wanted.items() <= found.items()
     assert (found["learning_rate"], found["energy_distance"], found["run_dir"]) == (0.5, True, "x")
     assert command("train_pixelcnn", "--max", 3, "--dry_run").json()["max_epochs"] == 3
-    assert command("train_pixelcnn", "--ch", 3, "--dry_run").json()["checkpoint_steps"] == 3
+    assert command("train_pixelcnn", "--check", 3, "--dry_run").json()["checkpoint_steps"] == 3
+    assert "--ch is ambiguous" in command.refuses("train_pixelcnn", "--ch", 3, "--dry_run")
     assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
 
 

@@ -54,7 +54,7 @@ def test_a_damaged_newest_checkpoint_falls_back(data, unbroken, tmp_path, caplog
     with open(tmp_path / "log.jsonl", "a") as log:
         log.write('{"step": 9, "train_lo')
     assert open_checkpoint(tmp_path).state["step"] == 4
-    toy.run(tmp_path, data, nr_gpu=3)
+    toy.run(tmp_path, data, nr_gpu=3, max_steps=12)
     assert "Falling back" in caplog.text
     assert_same_arrays(arrays_of(tmp_path), arrays_of(unbroken))
     assert log_of(tmp_path) == log_of(unbroken)
@@ -100,8 +100,8 @@ def test_a_kill_at_any_moment_of_a_save_loses_nothing(data, tmp_path, monkeypatc
 
 
 def test_pruning_spares_the_best(data, tmp_path):
-    toy.run(tmp_path, data, checkpoint_steps=1, keep_checkpoints=2, max_steps=4)
-    toy.run(tmp_path, data, checkpoint_steps=1, keep_checkpoints=2, rate=50.0)
+    toy.run(tmp_path, data, checkpoint_steps=1, keep_checkpoints=2, valid=2, max_steps=4)
+    toy.run(tmp_path, data, rate=50.0, max_steps=12)
     assert steps_in(tmp_path) == [4, 11, 12]
     assert open_checkpoint(tmp_path, "best").state["step"] == 4
     assert record_of(tmp_path)["changes"] == [{"step": 4, "setting": "rate", "from": 0.05, "to": 50.0}]
@@ -176,8 +176,8 @@ def test_changes_that_a_resume_refuses(data, unbroken, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    write_checkpoint(tmp_path / "model.ckpt", {}, {"format": 2})
-    with pytest.raises(CheckpointError, match=r"format 2.*Upgrade"):
+    write_checkpoint(tmp_path / "model.ckpt", {}, {"format": 3})
+    with pytest.raises(CheckpointError, match=r"format 3.*Upgrade"):
         open_checkpoint(tmp_path)
 
 

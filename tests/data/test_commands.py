@@ -14,8 +14,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
 from tf_gen.data.stand_ins import with_stand_ins
-from tf_gen.errors import DamagedPicturesError, SettingError
-from tf_gen.report.image_files import checked_target, save_images
+from tf_gen.errors import DamagedPicturesError
 from tf_gen.report.sheets import png_bytes
 
 GLOW = ("train_glow", "--preset", "tiny", "--depth", 1, "--n_levels", 1)
@@ -130,14 +129,3 @@ def test_mirror_flips_half_of_the_rows_and_keeps_pairs_together():
     np.testing.assert_array_equal(batch["b"], 255 - batch["a"])
     np.testing.assert_array_equal(batch["masks"], x[..., 0])
     assert [np.array_equal(batches(*key)["a"], batch["a"]) for key in ((3, 0), (3, 1), (4, 0))] == [1, 0, 0]
-
-
-def test_fewer_samples_replace_more_but_never_the_users_pictures(tmp_path):
-    images, folder = small_images(8)[0], tmp_path / "out"
-    save_images(f"{folder}/", images)
-    save_images(f"{folder}/", 255 - images[:3])
-    np.testing.assert_array_equal(open_dataset(folder).split()[:], 255 - images[:3])
-    (folder / "000005.png").write_bytes(png_bytes(images[0]))
-    with pytest.raises(SettingError, match=r"000005\.png would be mixed"):
-        checked_target(f"{folder}/", 3)
-    assert len(list(folder.iterdir())) == 4

@@ -196,13 +196,15 @@ def test_the_built_in_sample():
     assert np.bincount(dataset.split().labels).tolist() == [50] * 10
 
 
-def test_unsplit_data_gets_a_stated_seeded_hold_out(tmp_path, caplog):
+def test_unsplit_data_gets_a_stated_hold_out(tmp_path, caplog):
     np.save(tmp_path / "x.npy", X)
     with caplog.at_level(logging.INFO, "tf_gen"):
-        first, again, other = (for_training(open_dataset(tmp_path / "x.npy"), seed) for seed in (1, 1, 2))
-    assert "Holding 1 of 10 images out" in caplog.text
-    assert first.fingerprints == again.fingerprints != other.fingerprints
-    assert {x.tobytes() for x in (*first.train[:], *first.test[:])} == {x.tobytes() for x in X}
+        first, again = (for_training(open_dataset(tmp_path / "x.npy")) for _ in range(2))
+    assert f"Holding {len(first.test)} of 10 images out for testing" in caplog.text
+    assert first.fingerprints == again.fingerprints
+    assert {x.tobytes() for x in (*first.train[:], *first.test[:], *first.valid[:])} == {
+        x.tobytes() for x in X
+    }
 
 
 def test_towers_take_slices_of_one_global_order():

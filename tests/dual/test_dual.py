@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tf_gen
-from tests.support import Case, arrays_of, as_taken, built_training, small_images, write_small_data
+from tests.support import Case, arrays_of, as_taken, built_training, log_of, small_images, write_small_data
 from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.models.dual.network import standardise
@@ -136,8 +136,12 @@ def test_the_command_its_warm_starts_and_its_modes(command, tmp_path):
     assert (start["model/conv2d_0/g/ExponentialMovingAverage"] == 0.5).all() and start["I2L/logit/biases"][
         9
     ] == 9
-    for mode in ("I2L", "L2I"):
-        assert command("train_dual", *common, "--mode", mode, "-r", "params_1uidx4.ckpt").out in trained.out
+    lines = [
+        command("train_dual", *common, "--mode", x, "-r", "params_1uidx4.ckpt").out for x in ("I2L", "L2I")
+    ]
+    logged = log_of("run")[-1]
+    assert lines[0] in trained.out and f"testnll={logged['ema_test_bits_per_dim']:.6f}" in trained.out
+    assert lines[1] == f"testnll={logged['test_bits_per_dim']:.6f}\n"
     command("train_dual", *common, "--mode", "ImgGen")
     assert (tmp_path / "run" / "sample_sample0.png").exists()
 

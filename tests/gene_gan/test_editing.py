@@ -154,7 +154,7 @@ def test_an_originals_checkpoint_shows_its_sizes(runs, tmp_path):
 def test_evaluate_and_inspect(runs, command, family):
     folder = runs[family][1]
     scores = command("tf_gen", "evaluate", folder, "--json").json()
-    assert scores["count"] == (1 if family == "genegan" else 3) and scores["held_out"]
+    assert scores["count"] == log_of(folder)[-1]["test_count"] and scores["held_out"]
     assert scores["cycle_error"] == pytest.approx(log_of(folder)[-1]["test_cycle_error"], rel=1e-5)
     facts = command("tf_gen", "inspect", folder, "--json").json()
     assert (facts["family"], facts["step"], facts["settings"]["width"]) == (family, 6, 4)

@@ -140,7 +140,11 @@ def test_the_library_model(case, is_train):
 def test_the_trainers_updates(case, monkeypatch):
     # The case's critic step comes before the clip, which would hide most of it.
     monkeypatch.setattr(objective, "CLIP", np.inf)
-    named = {"attributes": case.flags["attributes"]} if case.is_dna else {"attribute": "Bangs"}
+    named = (
+        {"attributes": case.flags["attributes"], "own_labels": False}
+        if case.is_dna
+        else {"attribute": "Bangs"}
+    )
     family = "dnagan" if case.is_dna else "genegan"
     with built_training(family, {**named, "nhwc": case.flags["nhwc"]}, case.images) as (training, session):
         assert {key: x.shape for key, x in training.state.items()} == {
@@ -163,7 +167,9 @@ def test_every_test_mode(case, tmp_path):
     x, chosen = case.inputs["x"], [int(case.is_dna)]
     with tf_gen.load(tmp_path) as model:
         assert (model.family, model.step) == ("dnagan" if case.is_dna else "genegan", 501)
-        pictures = model.swap_pictures(x[0], x[1], [0, 1] if case.is_dna else [0])
+        pictures = dict(
+            zip(model.SWAP_FILES, model.swap_pictures(x[0], x[1], [0, 1] if case.is_dna else [0]))
+        )
         pictures["interpolation.jpg"] = model.interpolation(x[0], x[1], 2, chosen)
         pictures["four_matrix.jpg"] = model.matrix(x[0], x[1:5], (3, 2), chosen)
         if case.is_dna:

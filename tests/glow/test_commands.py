@@ -186,7 +186,7 @@ def test_the_originals_save_ema_file_holds_raw_weights(tmp_path):
         f"{key}/ExponentialMovingAverage": value for key, value in stored.items() if "Exponential" not in key
     }
     write_checkpoint(tmp_path / "ema.ckpt", renamed)
-    with tf_gen.load(tmp_path) as model:
+    with tf_gen.load(tmp_path, n_bits_x=8) as model:
         assert (model.weights, model.step) == ("raw", 3)
         assert_same_arrays(model.arrays, {key: stored[key] for key in model.arrays})
 

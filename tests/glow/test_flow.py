@@ -191,7 +191,7 @@ def test_glows_model_object(session, tmp_path):
     assert built.test()[1] == pytest.approx(case.expected["bits_per_dim_noise"].mean(), abs=0.02)
     assert np.abs(built.decode(y, built.encode(x, y)).astype(int) - x).max() <= 1
     assert np.abs(built.sample(y, np.zeros(4)).astype(int) - case.expected["sample_t0"]).max() <= 1
-    with tf_gen.load(built.save_ema(str(tmp_path / "ema.ckpt"))) as averaged:
+    with tf_gen.load(built.save_ema(str(tmp_path / "ema.ckpt")), n_bits_x=hps.n_bits_x) as averaged:
         case.check(averaged.bits_per_dim(x, dequantize=False), "bits_per_dim_ema", "bits_per_dim")
     assert built.train(0.01)[0] > built.test()[0]
 

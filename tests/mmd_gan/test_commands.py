@@ -33,9 +33,9 @@ def small(command):
     return ["train_mmd_gan", "--data", "data.npz", "--architecture", "net.json", "-bs", 6]
 
 
-def test_a_misspelt_key_gets_a_warning(command, small):
+def test_a_misspelt_key_is_refused(command, small):
     Path("net.json").write_text(json.dumps(changed("generator", 1, dilations=2)), encoding="utf-8-sig")
-    assert "`dilations` is ignored. Did you mean dilation?" in command(*small, "--dry_run").err
+    assert "`dilations`. Did you mean dilation?" in command.refuses(*small, "--dry_run")
 
 
 def test_the_forks_command_line(command, flags):
@@ -53,10 +53,7 @@ def test_the_forks_command_line(command, flags):
 
     # As the original would have left it: its variables alone say which of the built-in networks these are.
     write_checkpoint(Path("old/fashion.ckpt-6"), arrays_of(run / f"fashion_try_ckpt/{sub}"))
-    assert (
-        "--weight_initializer; assuming default"
-        in command("tf_gen", "sample", "old", "-n", 4, "-o", "a.png", "-o", "a.npz").err
-    )
+    command("tf_gen", "sample", "old", "-n", 4, "-o", "a.png", "-o", "a.npz")
     assert imageio.imread("a.png").shape == (57, 57)
     with tf_gen.load(run, batch_size=3) as model:
         np.testing.assert_array_equal(np.load("a.npz")["arr_0"], model.sample(4))
@@ -72,7 +69,9 @@ def test_the_verbs_and_fine_tuning(command, small):
     plain = command("tf_gen", "evaluate", "run", "--json").json()
     assert (plain["count"], plain["pixel_mmd"]) == (7, log_of("run")[-1]["test_pixel_mmd"])
     flags = ["--data", "data.npz", "--inception", STAND_IN, "--samples", 20, "--json"]
-    scored = command("tf_gen", "evaluate", "shared", *flags).json()
+    by_default = command("tf_gen", "evaluate", "shared", *flags).json()
+    assert (by_default["split"], by_default["protocol"]["real_count"]) == ("train", 24)
+    scored = command("tf_gen", "evaluate", "shared", *flags, "--split", "test").json()
     assert scored["pixel_mmd"] == plain["pixel_mmd"]
     assert scored["frechet_distance"] > 0
     assert scored["protocol"].items() >= {"name": "mmd_gan", "real_count": 7, "generated_count": 20}.items()

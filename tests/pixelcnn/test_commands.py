@@ -48,7 +48,9 @@ def run(data, tmp_path_factory):
 
 def test_the_originals_files(run):
     history = np.load(run / "test_bpd_cifar.npz")["test_bpd"]
-    assert history.tolist() == [line["test_bits_per_dim"] for line in log_of(run) if line["step"] % 3 == 0]
+    assert history.tolist() == [
+        line["ema_test_bits_per_dim"] for line in log_of(run) if line["step"] % 3 == 0
+    ]
     assert log_of(run)[-1]["test_count"] == 7
     samples = np.load(run / "cifar_sample0.npz")["arr_0"]
     assert samples.shape == (8, 8, 8, 3) and samples.dtype == np.float32 and np.abs(samples).max() <= 1
@@ -67,7 +69,7 @@ def test_step_scores_an_older_checkpoint_of_a_moved_folder(run, data, command):
     answer = command(
         "tf_gen", "evaluate", "moved [1]", "--step", 3, "--json", "--per_image", "each.csv"
     ).json()
-    assert (answer["family"], answer["step"], answer["count"], answer["weights"]) == ("pixelcnn", 3, 7, "ema")
+    assert (answer["family"], answer["step"], answer["count"], answer["weights"]) == ("pixelcnn", 3, 7, "raw")
     assert answer["bits_per_dim"] == pytest.approx(log_of(run)[2]["test_bits_per_dim"], abs=1e-6)
     with open("each.csv") as file:
         scores = [float(row["bits_per_dim"]) for row in csv.DictReader(file)]

@@ -31,7 +31,7 @@ class Watching(WholeImage):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_reference(case):
-    with tf_gen.load(case.folder / "ckpt") as model:
+    with tf_gen.load(case.folder / "ckpt", **case.unshown) as model:
         for name in ("model", "nr_resnet", "nr_filters", "nr_logistic_mix", "resnet_nonlinearity"):
             assert getattr(model.config, name) == case.flags[name]
 

@@ -17,19 +17,19 @@ SETTINGS = {"network_type": "binary", "img_size": 28, "channels": 1, "z_dim": 1,
 
 def test_the_bounds_lie_below_the_integral_and_the_weighted_one_reaches_it():
     image, grid = small_images(1, 28, 1)[0], np.linspace(-6, 6, 121, dtype=np.float32)
-    observed = np.broadcast_to(np.arange(28)[:, None] < 16, (len(grid), 28, 28))
+    observed = np.broadcast_to(np.arange(28)[:, None] < 14, (len(grid), 28, 28))
     with random_model(model="conv_vae", **SETTINGS) as model:
         x = model.network.pixels.scaled(image).repeat(len(grid), axis=0)
-        given_z = -model.whole_pass(x, observed, grid[:, None])["cost"][:, 16:].sum(axis=(1, 2))
+        given_z = -model.whole_pass(x, observed, grid[:, None])["cost"][:, 14:].sum(axis=(1, 2))
         posterior = model.posterior(x[:1], observed[:1], np.arange(1), 0)
         # Copies of one image get independent codes, so their mean is an expectation.
         found = model.evaluate(ImageSet.of(image.repeat(32, axis=0)), samples=24)
-        assert "leaves out the KL" in model.score_meaning()
+        assert "the ELBO" in model.score_meaning()
     log_prior, width = scipy.stats.norm.logpdf(grid), grid[1] - grid[0]
     log_q = scipy.stats.norm.logpdf(grid, posterior["z_mu"][0], np.exp(posterior["z_log_sigma_sq"][0] / 2))
     likelihood = scipy.special.logsumexp(given_z + log_prior, b=width)
     elbo = np.sum(np.exp(log_q) * (given_z + log_prior - log_q)) * width
-    nats = {name: -found.per_image[f"{name}_bits_per_dim"] * 12 * 28 * np.log(2) for name in ("elbo", "iw")}
+    nats = {name: -found.per_image[f"{name}_bits_per_dim"] * 14 * 28 * np.log(2) for name in ("elbo", "iw")}
     assert nats["elbo"].mean() == pytest.approx(elbo, abs=3 * scipy.stats.sem(nats["elbo"]))
     # What 24 draws give on average, from the same table; and with enough draws, the integral itself.
     draws = np.random.choice(len(grid), (5000, 24), p=scipy.special.softmax(log_q))

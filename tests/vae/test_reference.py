@@ -123,7 +123,7 @@ def test_masks(name):
 def test_an_originals_checkpoint_is_recognised_and_scores_the_same(name, tmp_path):
     case = Case(f"vae/{name}")
     write_checkpoint(tmp_path / "params.ckpt", stored_arrays(case))
-    with tf_gen.load(tmp_path) as model:
+    with tf_gen.load(tmp_path, nonlinearity="elu") as model:
         shown = ("img_size", "network_type", "z_dim", "nr_resnet", "nr_filters", "phase")
         assert all(getattr(model.config, flag) == case.flags[flag] for flag in shown if flag in case.flags)
         x, masks = model.network.pixels.scaled(case.inputs["x"]), case.inputs["masks"]

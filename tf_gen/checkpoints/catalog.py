@@ -24,6 +24,11 @@ def own_prefix(folder: Path, step: int) -> Path:
     return folder / OWN_FOLDER / f"step-{step:08d}"
 
 
+def run_folder(prefix: Path) -> Path:
+    """The folder that a checkpoint belongs to."""
+    return prefix.parent.parent if prefix.parent.name == OWN_FOLDER else prefix.parent
+
+
 def files_of(prefix: Path) -> list[Path]:
     """The index comes last: a checkpoint exists from the moment that it does."""
     found = [x for x in prefix.parent.iterdir() if _PART.sub("", x.name) == prefix.name and x.is_file()]

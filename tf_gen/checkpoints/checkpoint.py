@@ -15,21 +15,14 @@ import numpy as np
 
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.record import FORMAT_VERSION, upgraded_state
 from tf_gen.compat import tf
 from tf_gen.errors import CheckpointError, DamagedCheckpointError, NotFoundError, SettingError, UserError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 # Our own state, as one JSON string. The originals ignore the key.
 STATE_KEY = "tf_gen/state"
-
-
-def check_format(version: Any, where: Path) -> None:
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise CheckpointError(
-            f"{where} has format {version}, and this tf_gen reads up to format {FORMAT_VERSION}. Upgrade tf_gen."
-        )
 
 
 class Checkpoint:
@@ -45,8 +38,9 @@ class Checkpoint:
         # Empty for an original's checkpoint.
         self.state: dict[str, Any] = {}
         if self.shapes.pop(STATE_KEY, None) is not None:
-            self.state = json.loads(self._tensor(STATE_KEY))
-            check_format(self.state.get("format"), prefix)
+            self.state = upgraded_state(json.loads(self._tensor(STATE_KEY)), prefix)
+        # The split whose scores singled this checkpoint out, if it was opened or exported as the best.
+        self.chosen_on: str | None = self.state.get("chosen_on")
 
     def _plain_path(self) -> str:
         """TensorFlow takes a path for a pattern, so one with brackets is read through links."""
@@ -106,22 +100,34 @@ def open_checkpoint(path: str | os.PathLike[str], step: int | str = "latest") ->
     prefixes = catalog.candidates(path)
     if step == "latest":
         return first_whole(prefixes)
+    return _best(path, prefixes) if step == "best" else _at_step(path, prefixes, int(step))
+
+
+def _at_step(path: Path, prefixes: list[Path], step: int) -> Checkpoint:
     by_step = {catalog.step_in_name(prefix): prefix for prefix in prefixes}
-    if step == "best" or int(step) not in by_step:
+    if step not in by_step:
         newest = first_whole(prefixes)
-        if step == "best":
-            if not newest.state and "best" in newest.prefix.name:
-                return newest
-            if not newest.state.get("best"):
-                raise CheckpointError(
-                    f"--step best: {path} records no best checkpoint. Give a step's number."
-                )
-            step = next(iter(newest.state["best"].values()))["step"]
-        by_step = {**by_step, newest.state.get("step"): newest.prefix}
-    if int(step) not in by_step:
+        by_step[newest.state.get("step")] = newest.prefix
+    if step not in by_step:
         known = ", ".join(map(str, sorted(number for number in by_step if number is not None)))
         raise NotFoundError(f"{path} has no checkpoint of step {step}; it has {known or 'no numbered one'}.")
-    return Checkpoint(by_step[int(step)])
+    return Checkpoint(by_step[step])
+
+
+def _best(path: Path, prefixes: list[Path]) -> Checkpoint:
+    """The checkpoint that the validation images chose; without those, the last one."""
+    newest = first_whole(prefixes)
+    state = newest.state
+    if not state and "best" not in newest.prefix.name:
+        raise CheckpointError(f"--step best: {path} records no best checkpoint. Give a step's number.")
+    best, split = state.get("best"), "valid"
+    if not best and state.get("format") == 1:  # A stored run keeps the choice that it made.
+        best, split = state["best_on_test"], "test"
+    if not best:
+        return newest
+    checkpoint = _at_step(path, prefixes, next(iter(best.values()))["step"])
+    checkpoint.chosen_on = split
+    return checkpoint
 
 
 def write_checkpoint(prefix: Path, arrays: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> None:

@@ -14,19 +14,18 @@ from typing import Any
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import (
-    FORMAT_VERSION,
     Checkpoint,
-    check_format,
     name_newest,
     write_checkpoint,
 )
 from tf_gen.checkpoints.lock import LOCK_NAME, exclusive
+from tf_gen.checkpoints.record import FORMAT_VERSION, RECORD_NAME, read_record
 from tf_gen.errors import DamagedCheckpointError
 
 log = logging.getLogger(__name__)
 
-_RECORD = "run.json"
-_RECORD_TYPES = {"format": int, "family": str, "settings": dict, "changes": list, "step": int}
+# Patterns of the names that every run writes, beside its checkpoints.
+RUN_FILES = (RECORD_NAME, "log.jsonl", "curves.png", "timeline.json", "samples/step-*.png")
 # The originals keep their checkpoints at most this many folders down.
 _LEGACY_DEPTH = 2
 
@@ -45,7 +44,7 @@ def _log_line(text: bytes) -> dict[str, Any] | None:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.record_file = path / _RECORD
+        self.record_file = path / RECORD_NAME
         self.log_file = path / "log.jsonl"
         self.curves_file = path / "curves.png"
         self.samples = path / "samples"
@@ -53,22 +52,10 @@ class RunFolder:
     @classmethod
     def around(cls, prefix: Path) -> RunFolder:
         """The folder that a checkpoint belongs to."""
-        return cls(prefix.parent.parent if prefix.parent.name == catalog.OWN_FOLDER else prefix.parent)
+        return cls(catalog.run_folder(prefix))
 
     def read_record(self) -> dict[str, Any]:
-        """Read run.json. What is damaged is left out with a warning, since the checkpoints say enough."""
-        if not self.record_file.is_file():
-            return {}
-        try:
-            record = dict(json.loads(self.record_file.read_bytes()))
-        except (ValueError, TypeError):
-            record = {}
-        if "format" in record:
-            check_format(record["format"], self.record_file)
-        damaged = [name for name, kind in _RECORD_TYPES.items() if not isinstance(record.get(name), kind)]
-        if damaged:
-            log.warning("%s is damaged, so only the checkpoints tell about the run.", self.record_file)
-        return {name: value for name, value in record.items() if name not in damaged}
+        return read_record(self.path)
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         atomic.write_text(self.record_file, atomic.to_json({"format": FORMAT_VERSION, **record}, 2) + "\n")
@@ -148,7 +135,9 @@ class RunFolder:
                 or not os.access(inner, os.R_OK | os.X_OK)
             ):
                 continue
-            if inner.is_dir() and not any((inner / name).exists() for name in (_RECORD, catalog.OWN_FOLDER)):
+            if inner.is_dir() and not any(
+                (inner / name).exists() for name in (RECORD_NAME, catalog.OWN_FOLDER)
+            ):
                 yield from cls._legacy_folders(inner, depth - 1)
 
     def _legacy_prefixes(self, depth: int) -> list[Path]:

@@ -20,9 +20,13 @@ log = logging.getLogger(__name__)
 State = Mapping[str, Part]
 
 
-def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
-    """Axes of length 1 do not change the order of the values, and forks add and drop them freely."""
-    return [size for size in first if size != 1] == [size for size in second if size != 1]
+def check_shape(key: str, stored: Sequence[int], needed: Sequence[int]) -> None:
+    """Even an axis of length 1 counts: other shapes show that other code wrote the checkpoint."""
+    if tuple(stored) != tuple(needed):
+        raise CheckpointError(
+            f"The checkpoint's {key} has shape {list(stored)}, but these settings and this data need "
+            f"{list(needed)}. A fork's checkpoint needs the fork's own code (see `tf_gen run` and --family)."
+        )
 
 
 def read_state(session: Session, state: State) -> dict[str, np.ndarray]:
@@ -37,11 +41,7 @@ def write_state(session: Session, state: State, arrays: Mapping[str, np.ndarray]
     for key, part in state.items():
         if key not in arrays:
             raise CheckpointError(f"The checkpoint has no variable {key}.")
-        if not same_shape(arrays[key].shape, part.shape):
-            raise CheckpointError(
-                f"The checkpoint's {key} has shape {list(arrays[key].shape)}, "
-                f"but these settings and this data need {list(part.shape)}."
-            )
+        check_shape(key, arrays[key].shape, part.shape)
         variable = part.variable
         if variable.ref() not in values:
             values[variable.ref()] = part, np.zeros(variable.shape, variable.dtype.base_dtype.as_numpy_dtype)

@@ -35,7 +35,8 @@ def add_reading_arguments(parser: Parser) -> None:
 def add_data_arguments(parser: Parser) -> None:
     parser.add_argument("--data", help="images in any supported form, or `sample` (default: the run's own)")
     parser.add_argument(
-        "--split", help="train, valid, test or all (default: test; if unsplit, what the run held out, or all)"
+        "--split",
+        help="train, valid, test or all (default: test, or all if unsplit, less what the model was trained on)",
     )
     add_reading_arguments(parser)
 
@@ -44,8 +45,9 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     return Reading.of({k: x for k, x in vars(arguments).items() if k in Reading.options()}).read_options()
 
 
-def open_images(arguments: argparse.Namespace, model: Any, needs_labels: bool = True) -> ChosenImages:
+def open_images(arguments: argparse.Namespace, model: Any, **how: Any) -> ChosenImages:
+    """`how` holds keywords of `images_to_test`."""
     from tf_gen.inference.held_out import images_to_test
 
     options = read_options(arguments)
-    return images_to_test(model, arguments.data, arguments.split, options, needs_labels=needs_labels)
+    return images_to_test(model, arguments.data, arguments.split, options, **how)

@@ -11,11 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tf_gen.errors import NotFoundError, SettingError, did_you_mean
+from tf_gen.outputs import OVERWRITE_HELP
 from tf_gen.settings.options import Options, without_none
-from tf_gen.settings.reading import Reading
-
-# A released command line may hold a prefix that these flags would make ambiguous, such as --ch.
-_LAST_FOR_PREFIXES = {*Reading.options(), "mirror", "ignore_unused", "own_labels"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,11 +39,14 @@ def add_options(
 ) -> None:
     """A flag appears among the parsed arguments only if it was typed. Values stay text until `checked`."""
     for name, details in kind.options().items():
-        if name not in names if names is not None else not details.is_flag:
+        is_wanted = details.is_flag if names is None else name in names
+        if not is_wanted:
             continue
         annotation, default = without_none(kind.annotations()[name]), kind.__dataclass_fields__[name].default
         flags = [flag for flag in details.flags if short_flags or flag.startswith("--")]
-        flags = sorted(dict.fromkeys([f"--{name}", *flags]), key=lambda flag: flag.startswith("--"))
+        flags = sorted(
+            dict.fromkeys([details.long_flag or f"--{name}", *flags]), key=lambda flag: flag.startswith("--")
+        )
         keywords: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
         text = details.help.replace("%", "%%")
         if annotation is bool:
@@ -66,12 +66,16 @@ def add_options(
         )
 
 
+def add_overwrite(parser: Parser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help=OVERWRITE_HELP)
+
+
 def expand_prefixes(argv: Sequence[str], kind: type[Options], others: Collection[str]) -> list[str]:
     """An exact name wins; a prefix is tried against the original's flags first, and then against ours."""
-    tiers: list[dict[str, str]] = [{}, {flag: flag for flag in others}, {}]
+    tiers: list[dict[str, str]] = [{}, {flag: flag for flag in others}]
     for name, details in kind.options().items():
-        for flag in (f"--{name}", *details.flags) if details.is_flag else ():
-            tiers[2 if name in _LAST_FOR_PREFIXES else not details.original].setdefault(flag, f"--{name}")
+        for flag in (kind.spelling(name), *details.flags) if details.is_flag else ():
+            tiers[0 if details.original else 1].setdefault(flag, kind.spelling(name))
 
     def expanded(argument: str) -> str:
         flag, equals, value = argument.partition("=")

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import os
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.record import RECORD_NAME, read_record
 from tf_gen.cli.flags import Parser, add_options
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.finding import ENTRY_POINTS
 from tf_gen.models import FAMILIES, Family
+from tf_gen.outputs import Outputs
 from tf_gen.settings.config import PRECISIONS
 
 
@@ -70,11 +74,25 @@ def check_before_tensorflow(arguments: argparse.Namespace) -> None:
     catalog.candidates(arguments.model)
 
 
+def outputs_of(arguments: argparse.Namespace, *models: Path) -> Outputs:
+    """The rule for a command's outputs, which needs no TensorFlow. It protects the inputs of the runs too."""
+    typed = [getattr(arguments, name, None) for name in ("data", "mask", "label", "labels", "family")]
+    typed += [word.rpartition("=")[2] for word in arguments.family_flags]
+    inputs = [x for x in typed if x and (x == getattr(arguments, "data", None) or os.path.isfile(x))]
+    for model in models or [arguments.model]:
+        folder = catalog.run_folder(catalog.candidates(model)[0])
+        record = read_record(folder)
+        inputs += [folder / RECORD_NAME, *record.get("inputs", ())]
+        inputs += [record.get("settings", {}).get(name) for name in ("data", "valid")]
+    return Outputs(arguments.overwrite, inputs)
+
+
 def open_model(
     arguments: argparse.Namespace,
     method: str | None = None,
     step: int | str | None = None,
     cluster: Any = None,
+    only_to_describe: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
     """The model, which must have `method`; and the values of the family's own flags for this verb."""
     check_before_tensorflow(arguments)
@@ -98,6 +116,6 @@ def open_model(
     is_chief = cluster is None or cluster.is_chief
     devices = Devices.find(cluster.local_rank, cluster.local_size) if cluster else None
     with phase("loading the model", shown=is_chief):
-        model = load_checkpoint(checkpoint, devices, family=family, **settings, **common)
+        model = load_checkpoint(checkpoint, devices, only_to_describe, family=family, **settings, **common)
     model.show_progress = is_chief
     return model, options

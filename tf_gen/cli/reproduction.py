@@ -15,6 +15,7 @@ from tf_gen.cli import train
 from tf_gen.errors import CheckpointError, NotFoundError, SettingError, did_you_mean
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import PublishedRun, published_runs
+from tf_gen.settings.config import Assumed, Unknown
 from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
@@ -25,15 +26,6 @@ log = logging.getLogger(__name__)
 TRIAL_IMAGES = 32
 # Settings that a resumed run may change, but that make another experiment.
 _NAMING_DATA = ("data_set", "dataset", "problem", "category", "image_size")
-_SHAPING_A_RUN = (
-    "epochs",
-    "max_epochs",
-    "n_iterations",
-    "save_per_step",
-    "max_iter",
-    "init_from",
-    "hold_out",
-)
 
 
 def _named(text: str | None) -> tuple[str, PublishedRun]:
@@ -76,12 +68,15 @@ class Reproduction:
         if any(flag.partition("=")[0] == "--preset" for flag in arguments.family_flags):
             raise SettingError(f"{self.name} is a preset already, so --preset cannot be given.")
         kind, flags = self.family.config, ["--preset", self.preset]
-        self.published = kind.of({**self.figure.until, **train.parse(self.family, flags).settings})
-        typed, self.dry_run, _ = train.parse(self.family, [*flags, *arguments.family_flags])
+        given, self.dry_run = train.parse(self.family, [*flags, *arguments.family_flags])
+        ranks, preset = train.rank_count(given), kind.PRESETS[self.preset]
+        self.published = kind.of(kind.explicit({**self.figure.until, "preset": self.preset}, ranks))
         # A preset that names a folder is one that another preset goes on from.
-        named = typed.keys() & {"run_dir", kind.FOLDER_SETTING}
-        self.settings = {**self.figure.until, **({} if named else {"run_dir": f"runs/{self.name}"}), **typed}
-        self.config = kind.of(self.settings)
+        is_named = {*given, *preset} & {"run_dir", kind.FOLDER_SETTING}
+        folder = {} if is_named else {"run_dir": f"runs/{self.name}"}
+        # The --max_steps of a trial must not end the run that follows it.
+        self.typed = {"max_steps": None, **self.figure.until, **folder, **given}
+        self.config = kind.of(kind.explicit(self.typed, ranks))
         self.kind = (
             "checkpoint" if arguments.checkpoint else "run" if self.config.max_steps is None else "trial"
         )
@@ -131,16 +126,17 @@ class Reproduction:
             self.protocol = {}
         kinds = self.family.config, self.family.training
         with contextlib.redirect_stdout(sys.stderr if self.arguments.json else sys.stdout):
-            return not train(*kinds, self.settings, cluster, concludes=self.kind == "run").halted
+            return not train(*kinds, self.typed, cluster, concludes=self.kind == "run").halted
 
     def _model(self, cluster: Any) -> Any:
         from tf_gen.checkpoints.checkpoint import open_checkpoint
+        from tf_gen.inference.recognition import shown_settings
         from tf_gen.loading import family_of, load_checkpoint
         from tf_gen.parallel.devices import Devices
 
         path = self.arguments.checkpoint or self.config.folder
         checkpoint = open_checkpoint(path)
-        # The originals report their best test score. An export or a lone checkpoint is what it is.
+        # Only validation images may choose. An export or a lone checkpoint is what it is.
         if self.kind != "trial" and checkpoint.state.get("best") and path.expanduser().is_dir():
             checkpoint = open_checkpoint(path, "best")
         if (family := family_of(checkpoint)) != self.family:
@@ -148,14 +144,22 @@ class Reproduction:
                 f"{path} is a model of {family.name}, and {self.name} one of {self.family.name}."
             )
         devices = Devices.find(cluster.local_rank, cluster.local_size)
-        architecture = {
-            k: v for k, v in self.settings.items() if self.config.options()[k].role is Role.WEIGHTS
+        # The published setting tells what an original's variables do not show.
+        shown = shown_settings(self.family.model, checkpoint)
+        told = {
+            name: getattr(self.config, name) for name, x in shown.items() if isinstance(x, Assumed | Unknown)
         }
-        ignoring = {"ignore_unused": self.config.ignore_unused}
-        try:  # the setting tells what an original's variables do not show
-            return load_checkpoint(checkpoint, devices, **architecture, **ignoring)
-        except CheckpointError:
-            return load_checkpoint(checkpoint, devices, **ignoring)
+        told = {name: x for name, x in told.items() if x in (shown[name].allowed or [x]) and x is not None}
+        return load_checkpoint(checkpoint, devices, **told, ignore_unused=self.config.ignore_unused)
+
+    def _chosen_on_test(self) -> dict[str, Any] | None:
+        """The lowest test score in the run's log, which is what the originals report."""
+        from tf_gen.checkpoints.folder import RunFolder
+
+        path, key = self.arguments.checkpoint or self.config.folder, f"test_{self.figure.score}"
+        lines = [x for x in RunFolder(path).read_log() if x.get(key) is not None] if path.is_dir() else []
+        lowest = min(lines, key=lambda line: line[key], default=None)
+        return lowest and {"step": lowest["step"], "value": lowest[key], "count": lowest.get("test_count")}
 
     def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
         from tf_gen.checkpoints.folder import RunFolder
@@ -167,11 +171,12 @@ class Reproduction:
         )
         found += _changes(self.config, self.published, [x for x in _NAMING_DATA if x in options])
         if self.kind != "checkpoint":
-            training = [
-                x for x in options if options[x].role in (Role.NOTED, Role.RUN) or x in _SHAPING_A_RUN
-            ]
-            neutral = {"jit", "seed", *([] if self.published.nr_gpu else ["nr_gpu"])}
-            found += _changes(self.config, self.published, [x for x in training if x not in neutral])
+            roles = (Role.NOTED, Role.RUN, Role.START, Role.END)
+            training = [x for x in options if options[x].role in roles or x in ("save_per_step", "hold_out")]
+            neutral = {"jit", "seed", "max_steps", *([] if self.published.nr_gpu else ["nr_gpu"])}
+            found += _changes(
+                model.provenance.config, self.published, [x for x in training if x not in neutral]
+            )
             for change in RunFolder(self.config.folder).read_record()["changes"]:
                 if change["setting"] not in neutral:
                     found.append(f"{change['setting']} was {change['from']} until step {change['step']}.")
@@ -213,5 +218,6 @@ class Reproduction:
             source=self.figure.source,
             differences=self._differences(model, len(images), len(chosen), scores),
             remark=None if self.kind == "checkpoint" else self.figure.remark,
+            test_chosen=self._chosen_on_test(),
             projection=_projection(self.config.folder) if self.kind == "trial" else None,
         )

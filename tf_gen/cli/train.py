@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tf_gen.checkpoints.record import settings_in_force
 from tf_gen.cli.command import run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.cli.ranks import ranks
@@ -66,11 +67,9 @@ def build_parser(family: Family) -> Parser:
 
 
 class Request(NamedTuple):
-    # What the user chose. A flag beats the JSON file, which beats the preset.
-    settings: dict[str, Any]
-    dry_run: bool
-    # The same without the preset's settings.
+    # What the user gave. A flag beats the JSON file.
     typed: dict[str, Any]
+    dry_run: bool
 
 
 def parse(family: Family, argv: Sequence[str]) -> Request:
@@ -83,9 +82,12 @@ def parse(family: Family, argv: Sequence[str]) -> Request:
     from_file = read_settings(file, family.config) if file else {}
     if typed.keys() & {"run_dir", family.config.FOLDER_SETTING}:
         from_file = {k: v for k, v in from_file.items() if k not in ("run_dir", family.config.FOLDER_SETTING)}
-    chosen, launch = {**from_file, **typed}, find_launch()
-    ranks = launch.size if launch and chosen.get("cluster") != "alone" else 1
-    return Request(family.config.explicit(chosen, ranks), dry_run, chosen)
+    return Request({**from_file, **typed}, dry_run)
+
+
+def rank_count(typed: Mapping[str, Any]) -> int:
+    launch = find_launch()
+    return launch.size if launch and typed.get("cluster") != "alone" else 1
 
 
 @contextmanager
@@ -97,28 +99,27 @@ def joined(program: str, config: Any) -> Iterator[Any]:
         yield cluster
 
 
-def run_family(
-    family: Family, config: Any, settings: Mapping[str, Any], typed: Mapping[str, Any] | None = None
-) -> int:
+def run_family(family: Family, typed: Mapping[str, Any]) -> int:
+    config = family.config.of(family.config.explicit(typed, rank_count(typed)))
     with joined(family.trainer, config) as cluster:
         from tf_gen.training.modes import Invocation
         from tf_gen.training.trainer import train
 
         if not config.trains:
-            family.modes(Invocation(family.training, config, typed or settings, cluster))
+            family.modes(Invocation(family.training, config, typed, cluster))
             return 0
-        return STOPPED_BY_SIGNAL if train(family.config, family.training, settings, cluster).halted else 0
+        return STOPPED_BY_SIGNAL if train(family.config, family.training, typed, cluster).halted else 0
 
 
-def print_settings(config: Any) -> int:
+def print_settings(family: Family, typed: Mapping[str, Any]) -> int:
+    config = settings_in_force(family.config, typed, rank_count(typed))
     print(json.dumps({**config.settings(), "run_dir": str(config.folder)}, indent=2))
     return 0
 
 
 def run_trainer(family: Family, argv: Sequence[str]) -> int:
-    settings, dry_run, typed = parse(family, argv)
-    config = family.config.of(settings)
-    return print_settings(config) if dry_run else run_family(family, config, settings, typed)
+    typed, dry_run = parse(family, argv)
+    return print_settings(family, typed) if dry_run else run_family(family, typed)
 
 
 def main(argv: Sequence[str] | None = None, program: str | None = None) -> int:

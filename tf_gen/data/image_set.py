@@ -15,11 +15,19 @@ from tf_gen.errors import DataError
 
 # Up to this many bytes of pixels are simply held in memory, and all count towards a fingerprint.
 SMALL_BYTES = 128 << 20
+_KEYED_AT_ONCE = 64
 ImageShape = tuple[int, int, int]
 
 
 def shape_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
+
+
+def _key(image: np.ndarray) -> bytes:
+    """Grey that was repeated to RGB is the same image."""
+    pixels = image[..., :1] if (image == image[..., :1]).all() else image
+    size = np.array(pixels.shape, "<i8")
+    return hashlib.sha256(size.tobytes() + pixels.tobytes()).digest()[:8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +51,8 @@ class ImageSet:
     damaged: np.ndarray | None = None
     # In place of labels: float32 [N,D], such as embeddings or multi-hot rows. `class_names` names the columns.
     vectors: np.ndarray | None = None
+    # Where `read` resizes or converts: an index to that image as its file holds it.
+    unconverted: Callable[[int], np.ndarray] | None = None
 
     @classmethod
     def of(cls, images: np.ndarray, labels: np.ndarray | None = None) -> ImageSet:
@@ -69,6 +79,10 @@ class ImageSet:
             assert whole is not None
             return whole(index - starts[owner])
 
+        def unconverted(index: int) -> np.ndarray:
+            owner = int(np.searchsorted(starts, index, side="right")) - 1
+            return parts[owner].as_stored(index - starts[owner])
+
         labels = [part.labels for part in parts if part.labels is not None]
         vectors = [part.vectors for part in parts if part.vectors is not None]
         names = [name for part in parts for name in part.names or ()]
@@ -88,6 +102,7 @@ class ImageSet:
             np.concatenate(vectors)
             if len(vectors) == len(parts) and len({x.shape[1] for x in vectors}) == 1
             else None,
+            unconverted if any(part.unconverted for part in parts) else None,
         )
 
     def __len__(self) -> int:
@@ -103,7 +118,7 @@ class ImageSet:
 
     def subset(self, indices: np.ndarray) -> ImageSet:
         whole = self.uncropped
-        return ImageSet(
+        part = ImageSet(
             lambda chosen: self.read(indices[chosen]),
             len(indices),
             self.shape,
@@ -115,7 +130,15 @@ class ImageSet:
             self.label_fault,
             None if self.damaged is None else self.damaged[indices],
             None if self.vectors is None else self.vectors[indices],
+            (lambda chosen: self.as_stored(indices[chosen])) if self.unconverted else None,
         )
+        if "keys" in vars(self):  # They cost a pass over the data, so a subset inherits them.
+            vars(part)["keys"] = self.keys[indices]
+        return part
+
+    def as_stored(self, index: int) -> np.ndarray:
+        """One image before any conversion."""
+        return self.unconverted(index) if self.unconverted else self[[index]][0]
 
     def conditions(self, rows: np.ndarray | slice) -> np.ndarray | None:
         """What a conditional model is given with these images: int32 labels, or else float32 vectors."""
@@ -133,7 +156,9 @@ class ImageSet:
     def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:
         """`convert` takes and returns a uint8 batch, and is applied as images are read."""
         shape = convert(self[:1]).shape[1:]
-        return dataclasses.replace(self, read=lambda indices: convert(self.read(indices)), shape=shape)
+        return dataclasses.replace(
+            self, read=lambda indices: convert(self.read(indices)), shape=shape, unconverted=self.as_stored
+        )
 
     def held_if_small(self) -> ImageSet:
         if self.count * math.prod(self.shape) > SMALL_BYTES:
@@ -152,6 +177,17 @@ class ImageSet:
         for images in chosen.batches(max(1, (1 << 22) // size)):
             digest.update(images.tobytes())
         return digest.hexdigest()[:16]
+
+    @functools.cached_property
+    def keys(self) -> np.ndarray:
+        """A uint64 digest of each image as it is stored. Its place, format, label and conversions do not count."""
+        keys = np.zeros(self.count, np.uint64)
+        sound = np.arange(self.count) if self.damaged is None else np.flatnonzero(~self.damaged)
+        for start in range(0, len(sound), _KEYED_AT_ONCE):
+            rows = sound[start : start + _KEYED_AT_ONCE]
+            images = map(self.unconverted, rows) if self.unconverted else self[rows]
+            keys[rows] = np.frombuffer(b"".join(map(_key, images)), "<u8")
+        return keys
 
     def as_recorded(self, fingerprint: str | None) -> ImageSet | None:
         """These images if they have this fingerprint. A run that read no labels knows them without."""
@@ -185,6 +221,11 @@ class Dataset:
     def default_split(self) -> str:
         """The split that is scored."""
         return next((name for name in ("test", "valid") if name in self.splits), next(iter(self.splits)))
+
+    @property
+    def has_test_split(self) -> bool:
+        """Whether the data itself sets images apart from its training images."""
+        return "train" in self.splits and self.default_split != "train"
 
     def split(self, name: str | None = None) -> ImageSet:
         """The images of a split, without any damaged ones."""

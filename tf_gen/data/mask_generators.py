@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -151,18 +152,20 @@ class RandomBlobGenerator(MaskGenerator):
         return self._stored[np.random.randint(len(self._stored), size=n)]
 
 
-# The sizes at which the original uses its rectangles as they stand; at others they are scaled.
-_UNSCALED_SIZES = ((28, 28), (32, 32))
+# The sizes at which the original uses its rectangles as they stand.
+_ORIGINAL_SIZES = ((28, 28), (32, 32))
 
 
-def _rectangle(*rec: int, drawn_for: int = 32) -> Callable[..., MaskGenerator]:
-    def make(height: int, width: int) -> MaskGenerator:
-        if (height, width) in _UNSCALED_SIZES:
-            return RectangleMaskGenerator(height, width, rec)
-        scaled = [edge * size // drawn_for for edge, size in zip(rec, (height, width) * 2)]
+@dataclass(frozen=True)
+class _Rectangle:
+    """A named rectangle, drawn for square images of one `side`."""
+
+    edges: Rectangle
+    side: int = 32
+
+    def __call__(self, height: int, width: int) -> MaskGenerator:
+        scaled = [edge * size // self.side for edge, size in zip(self.edges, (height, width) * 2)]
         return RectangleMaskGenerator(height, width, scaled)
-
-    return make
 
 
 _NAMED: dict[str, Callable[..., MaskGenerator]] = {
@@ -176,18 +179,18 @@ _NAMED: dict[str, Callable[..., MaskGenerator]] = {
     "pepper": PepperMaskGenerator,
     "pepper50%": partial(PepperMaskGenerator, prob=0.5),
     "pepper80%": partial(PepperMaskGenerator, prob=0.8),
-    "eye": _rectangle(9, 27, 21, 5),
-    "mouth": _rectangle(22, 28, 32, 4),
-    "nose": _rectangle(18, 21, 27, 11),
-    "hair": _rectangle(0, 32, 12, 0),
-    "face": _rectangle(8, 24, 32, 8),
-    "top half": _rectangle(0, 32, 16, 0),
-    "bottom half": _rectangle(16, 32, 32, 0),
-    "bottom quarter": _rectangle(24, 32, 32, 0),
-    "left half": _rectangle(0, 16, 32, 0),
-    "right half": _rectangle(0, 32, 32, 16),
-    "mnist top 18": _rectangle(0, 28, 18, 0, drawn_for=28),
-    "mnist bottom 18": _rectangle(10, 28, 28, 0, drawn_for=28),
+    "eye": _Rectangle((9, 27, 21, 5)),
+    "mouth": _Rectangle((22, 28, 32, 4)),
+    "nose": _Rectangle((18, 21, 27, 11)),
+    "hair": _Rectangle((0, 32, 12, 0)),
+    "face": _Rectangle((8, 24, 32, 8)),
+    "top half": _Rectangle((0, 32, 16, 0)),
+    "bottom half": _Rectangle((16, 32, 32, 0)),
+    "bottom quarter": _Rectangle((24, 32, 32, 0)),
+    "left half": _Rectangle((0, 16, 32, 0)),
+    "right half": _Rectangle((0, 32, 32, 16)),
+    "mnist top 18": _Rectangle((0, 28, 18, 0), side=28),
+    "mnist bottom 18": _Rectangle((10, 28, 28, 0), side=28),
 }
 
 
@@ -202,8 +205,12 @@ def checked_name(name: str, flag: str = "The mask") -> str:
     return spelt
 
 
-def get_generator(name: str, size: int | tuple[int, int]) -> MaskGenerator:
-    name = checked_name(name)
-    generator = _NAMED[name](*(size if isinstance(size, tuple) else (size, size)))
+def get_generator(name: str, size: int | tuple[int, int], unscaled: bool = True) -> MaskGenerator:
+    """A generator by name. If `unscaled`, as in the original, 28x28 and 32x32 images get the same rectangles."""
+    name, size = checked_name(name), size if isinstance(size, tuple) else (size, size)
+    make = _NAMED[name]
+    if isinstance(make, _Rectangle) and unscaled and size in _ORIGINAL_SIZES:
+        make = partial(RectangleMaskGenerator, rec=make.edges)
+    generator = make(*size)
     generator.name = name
     return generator

@@ -55,13 +55,18 @@ class Masks:
     """A named generator, a picture or an array file, checked against the images' size."""
 
     def __init__(
-        self, source: str, size: tuple[int, int], flag: str = "--mask", must_hide: bool = True
+        self,
+        source: str,
+        size: tuple[int, int],
+        flag: str = "--mask",
+        must_hide: bool = True,
+        unscaled: bool = False,
     ) -> None:
         check_source(source, flag)
         path, self._title = Path(source).expanduser(), f"{flag} {source}"
         self._stored: np.ndarray | None = None
         if not path.is_file():
-            self._generator = get_generator(source, tuple(size))  # type: ignore[arg-type]
+            self._generator = get_generator(source, (size[0], size[1]), unscaled)
             self.name = self._generator.name
             if must_hide and self.batch(_TRIAL_DRAWS, np.random.default_rng(0)).all():
                 raise SettingError(f"{self._title} hides nothing in a {shape_text(size)} image.")

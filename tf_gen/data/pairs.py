@@ -67,6 +67,7 @@ def paired(first: ImageSet, second: ImageSet) -> ImageSet:
         read=read,
         shape=(*first.shape[:2], 2 * channels),
         uncropped=None,
+        unconverted=first.as_stored,
         damaged=np.any(damaged, axis=0) if damaged else None,
     )
 

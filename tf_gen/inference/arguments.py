@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +15,13 @@ from tf_gen.errors import DataError, SettingError
 def check_scale(images: np.ndarray) -> None:
     if not np.isfinite(images).all():
         raise DataError("The images hold values that are not finite.")
-    if images.dtype.kind == "f" and images.min() >= 0 and 0 < images.max() <= 1:
-        warnings.warn(
-            "These images all lie in 0..1, but the scale is 0..255: they are nearly black.", stacklevel=4
+    low, high = float(images.min()), float(images.max())
+    # Standardised images reach a few deviations to each side of zero.
+    is_normalised = high <= 1 or (low < 0 and high < 16)
+    if images.dtype.kind == "f" and is_normalised and images.any():
+        raise DataError(
+            f"These float images run from {low:.3g} to {high:.3g}, but the scale is 0..255. Multiply images of "
+            "0..1 by 255; for -1..1, add 1 and multiply by 127.5."
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.labels import matched_if_possible
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import SAMPLE, open_dataset
-from tf_gen.data.splits import TrainingData, for_training
+from tf_gen.data.splits import TrainingData, for_training, validation_split
+from tf_gen.data.usage import Usage
 from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.settings.config import ConfigT
 
@@ -43,16 +44,18 @@ class Data(Generic[ConfigT]):
         """Convert default data for scoring, in a family that opens it at another size in order to train."""
         return images
 
-    def _split_up(self, options: ReadOptions) -> TrainingData:
+    def _split_up(self, options: ReadOptions, earlier: Usage, resumes: bool) -> TrainingData:
         config, damaged = self.config, list[str]()
-        valid: Any = config.valid
-        if valid is not None and valid.isdigit():
-            valid = int(valid)
-        elif valid is not None:
-            dataset = self.open(valid, options)
-            valid = dataset.splits["valid" if "valid" in dataset.splits else dataset.default_split]
+        valid: int | ImageSet | None = None
+        if config.valid is not None and config.valid.isdigit():
+            valid = int(config.valid)
+        elif config.valid is not None:
+            dataset = self.open(config.valid, options)
+            valid = validation_split(
+                dataset, config.valid, earlier.fingerprints.get("valid") if resumes else None
+            )
             damaged += dataset.damaged
-        data = for_training(self.open(config.data, options), config.seed, valid, config.hold_out)
+        data = for_training(self.open(config.data, options), valid, config.hold_out, earlier, resumes)
         data.read_held_out()
         return replace(data, damaged=[*data.damaged, *damaged])
 
@@ -63,16 +66,22 @@ class Data(Generic[ConfigT]):
             return matched.vectors is not None
         return matched.labels is not None and matched.labels.max() < count
 
-    def for_training(self, takes_new_classes: bool = False) -> TrainingData:
-        """With `takes_new_classes`, the data's classes replace the config's unless it knows them all."""
+    def for_training(
+        self, earlier: Usage | None = None, resumes: bool = False, takes_new_classes: bool = False
+    ) -> TrainingData:
+        """Open and divide the data. `earlier` is the usage of the run's parent, or its own if it `resumes`.
+
+        With `takes_new_classes`, the data's classes replace the config's unless it knows them all.
+        """
+        earlier = earlier or Usage()
         # A large folder is searched for damaged pictures only once one of them has been met.
         options = self.config.read_options()
         try:
-            data = self._split_up(replace(options, checks_all=False))
+            data = self._split_up(replace(options, checks_all=False), earlier, resumes)
         except DamagedPicturesError as error:
             if not options.skip_damaged:
                 raise error.with_all() from None
-            data = self._split_up(replace(options, checks_all=True))
+            data = self._split_up(replace(options, checks_all=True), earlier, resumes)
         if takes_new_classes and not self._knows_every_class(data.train):
             self.config = self.config.replace(classes=None, class_names=None, vector_labels=False)
         return data.for_classes(self.config.class_names, getattr(self.config, "classes", None))

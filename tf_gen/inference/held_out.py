@@ -12,9 +12,9 @@ import numpy as np
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.labels import matched_if_possible, needed_labels
 from tf_gen.data.options import ReadOptions
-from tf_gen.data.splits import TESTING, held_out_rows, test_count
+from tf_gen.data.usage import Usage
 from tf_gen.errors import DataError, SettingError, UserError
-from tf_gen.inference.data import NAME_THE_DATA
+from tf_gen.inference.data import NAME_THE_DATA, Data
 from tf_gen.inference.model import Model, Provenance
 from tf_gen.settings.config import RunConfig
 
@@ -26,51 +26,40 @@ class ChosenImages:
     images: ImageSet
     # Each image's place in the split that it comes from.
     rows: np.ndarray
-    # What a report says about them: data, format, split, and whether the run held them out of unsplit data.
+    # What a report says about them: data, format, split, held_out, and how many the model was trained_on.
     facts: dict[str, Any]
 
 
-def _has_test_split(dataset: Dataset) -> bool:
-    return "train" in dataset.splits and dataset.default_split != "train"
+def same_path(first: str, second: str) -> bool:
+    return Path(first).expanduser().resolve() == Path(second).expanduser().resolve()
 
 
-def _count(dataset: Dataset) -> int:
-    return len(dataset.splits[dataset.default_split])
-
-
-def _rows_of_the_run(dataset: Dataset, run: Provenance) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows that the run did not test on and those that it did, if this is the run's data."""
-    images, recorded = dataset.splits[dataset.default_split], run.fingerprints["test"]
-    rest, held = held_out_rows(len(images), test_count(len(images)), run.config.seed, TESTING)
-    if images.subset(held).as_recorded(recorded):
-        return rest, held
-    return (held[:0], np.arange(len(images))) if images.as_recorded(recorded) else None
-
-
-def _recognise(
-    model: Model[Any], run: Provenance, dataset: Dataset, source: str | None
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """A conversion changes a fingerprint, so data that does not match is also read as the run read it."""
-    if rows := _rows_of_the_run(dataset, run):
-        return rows
+def _as_the_run_read(kind: type[Data[Any]], run: Provenance, source: str | None) -> Dataset | None:
     try:
-        reader, options = model.DATA(run.config), run.config.read_options()
-        as_trained = reader.open(source, options) if source or not run.config.data else None
+        return kind(run.config).open(source, run.config.read_options())
     except UserError:
         return None
-    same_count = as_trained is not None and _count(as_trained) == _count(dataset)
-    return _rows_of_the_run(as_trained, run) if as_trained and same_count else None
+
+
+def usage_with_keys(kind: type[Data[Any]], run: Provenance, source: str | None) -> Usage:
+    """The run's usage. Format 1 stored no keys, so they are worked out from its data, or from a copy at `source`."""
+    if run.usage.seed is not None:
+        for place in dict.fromkeys(filter(None, (run.config.data, source))):
+            dataset = _as_the_run_read(kind, run, place)
+            if dataset and (usage := run.usage.recovered_from(dataset)):
+                return usage
+    return run.usage
 
 
 def _names_the_runs_data(config: RunConfig, run: Provenance, source: str | None) -> bool:
     if source is None or run.config.data is None:
         alike = all(getattr(config, name) == getattr(run.config, name) for name in config.DATA_SETTINGS)
-        return run.has_record and alike and source == run.config.data
-    return Path(source).expanduser().resolve() == Path(run.config.data).expanduser().resolve()
+        return bool(run.record) and alike and source == run.config.data
+    return same_path(source, run.config.data)
 
 
 def _remembered(run: Provenance | None, is_its_data: bool) -> ReadOptions:
-    """A run's conversions apply to any data. What it was told about labels, range and layout is of its own."""
+    """The run's reading flags. Only its conversions apply to other data than its own."""
     options = run.config.read_options() if run else ReadOptions()
     return options if is_its_data else ReadOptions(options.size, options.channels)
 
@@ -79,6 +68,65 @@ def _with_the_models_labels(model: Model[Any], images: ImageSet, is_its_data: bo
     if not model.classes or (is_its_data and not model.class_names):
         return images
     return matched_if_possible(images, model.class_names, model.classes, "the")
+
+
+@dataclass(frozen=True)
+class _Data:
+    """A data set, and what a model's run has done with it."""
+
+    dataset: Dataset
+    title: str
+    usage: Usage
+    # If it is the run's own data: the rows of its default split on which the run tested.
+    tested: np.ndarray | None = None
+
+    @property
+    def whole(self) -> ImageSet:
+        return self.dataset.splits[self.dataset.default_split]
+
+    def test_rows(self) -> np.ndarray:
+        """The run's own test images; of other data, those that the model has neither learnt from nor been chosen by."""
+        if self.tested is not None:
+            return self.tested
+        return np.flatnonzero(~self.usage.has_seen(self.whole, "train", "valid"))
+
+    def held_rows(self, split: str) -> np.ndarray | None:
+        """The rows of unsplit data that stand for one of the run's splits, if there are any."""
+        if self.dataset.has_test_split or split == "all" or not self.usage.fingerprints:
+            return None
+        rows = self.test_rows() if split == "test" else np.flatnonzero(self.usage.has_seen(self.whole, split))
+        return rows if 0 < len(rows) < len(self.whole) else None
+
+
+def _recognised(
+    model: Model[Any], dataset: Dataset, source: str | None, options: ReadOptions, must_match: bool
+) -> _Data:
+    """Find out whether this is the run's data, which a `must_match` says that it should be."""
+    run, title = model.provenance, source or "The default data"
+    if not (run and run.usage.fingerprints):
+        return _Data(dataset, title, Usage())
+    usage, tested = run.usage, run.usage.test_rows(dataset)
+    # A conversion changes a fingerprint.
+    if tested is None and must_match and (as_trained := _as_the_run_read(model.DATA, run, source)):
+        tested = usage.test_rows(as_trained)
+    if usage.seed is not None and not (dataset.has_test_split and tested is not None):
+        read_otherwise = source if options != run.config.read_options() else None
+        usage = usage.recovered_from(dataset) or usage_with_keys(model.DATA, run, read_otherwise)
+    return _Data(dataset, title, usage, tested)
+
+
+def _default_rows(data: _Data, accepts_trained: bool) -> np.ndarray:
+    rows, total = data.test_rows(), len(data.whole)
+    if not len(rows) and accepts_trained:
+        return np.arange(total)
+    if not len(rows):
+        raise DataError(
+            f"The model was trained or chosen on all {total:,} images of {data.title}, so none is left to test on. "
+            f"--split {data.dataset.default_split} scores them all the same."
+        )
+    if len(rows) < total:
+        log.info("%s: taking the %d of %d images that the run held out.", data.title, len(rows), total)
+    return rows
 
 
 def images_to_test(
@@ -90,48 +138,57 @@ def images_to_test(
     config: RunConfig | None = None,
     prefer: str | None = None,
     needs_labels: bool = True,
+    accepts_trained: bool = False,
 ) -> ChosenImages:
-    """Choose the test split; of a run's own data that has none, the images that the run held out.
+    """Choose the test split, or unsplit data, without the images that the model was trained on.
 
     `source` defaults to the run's data. A trainer passes the `config` whose flags name the data, and may
-    then fall back on its original's data set. `prefer` is a split to take if the data has it.
+    then fall back on its original's data set. `prefer` is a split to take if there is one. Data that holds
+    nothing but training images is refused, unless the caller `accepts_trained`.
     """
-    run, reader = model.provenance, model.DATA(config or model.config)
+    run, reader, is_named = model.provenance, model.DATA(config or model.config), source is not None
     source = source or reader.config.data
-    if source is None and config is None and not (run and run.has_record):
+    if source is None and config is None and not (run and run.record):
         raise SettingError(NAME_THE_DATA)
     is_its_data = run is not None and _names_the_runs_data(reader.config, run, source)
     options = _remembered(run, is_its_data).overridden_by(reader.config.read_options()).overridden_by(options)
-    dataset, title = reader.open(source, options), source or "The default data"
-    split = split or (prefer if prefer in dataset.splits else None)
-    rows, is_part = None, split is None or (split in ("train", "test") and split not in dataset.splits)
-    if run and run.fingerprints and not _has_test_split(dataset):
-        found = _recognise(model, run, dataset, source)
-        if found is None and split is None and is_its_data:
-            raise DataError(
-                f"{title} has changed since the run was trained on it, so the images that it held out cannot "
-                "be found. `tf_gen evaluate --split all` scores every image, those trained on included."
-            )
-        if found and is_part and len(found[0]):
-            split, rows = split or "test", found[split != "train"]
-            total, kind = _count(dataset), "held out" if split == "test" else "did not test on"
-            log.info(
-                "%s has no split: taking the %d of %d images that the run %s.", title, len(rows), total, kind
-            )
-        elif found and split in (None, "all", dataset.default_split):
-            log.warning("The model was trained on %s of these images.", "most" if len(found[0]) else "all")
-    if rows is None:
-        images = dataset.split(split)
-    else:
-        images = dataset.splits[dataset.default_split].subset(rows)
+    dataset = reader.open(source, options)
+    data = _recognised(model, dataset, source, options, is_its_data)
+    if prefer and not split:
+        split = (
+            prefer
+            if prefer in dataset.splits or data.held_rows(prefer) is not None
+            else dataset.default_split
+        )
+    # Without keys, the training images among changed data cannot be told from the others.
+    can_tell = is_named and (dataset.has_test_split or bool(data.usage.keys))
+    if is_its_data and data.usage.fingerprints and data.tested is None and not (split or can_tell):
+        remedy = (
+            "--data names it as new data"
+            if data.usage.keys or dataset.has_test_split
+            else "--split all scores every image, those trained on included"
+        )
+        raise DataError(
+            f"{data.title} has changed since the run was trained on it, so the images that it tested on cannot "
+            f"be found. {remedy}."
+        )
+    rows = _default_rows(data, accepts_trained) if split is None else data.held_rows(split)
+    is_part = rows is not None and len(rows) < len(data.whole)
+    if rows is not None and is_part:
+        images, split = data.whole.subset(rows), split or "test"
         images, rows = images.without_damaged(), rows if images.damaged is None else rows[~images.damaged]
+    else:
+        images = dataset.split(split)
+        rows = np.arange(len(images))
+    facts = {
+        "data": source,
+        "format": dataset.format,
+        "split": split or dataset.default_split,
+        "held_out": is_part and split == "test",
+        "trained_on": int(data.usage.has_seen(images, "train").sum()),
+    }
     images = _with_the_models_labels(model, images, is_its_data)
     has_vectors = model.config.vector_labels and images.vectors is not None
     if model.classes and images.label_fault and needs_labels and not has_vectors:
         needed_labels(images, "A conditional model")
-    facts = {"data": source, "format": dataset.format, "split": split or dataset.default_split}
-    return ChosenImages(
-        images if source else reader.default_at_model_size(images),
-        np.arange(len(images)) if rows is None else rows,
-        {**facts, "held_out": rows is not None and split == "test"},
-    )
+    return ChosenImages(images if source else reader.default_at_model_size(images), rows, facts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +13,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
-from tf_gen.checkpoints.state import write_state
-from tf_gen.compat import Session, Tensor, tf
+from tf_gen.checkpoints.state import check_shape, write_state
+from tf_gen.compat import Session, Tensor, exact_products, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.labels import label_number
+from tf_gen.data.usage import Usage
 from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.inference import probe
 from tf_gen.inference.data import Data
 from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import as_module
@@ -27,16 +30,18 @@ from tf_gen.inference.unused import refuse_unless_ignored, unused_variables
 from tf_gen.nn.style import Style, styled
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import shadow_key
+from tf_gen.outputs import Outputs
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.memory import host_bytes
 from tf_gen.report.progress import phase
 from tf_gen.settings.config import ConfigT, RunConfig, Shapes
-from tf_gen.settings.options import Role
 
 ModelT = TypeVar("ModelT", bound="Model[Any]")
 Arrays = dict[str, np.ndarray]
 EXACT = "the exact likelihood"
+# The key in a training's host-side state. An average with more of its initial value than this is not used.
+INITIAL_SHARE, MOST_INITIAL_SHARE = "initial_share", 0.01
 _BATCHES_IN_A_CALL = 16
 _OPTIMIZER_KEY = re.compile(r"(^|/)(Variable(_\d+)?|ExponentialMovingAverage|(Adam|RMSProp|Momentum)\w*)$")
 
@@ -60,11 +65,12 @@ class Evaluation:
 class Provenance:
     """What one of our checkpoints knows of the run that wrote it."""
 
-    config: Any
-    # Of the images that it trained, tested and validated on.
-    fingerprints: Mapping[str, str]
-    # Whether `config` is whole. A checkpoint away from its run.json does not know where its data lay.
-    has_record: bool
+    # The settings that were stored, and the same with defaults for the rest.
+    settings: Mapping[str, Any]
+    config: RunConfig
+    usage: Usage
+    # run.json. A checkpoint away from it does not know where its data lay.
+    record: Mapping[str, Any]
 
 
 class Model(Generic[ConfigT]):
@@ -75,6 +81,8 @@ class Model(Generic[ConfigT]):
     # The class that describes the networks. A variant has a subclass in its place.
     NETWORK: ClassVar[Any]
     METHODS: ClassVar[type[Methods]] = Methods
+    # True in a family of a user's own, whose checkpoints store a probe of its code.
+    IS_A_USERS: ClassVar[bool] = False
     # The keys of the weights start with one of these.
     SCOPES: ClassVar[tuple[str, ...]] = ("model/",)
     # Networks that only training uses, such as critics. A checkpoint may hold them.
@@ -102,9 +110,11 @@ class Model(Generic[ConfigT]):
         self.config, self.step, self.weights = config, step, weights or self.DEFAULT_WEIGHTS
         self.family: str = config.FAMILY
         self.arrays, self.data = arrays, self.DATA(config)
-        # Released programs open data as `model.config.open_data(...)`.
-        object.__setattr__(config, "open_data", self.data.open)
         self.provenance: Provenance | None = None
+        # The split whose scores chose this checkpoint, if it was opened as the best.
+        self.chosen_on: str | None = None
+        # The settings that nothing has told. They hold defaults, which no result may rest on.
+        self.unknown: set[str] = set()
         # The checkpoint's trained variables that --ignore_unused has left out.
         self.unused_variables: list[str] = []
         self.show_progress = False
@@ -116,6 +126,7 @@ class Model(Generic[ConfigT]):
         # The variables that each session has been given.
         self._loaded: dict[Session, set[str]] = {}
         self._sweeper: Sweeper | None = None
+        self._probe: Sequence[Tensor] | None = None
         self._stored_keys: Mapping[str, str] = {}
 
     @classmethod
@@ -135,11 +146,22 @@ class Model(Generic[ConfigT]):
         return raw if raw.keys() >= shadows.keys() else {}
 
     @classmethod
+    def default_weights(cls, initial_share: float) -> str:
+        """The family's own choice, but never an average that is still partly the initial weights."""
+        return "raw" if initial_share > MOST_INITIAL_SHARE else cls.DEFAULT_WEIGHTS
+
+    @classmethod
+    def initial_share(cls, checkpoint: Checkpoint) -> float:
+        """The part of the checkpoint's Polyak averages that is still their initial value."""
+        return float(checkpoint.state.get("memory", {}).get(INITIAL_SHARE, 0.0))
+
+    @classmethod
     def choose_weights(cls, checkpoint: Checkpoint, weights: str | None) -> tuple[str, dict[str, str]]:
         """The kind asked for; by default the family's, or the other if the checkpoint has only that."""
         if weights not in (None, "ema", "raw"):
             raise SettingError(f"--weights must be ema or raw, not {weights!r}.")
-        for kind in [weights] if weights else [cls.DEFAULT_WEIGHTS, "raw", "ema"]:
+        kinds = [weights] if weights else [cls.default_weights(cls.initial_share(checkpoint)), "raw", "ema"]
+        for kind in kinds:
             if keys := cls.weight_keys(checkpoint.shapes, kind):
                 return kind, keys
         raise CheckpointError(f"{checkpoint.prefix} holds no {weights or 'usable'} weights (see --weights).")
@@ -159,12 +181,17 @@ class Model(Generic[ConfigT]):
     ) -> ModelT:
         weights, keys = cls.choose_weights(checkpoint, weights)
         step = checkpoint.state["step"] if checkpoint.state else cls.original_step(checkpoint)
-        model = cls(config, {name: checkpoint[key] for name, key in keys.items()}, step, weights, devices)
-        model._stored_keys = keys
+        arrays = {name: checkpoint[key] for name, key in keys.items()}
+        arrays |= {
+            name: np.array(x, np.float32) for name, x in checkpoint.state.get("statistics", {}).items()
+        }
+        model = cls(config, arrays, step, weights, devices)
+        model._stored_keys, model.chosen_on = keys, checkpoint.chosen_on
         try:
-            model.unused_variables = cls.check_unused(
-                checkpoint, model.variable_names(), config.ignore_unused
-            )
+            shapes = model.variable_shapes()
+            model.unused_variables = cls.check_unused(checkpoint, shapes, config.ignore_unused)
+            for name in filter(arrays.__contains__, shapes):
+                check_shape(keys[name], arrays[name].shape, shapes[name])
         except BaseException:
             model.close()
             raise
@@ -177,14 +204,46 @@ class Model(Generic[ConfigT]):
         refuse_unless_ignored(checkpoint, found, ignore)
         return found
 
-    def build_networks(self) -> None:
-        """Apply each network to a blank input, so that the default graph has every variable of the model."""
+    def build_networks(self) -> Sequence[Tensor]:
+        """Apply each network to a `probe.pattern`, and give the outputs. The graph then has every variable."""
         raise NotImplementedError
 
-    def variable_names(self) -> Collection[str]:
-        with self._building(self._devices.names[0]):
-            self.build_networks()
-            return [variable.op.name for variable in tf.global_variables()]
+    def _probe_tensors(self) -> Sequence[Tensor]:
+        if self._probe is None:
+            with self._building(self._devices.names[0]):
+                self._probe = self.build_networks()
+        return self._probe
+
+    def variable_shapes(self) -> Shapes:
+        self._probe_tensors()
+        return {x.op.name: tuple(x.shape) for x in self.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)}
+
+    def probe_arrays(self) -> Sequence[np.ndarray]:
+        """The networks' outputs on the probe, in float32 whatever the model's own precision."""
+        if self._style.bfloat16:
+            with type(self)(
+                self.config.replace(precision="float32"), self.arrays, devices=self._devices
+            ) as exact:
+                return exact.probe_arrays()
+        tensors = self._probe_tensors()
+        self._load_new_variables(self.session)
+        with exact_products():
+            return self.session.run(tensors)
+
+    def sampler_probe(self) -> probe.Digest:
+        """What shows that the code which draws samples has changed. Our own families need none."""
+        return probe.digest(self.probe_arrays()) if self.IS_A_USERS else []
+
+    def require(self, name: str, purpose: str) -> None:
+        """Refuse to go on from the default of a setting that the checkpoint does not show."""
+        if name in self.unknown:
+            raise SettingError(f"The checkpoint does not show --{name}, which {purpose} needs. Give it.")
+
+    def outputs(self, overwrite: bool, inputs: Iterable[str | None] = ()) -> Outputs:
+        """The rule for a command's outputs. It protects the run's inputs as well as the command's."""
+        run = self.provenance
+        of_the_run = [*run.config.inputs(), *run.record.get("inputs", ())] if run else []
+        return Outputs(overwrite, [*inputs, *self.config.inputs(), *of_the_run])
 
     @contextmanager
     def _building(self, device: str) -> Iterator[None]:
@@ -233,10 +292,18 @@ class Model(Generic[ConfigT]):
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write the weights alone, under the keys that they had, with the settings that give them meaning."""
         arrays = {self._stored_keys.get(name, name): array for name, array in self.arrays.items()}
-        settings = self.config.settings(Role.WEIGHTS, Role.RUN)
-        prefix = Path(folder, "model.ckpt")
-        data = {"data": self.provenance.fingerprints} if self.provenance else {}
-        state = {**self.config.identity(), "step": self.step, "settings": settings, **data}
+        state, prefix = {**self.config.stored(), "step": self.step}, Path(folder, "model.ckpt")
+        state["settings"] = {name: x for name, x in state["settings"].items() if name not in self.unknown}
+        known = self.provenance.settings if self.provenance else {}
+        state["training"] = {name: known[name] for name in state["training"] if name in known}
+        if self.provenance:
+            state |= self.provenance.usage.as_state()
+        if self.chosen_on:
+            state["chosen_on"] = self.chosen_on
+        if self.IS_A_USERS:
+            state["probe"] = {self.weights: probe.digest(self.probe_arrays())}
+        if catalog.exists(prefix):
+            raise SettingError(f"{folder} holds a model already. Export to a new folder.")
         write_checkpoint(prefix, arrays, state)
         name_newest(prefix)
 
@@ -352,6 +419,10 @@ class Model(Generic[ConfigT]):
         """Choose the batch size for `count` samples over some ranks, and how many to ask for in one call."""
         return self.batch_size, _BATCHES_IN_A_CALL * self.batch_size * self.lanes()
 
+    def split_to_score(self, **options: Any) -> str | None:
+        """The split that `evaluate` takes with these options, if not the test images."""
+        return None
+
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> Arrays:
         """Score `images[indices]`, with one value each. Any noise is keyed by (seed, index)."""
         raise SettingError(f"A {self.family} model gives images no score.")
@@ -366,6 +437,36 @@ class Model(Generic[ConfigT]):
         summary: dict[str, Any] = {name: float(np.mean(x, dtype=np.float64)) for name, x in per_image.items()}
         non_finite = int(np.sum(~np.isfinite(next(iter(per_image.values())))))
         return Evaluation({**summary, "count": len(images), "non_finite": non_finite}, per_image)
+
+    def figure_record(
+        self,
+        evaluation: Evaluation,
+        images: ImageSet,
+        facts: Mapping[str, Any],
+        seed: int,
+        options: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """The scores, with all that says what they are. `facts` tell where the images come from."""
+        meaning = self.score_meaning(**options) + (", given the label" if self.classes else "")
+        return {
+            "family": self.family,
+            "step": self.step,
+            "chosen_on": self.chosen_on,
+            **evaluation.summary,
+            "standard_error": evaluation.standard_error,
+            "parameters": self.parameter_count,
+            **facts,
+            **({"bits_per_dim_is": meaning} if "bits_per_dim" in evaluation.summary else {}),
+            "conditional": bool(self.classes),
+            "weights": self.weights,
+            "bit_depth": self.bit_depth,
+            "image_shape": list(images.shape),
+            "precision": self.config.precision,
+            "data_fingerprint": images.fingerprint,
+            "seed": seed,
+            "options": {name: x for name, x in options.items() if x is not None},
+            "unused_variables": self.unused_variables,
+        }
 
 
 def join_rows(results: list[Arrays]) -> Arrays:

@@ -2,46 +2,99 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Collection, Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+from google.protobuf.message import DecodeError
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.compat import use_precision
-from tf_gen.errors import CheckpointError, UserError
+from tf_gen.checkpoints.record import known_settings
+from tf_gen.compat import tf, use_precision
+from tf_gen.data.usage import Usage
+from tf_gen.errors import CheckpointError
+from tf_gen.inference import probe
 from tf_gen.inference.model import Model, ModelT, Provenance
 from tf_gen.parallel.devices import Devices
-from tf_gen.settings.config import Assumed, RunConfig
+from tf_gen.settings.config import Assumed, RunConfig, Unknown
 from tf_gen.settings.options import Role
 from tf_gen.settings.reading import Reading
 
-log = logging.getLogger(__name__)
-
 # How a run computed, sampled and started is no default for whoever loads it.
 _NOT_INHERITED = {"precision", "jit", "take_max", "ignore_unused"}
+_ACTIVATIONS = ("Elu", "Relu", "Relu6", "LeakyRelu", "Selu", "Sigmoid", "Softplus", "Tanh")
 
 
-def _shown_settings(
-    kind: type[Model[Any]], checkpoint: Checkpoint, families: Collection[str]
-) -> dict[str, Any]:
-    """What the variables show. The base family's way of counting layers need not fit a variant."""
+def activation_in_graph(prefix: Path, choices: Sequence[str]) -> str | Unknown:
+    """The hidden layers' nonlinearity, from the graph that TensorFlow's Saver leaves beside a checkpoint.
+
+    Gates and likelihoods use other such functions, but far fewer times.
+    """
+    try:
+        graph = tf.MetaGraphDef.FromString(Path(f"{prefix}.meta").read_bytes()).graph_def
+    except (OSError, DecodeError):
+        return Unknown(choices)
+    in_the_model = (x.op for x in graph.node if re.search(r"(^|/)model(_\d+)?/", x.name))
+    counts = Counter(op.lower() for op in in_the_model if op in _ACTIVATIONS)
+    commonest = max(counts, key=counts.__getitem__, default="")
+    if commonest and commonest not in choices:
+        raise CheckpointError(
+            f"{prefix}.meta shows the nonlinearity {commonest}, where the original has {' or '.join(choices)}. "
+            "A fork's checkpoint needs the fork's own code (see `tf_gen run`)."
+        )
+    return commonest or Unknown(choices)
+
+
+def shown_settings(kind: type[Model[Any]], checkpoint: Checkpoint, or_a_base: bool = False) -> dict[str, Any]:
+    """What a checkpoint's variables show and its state records. Some values may be `Assumed` or `Unknown`."""
     config, recorded = kind.CONFIG, checkpoint.state.get("family")
-    if recorded and config.BASES:
+    families = (config.FAMILY, *config.BASES) if or_a_base else (config.FAMILY,)
+    if recorded and config.BASES:  # The base family's way of counting layers need not fit a variant.
         shown: dict[str, Any] | None = {}
     else:
         shown = kind.settings_in(checkpoint.shapes, checkpoint.prefix)
     if recorded not in (None, *families) or (shown is None and not config.BASES):
         other = f" but of {recorded}" if recorded else ""
         raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
-    if recorded == config.FAMILY and checkpoint.state.get("source") != config.SOURCE:
-        log.warning(
-            "The code of %s has been edited since %s was saved. If the network has changed, results are not "
-            "those of the model that was trained.",
-            recorded,
-            checkpoint.prefix,
+    return {**(shown or {}), **checkpoint.state.get("settings", {})}
+
+
+def _refuse_unknown(config: type[RunConfig], prefix: Path, unknown: Mapping[str, Unknown]) -> None:
+    flags = [
+        config.spelling(name) + (f" ({' or '.join(x.allowed)})" if x.allowed else "")
+        for name, x in unknown.items()
+        if x.needed_to_load
+    ]
+    if flags:
+        raise CheckpointError(
+            f"{prefix} does not show {' and '.join(flags)}, which every result depends on. "
+            "Give what the model was trained with."
         )
-    return shown or {}
+
+
+def _unknown(shown: Mapping[str, Any], given: Collection[str]) -> dict[str, Unknown]:
+    return {name: x for name, x in shown.items() if isinstance(x, Unknown) and name not in given}
+
+
+def reconciled(
+    config: type[RunConfig], prefix: Path, shown: Mapping[str, Any], given: Mapping[str, Any], *binding: Role
+) -> dict[str, Any]:
+    """`given`, and for the rest what the checkpoint at `prefix` has `shown`. In a `binding` role they must agree."""
+    settings = dict(given)
+    for name, value in shown.items():
+        allowed = value.allowed if isinstance(value, Assumed | Unknown) else [config.checked(name, value)]
+        if name not in given:
+            if not isinstance(value, Unknown):
+                settings[name] = config.checked(name, value.value if isinstance(value, Assumed) else value)
+        elif config.options()[name].role in binding and allowed is not None and given[name] not in allowed:
+            raise CheckpointError(
+                f"{config.spelling(name)} is {given[name]}, but {prefix} was made with "
+                f"{' or '.join(map(str, allowed))}. Leave the setting out, or use another folder."
+            )
+    return settings
 
 
 def settings_for(
@@ -51,37 +104,71 @@ def settings_for(
     *binding: Role,
     or_a_base: bool = False,
 ) -> dict[str, Any]:
-    """`given`, and for the rest what the checkpoint says. In a `binding` role the two must agree."""
-    config = kind.CONFIG
-    shown = _shown_settings(kind, checkpoint, (config.FAMILY, *(config.BASES if or_a_base else ())))
-    options, settings = config.options(), dict(given)
-    for name, value in {**shown, **checkpoint.state.get("settings", {})}.items():
-        assumed = isinstance(value, Assumed)
-        known = config.checked(name, value.value if assumed else value)
-        allowed = value.allowed if assumed else [known]
-        if name not in given:
-            settings[name] = known
-            if assumed and options[name].is_flag:
-                log.warning("The checkpoint does not show %s; assuming %s.", config.spelling(name), known)
-        elif options[name].role in binding and allowed is not None and given[name] not in allowed:
+    """The settings to train on from a checkpoint with. Those in a `binding` role must be known."""
+    config, shown = kind.CONFIG, shown_settings(kind, checkpoint, or_a_base)
+    unknown = {k: x for k, x in _unknown(shown, given).items() if config.options()[k].role in binding}
+    settings = reconciled(config, checkpoint.prefix, shown, given, *binding)
+    _refuse_unknown(config, checkpoint.prefix, unknown)
+    return settings
+
+
+def provenance_of(config: type[RunConfig], checkpoint: Checkpoint) -> Provenance | None:
+    """What one of our checkpoints knows of its run, with run.json if it still lies in the run's folder."""
+    state = checkpoint.state
+    if not state:
+        return None
+    record = RunFolder.around(checkpoint.prefix).read_record()
+    recorded = record.get("settings", {}) if record.get("family") == state["family"] else {}
+    # run.json has the run's latest settings, and a checkpoint those of its own step. Format 1 stored none.
+    training = state.get("training", {})
+    stored = {**training, **recorded} if state["format"] == 1 else {**recorded, **training}
+    settings = known_settings(config, {**stored, **state["settings"]})
+    settings = {name: x for name, x in settings.items() if config.options()[name].role is not Role.COMMAND}
+    return Provenance(settings, config.of(settings), Usage.from_state(state), record if recorded else {})
+
+
+def check_code(
+    kind: type[Model[Any]], checkpoint: Checkpoint, run: Provenance, devices: Devices | None, vouched: bool
+) -> None:
+    """Refuse a user's family whose network no longer computes what it did when the checkpoint was saved."""
+    state, family = checkpoint.state, kind.CONFIG.FAMILY
+    if state["family"] != family:
+        return
+    if "probe" not in state:
+        if state.get("source", kind.CONFIG.SOURCE) != kind.CONFIG.SOURCE and not vouched:
             raise CheckpointError(
-                f"{config.spelling(name)} is {given[name]}, but {checkpoint.prefix} was made with "
-                f"{' or '.join(map(str, allowed))}. Leave the setting out, or use another folder."
+                f"The files of {family} have been edited since an earlier release saved {checkpoint.prefix}, "
+                "which cannot show whether the network has changed. Restore them, or give --same_code if it has not."
             )
-    return settings
+        return
+    weights, stored = next(iter(state["probe"].items()))
+    config = run.config.replace(precision="float32", jit=False, ignore_unused=False)
+    with kind.from_checkpoint(checkpoint, config, weights, devices) as model:
+        if not probe.agree(probe.digest(model.probe_arrays()), stored):
+            raise CheckpointError(
+                f"The code of {family} has changed since {checkpoint.prefix} was saved: its network gives other "
+                "outputs from the same weights. Restore the code, or train a new run (see --init_from)."
+            )
 
 
-def _recorded_settings(config: type[RunConfig], checkpoint: Checkpoint) -> dict[str, Any]:
-    """The settings in run.json, if one of our checkpoints still lies in its run's folder."""
-    folder = RunFolder.around(checkpoint.prefix)
-    record, settings = folder.read_record() if checkpoint.state else {}, {}
-    recorded = record.get("settings", {}) if record.get("family") == config.FAMILY else {}
-    for name in (recorded.keys() & config.options().keys()) - _NOT_INHERITED:
-        try:
-            settings[name] = config.checked(name, recorded[name])
-        except UserError as error:
-            log.warning("A setting in %s is left out. %s", folder.record_file, error)
-    return settings
+def settings_to_load(
+    kind: type[Model[Any]], checkpoint: Checkpoint, typed: Mapping[str, Any], run: Provenance | None
+) -> tuple[dict[str, Any], dict[str, Unknown]]:
+    """Resolve run.json < the checkpoint < what was typed. Also gives the settings that are still unknown."""
+    config, shown = kind.CONFIG, shown_settings(kind, checkpoint)
+    given = config.for_loading(typed)
+    # How the run read its own data need not suit other data, so `images_to_test` decides about that.
+    left_out = {*_NOT_INHERITED, *Reading.options()}
+    if given.keys() & set(config.DATA_SETTINGS):
+        left_out.add("data")
+    recorded = {name: x for name, x in run.settings.items() if name not in left_out} if run else {}
+    if (
+        given.get("preset") in config.FIGURES
+    ):  # A published setting is whole, with the flags that it leaves alone.
+        published = config.of(config.explicit({"preset": given["preset"]}))
+        given |= {name: getattr(published, name) for name in _unknown(shown, given)}
+    settings = {**recorded, **reconciled(config, checkpoint.prefix, shown, given, Role.WEIGHTS)}
+    return settings, _unknown(shown, settings)
 
 
 def open_model(
@@ -91,19 +178,19 @@ def open_model(
     devices: Devices | None = None,
     weights: str | None = None,
     defaults: Mapping[str, Any] | None = None,
+    only_to_describe: bool = False,
 ) -> ModelT:
-    """The one way to a model. Precedence: `defaults` < run.json < the checkpoint < what was typed."""
-    given, recorded = kind.CONFIG.for_loading(typed), _recorded_settings(kind.CONFIG, checkpoint)
-    # How the run read its own data need not suit other data, so `images_to_test` decides about that.
-    settings = {**(defaults or {}), **{k: x for k, x in recorded.items() if k not in Reading.options()}}
-    if given.keys() & set(kind.CONFIG.DATA_SETTINGS):
-        settings.pop("data", None)
-    # A checkpoint does not store these, so without run.json they would have to be assumed.
-    given = {k: x for k, x in recorded.items() if kind.CONFIG.options()[k].role is Role.NOTED} | given
-    config = kind.CONFIG.of({**settings, **settings_for(kind, checkpoint, given, Role.WEIGHTS)})
+    """The one way to a model. `defaults` serve where neither the checkpoint nor `typed` has a setting."""
+    run = provenance_of(kind.CONFIG, checkpoint)
+    settings, unknown = settings_to_load(kind, checkpoint, typed, run)
+    if only_to_describe:
+        settings |= {name: x.allowed[0] for name, x in unknown.items() if x.allowed}
+    else:
+        _refuse_unknown(kind.CONFIG, checkpoint.prefix, unknown)
+    config = kind.CONFIG.of({**(defaults or {}), **settings})
+    if run and not only_to_describe:
+        check_code(kind, checkpoint, run, devices, config.same_code)
     use_precision(config.precision)
     model = kind.from_checkpoint(checkpoint, config, weights, devices)
-    if checkpoint.state:
-        as_trained = kind.CONFIG.of({**recorded, **checkpoint.state.get("settings", {})})
-        model.provenance = Provenance(as_trained, checkpoint.state.get("data", {}), bool(recorded))
+    model.provenance, model.unknown = run, set(unknown)
     return model

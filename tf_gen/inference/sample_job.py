@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ import numpy as np
 from tf_gen import atomic
 from tf_gen.checkpoints.lock import exclusive
 from tf_gen.errors import DataError, SettingError
+from tf_gen.inference import probe
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.report.progress import phase
 from tf_gen.settings.options import Role
@@ -30,6 +32,15 @@ def _digest(arrays: Iterable[np.ndarray]) -> str:
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
+
+
+def _checksum(path: Path, end: int, start: int = 0, crc32: int = 0) -> int:
+    """The CRC-32 of a file's first `end` bytes, given that of the first `start`."""
+    with open(path, "rb") as file:
+        file.seek(start)
+        while block := file.read(min(1 << 20, end - file.tell())):
+            crc32 = zlib.crc32(block, crc32)
+    return crc32
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,7 @@ class Request:
         facts = {
             "weights (MODEL, --step, --weights)": _digest(arrays[name] for name in sorted(arrays)),
             **{f"--{name}": value for name, value in (settings | dict(self.options)).items()},
+            "--family": config.FAMILY,
             "-n": self.count,
             "--seed": self.seed,
             "--temperature": self.temperature,
@@ -73,6 +85,7 @@ class _Store:
     def __init__(self, folder: Path, request: Request, batch: int) -> None:
         self.images, self._note, self._count = folder / "images.npy", folder / "job.json", request.count
         self._state: dict[str, Any] = {"identity": request.identity(), "batch": batch, "done": 0, "bytes": 0}
+        self._state |= {"crc32": 0, "probe": request.model.sampler_probe()}
         if not self._note.exists():
             return
         try:
@@ -80,7 +93,9 @@ class _Store:
             changed = [
                 name for name, x in self._state["identity"].items() if earlier["identity"].get(name) != x
             ]
-            is_whole = self.images.stat().st_size >= earlier["bytes"]
+            if not (changed or probe.agree(self._state["probe"], earlier["probe"])):
+                changed = ["code (--family)"]
+            is_whole = _checksum(self.images, earlier["bytes"]) == earlier["crc32"]
         except (ValueError, LookupError, TypeError, FileNotFoundError):
             changed, is_whole = [], False
         if not is_whole:
@@ -109,7 +124,9 @@ class _Store:
             file.write(images.tobytes())
             file.flush()
             os.fsync(file.fileno())
-        self._state.update(done=self._state["done"] + len(images), bytes=self.images.stat().st_size)
+        size = self.images.stat().st_size
+        crc32 = _checksum(self.images, size, self._state["bytes"], self._state["crc32"])
+        self._state.update(done=self._state["done"] + len(images), bytes=size, crc32=crc32)
         atomic.write_text(self._note, json.dumps(self._state))
 
 

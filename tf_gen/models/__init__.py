@@ -66,7 +66,7 @@ class Family:
         losses = (*self.training.LOSSES, *([loss] if loss else []))
         bases = (self.name, *self.config.BASES) if self.name else ()
         settings = named_config(config, name, bases, code=[*network.__mro__, *losses])
-        model = type("Model", (self.model,), {"CONFIG": settings, "NETWORK": network})
+        model = type("Model", (self.model,), {"CONFIG": settings, "NETWORK": network, "IS_A_USERS": True})
         return Family(
             name, self.package, type("Training", (self.training,), {"MODEL": model, "LOSSES": losses})
         )

@@ -48,6 +48,8 @@ class Comparison:
     # Why the two figures do not compare; and what else a reader should know.
     differences: list[str]
     remark: str | None
+    # The step, the value and the count of images of the lowest test score in the run's log.
+    test_chosen: Mapping[str, Any] | None = None
     projection: Projection | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -60,9 +62,11 @@ class Comparison:
         title = {"trial": "a TRIAL, not a reproduction", "run": "our run", "checkpoint": "the given weights"}
         at = "" if self.step is None else f", step {self.step}"
         published = "" if self.published is None else f"{self.score} {self.published:.2f}; "
+        chosen = "  test-chosen: {value:.4f} at step {step}, the lowest test score in the log, as the originals report"
         lines = [
             f"{self.name}: {title[self.kind]} ({self.model}{at})",
             f"  ours:       {scores_text(self.scores)}",
+            *([chosen.format(**self.test_chosen)] if self.test_chosen else []),
             f"  published:  {published}{self.source}",
             *(f"  not comparable: {reason}" for reason in self.differences),
             *(f"  {text}" for text in (self.remark, self.projection) if text),

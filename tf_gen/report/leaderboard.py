@@ -5,13 +5,24 @@ from __future__ import annotations
 import math
 import statistics
 import string
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 # The scores that can rank models, the lowest winning. The first that the models have is used.
-RANKING = ("bits_per_dim", "fid", "pixel_mmd", "cycle_error")
+# A cycle error is none of them, since a model that changes nothing has the lowest.
+RANKING = ("bits_per_dim", "fid", "pixel_mmd")
+# The entries of a figure's record that describe the model, or merely name the images. All others must agree.
+_OF_THE_MODEL = {
+    "family",
+    "step",
+    "weights",
+    "parameters",
+    "standard_error",
+    "non_finite",
+    "unused_variables",
+}
+_NAMES = {"data", "format", "split", "held_out"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,6 @@ class Entry:
     # What `tf_gen evaluate --json` prints for it.
     result: Mapping[str, Any]
     scores: Mapping[str, float]
-    image_shape: tuple[int, ...]
     # All that shapes the model, apart from its seed. Of an export or an original only a part is known.
     settings: Mapping[str, Any]
     # None where the model has no record of its run, and so cannot be grouped with others.
@@ -31,6 +41,26 @@ class Entry:
     length: int | None
     images_seen: int | None
     seconds: float | None
+
+    @property
+    def basis(self) -> dict[str, Any]:
+        """What must be equal for two figures to compare: the whole record, but for the model and its scores."""
+        result, left_out = self.result, {*_OF_THE_MODEL, *_NAMES, *self.scores}
+        return {
+            "score": next((name for name in RANKING if name in self.scores), None),
+            **{name: x for name, x in result.items() if name not in left_out},
+            # Cached statistics are the same statistics.
+            "protocol": {k: x for k, x in result.get("protocol", {}).items() if k != "real_statistics"},
+            "chosen_on": result["chosen_on"] == "test",
+            # In whole percent, since public data sets repeat a few images between their splits.
+            "trained_on": round(100 * result["trained_on"] / result["count"]),
+        }
+
+    @property
+    def experiment(self) -> tuple[Any, ...]:
+        """What must be equal for two runs to be seeds of one experiment."""
+        model = [self.result[name] for name in ("family", "weights", "parameters", "chosen_on")]
+        return (self.basis, self.settings, self.length, *model)
 
 
 @dataclass(frozen=True)
@@ -67,12 +97,11 @@ class Row:
     def takes(self, entry: Entry) -> bool:
         """Whether the entry is one more seed of this experiment. A seed that is here already adds nothing."""
         seeds = [x.seed for x in self.entries]
-        alike = all(
-            (x.result["family"], x.settings, x.length)
-            == (entry.result["family"], entry.settings, entry.length)
-            for x in self.entries
+        return (
+            entry.experiment == self.first.experiment
+            and None not in (entry.seed, *seeds)
+            and entry.seed not in seeds
         )
-        return alike and None not in (entry.seed, *seeds) and entry.seed not in seeds
 
     def score(self, name: str) -> Spread | None:
         return Spread.of([entry.scores.get(name) for entry in self.entries])
@@ -80,34 +109,33 @@ class Row:
     def spread(self, attribute: str) -> Spread | None:
         return Spread.of([getattr(entry, attribute) for entry in self.entries])
 
-    @property
-    def basis(self) -> dict[str, Any]:
-        """What must be equal for two figures to compare."""
-        result = self.first.result
-        return {
-            "score": next((name for name in RANKING if name in self.first.scores), None),
-            "bit_depth": result["bit_depth"],
-            "meaning": result.get("bits_per_dim_is"),
-            "shape": self.first.image_shape,
-            "images": frozenset(entry.result["data_fingerprint"] for entry in self.entries),
-        }
-
 
 def _reasons(own: Mapping[str, Any], usual: Mapping[str, Any]) -> list[str]:
     if own["score"] != usual["score"]:
         return [f"it has no {usual['score']}" if usual["score"] else "the others have no score to rank by"]
-    shapes = ["x".join(map(str, basis["shape"])) for basis in (own, usual)]
+    shapes = ["x".join(map(str, basis["image_shape"])) for basis in (own, usual)]
     depths = ["binarised data" if x["bit_depth"] == 1 else f"{x['bit_depth']} bits" for x in (own, usual)]
     texts = {
         "bit_depth": f"it is for {depths[0]}, not {depths[1]}",
-        "meaning": f"its bits/dim is {own['meaning']}, not {usual['meaning']}",
-        "shape": f"its images are {shapes[0]}, not {shapes[1]}",
-        "images": "it was scored on other images",
+        "bits_per_dim_is": f"its bits/dim is {own.get('bits_per_dim_is')}, not {usual.get('bits_per_dim_is')}",
+        "conditional": "it is given the labels" if own["conditional"] else "the others are given the labels",
+        "image_shape": f"its images are {shapes[0]}, not {shapes[1]}",
+        "data_fingerprint": "it was scored on other images",
+        "trained_on": f"it was trained on {own['trained_on']}% of the scored images",
+        "chosen_on": "the test images chose its checkpoint",
     }
-    differing = [name for name in texts if own[name] != usual[name]]
-    # Another size or depth makes other images, which needs no second mention.
-    implied = "shape" in differing or "bit_depth" in differing
-    return [texts[name] for name in differing if not (name == "images" and implied)]
+    differing = [name for name in {**usual, **own} if own.get(name) != usual.get(name)]
+    # One cause needs no second mention.
+    implied = {"count"} if "data_fingerprint" in differing else set()
+    if {"image_shape", "bit_depth"} & set(differing):
+        implied.add("data_fingerprint")
+    if "bits_per_dim_is" in differing:
+        implied.add("conditional")
+    return [
+        texts.get(name, f"its {name} is {own.get(name)}, not {usual.get(name)}")
+        for name in differing
+        if name not in implied
+    ]
 
 
 class Leaderboard:
@@ -119,15 +147,16 @@ class Leaderboard:
             else:
                 self.rows.append(Row([entry]))
         self.score_names = list(dict.fromkeys(name for entry in entries for name in entry.scores))
-        # The largest set of rows that compare is ranked. In a tie, that is the set of the first row.
-        self.basis = dict(Counter(tuple(row.basis.items()) for row in self.rows).most_common(1)[0][0])
+        # The largest set of rows that compare is ranked, and the first in a tie. A flattered figure is never the norm.
+        bases = [row.first.basis for row in self.rows]
+        self.basis = max(bases, key=lambda x: (-x["trained_on"], not x["chosen_on"], bases.count(x)))
         self._mark()
         self._rank()
 
     def _mark(self) -> None:
         marks: dict[tuple[str, ...], str] = {}
         for row in self.rows:
-            reasons, score = _reasons(row.basis, self.basis), row.score(row.basis["score"])
+            reasons, score = _reasons(row.first.basis, self.basis), row.score(row.first.basis["score"])
             if score and not math.isfinite(score.mean):
                 reasons.append("its score is not finite")
             if any(entry.result["unused_variables"] for entry in row.entries):
@@ -151,13 +180,15 @@ class Leaderboard:
 
     @property
     def notes(self) -> list[str]:
-        score, meaning = self.basis["score"], self.basis["meaning"]
+        score, meaning = self.basis["score"], self.basis.get("bits_per_dim_is")
         notes = []
         if any(row.rank for row in self.rows):
             notes.append(f"Ranked by {score}{f' ({meaning})' if meaning else ''}; the lowest is first.")
         if any(len(row.entries) > 1 for row in self.rows):
             notes.append("Runs that differ only in their seed share a row, as mean and standard deviation.")
-        if any(len(row.basis["images"]) > 1 for row in self.rows):
-            notes.append("Each seed held out other images, and is scored on its own.")
+        if share := self.basis["trained_on"]:
+            notes.append(f"The models were trained on at least {share}% of the scored images.")
+        if self.basis["chosen_on"]:
+            notes.append("The test images chose the checkpoints.")
         marked = {row.mark: "; ".join(row.reasons) for row in self.rows if row.mark}
         return [*notes, *(f"({mark}) Does not compare: {text}." for mark, text in marked.items())]

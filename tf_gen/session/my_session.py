@@ -14,7 +14,7 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, first_whole
 from tf_gen.compat import Tensor, Variable, tf
-from tf_gen.errors import SettingError, UserError
+from tf_gen.errors import NotFoundError, SettingError, UserError
 from tf_gen.flags import FLAGS
 from tf_gen.parallel.devices import gpu_config
 from tf_gen.session import iterations
@@ -160,6 +160,20 @@ class MySession:
         self.roll_back([Path(state.model_checkpoint_path)])
         FLAGS.print(f"Model reloaded from {state.model_checkpoint_path}.", force_print)
 
+    def _load_to_evaluate(
+        self, ckpt_folder: Folder, ckpt_file: str | None, ckpt_var_list: Sequence[Variable] | None
+    ) -> None:
+        """Training may start from scratch, but results from initial values would pass for the model's."""
+        has_variables = bool(self.sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES))
+        if (
+            self.load_ckpt
+            and has_variables
+            and ckpt_folder is not None
+            and get_ckpt(ckpt_folder, ckpt_file) is None
+        ):
+            raise NotFoundError(f"There is no checkpoint in {ckpt_folder}.")
+        self._load(ckpt_folder, ckpt_file, ckpt_var_list)
+
     def run_once(
         self,
         var_list: Any,
@@ -170,7 +184,7 @@ class MySession:
         do_time: bool = False,
     ) -> Any:
         """Load, then evaluate `var_list` once, without UPDATE_OPS."""
-        self._load(ckpt_folder, ckpt_file, ckpt_var_list)
+        self._load_to_evaluate(ckpt_folder, ckpt_file, ckpt_var_list)
         self.start_queues()
         began = time.monotonic()
         values = self.execute(var_list, feed_dict)
@@ -192,7 +206,7 @@ class MySession:
     ) -> Any:
         """Load, then evaluate `var_list` with UPDATE_OPS, again and again. Gives the last result, or all."""
         _check_count("max_iter", max_iter, 0)
-        self._load(ckpt_folder, ckpt_file, ckpt_var_list)
+        self._load_to_evaluate(ckpt_folder, ckpt_file, ckpt_var_list)
         fetches, results = [var_list, self.sess.graph.get_collection(tf.GraphKeys.UPDATE_OPS)], []
 
         def evaluate(_: int) -> Any:

@@ -6,9 +6,7 @@ import os
 from typing import Any
 
 from tf_gen.compat import Variable, tf
-from tf_gen.errors import NotFoundError
 from tf_gen.session.my_session import MySession
-from tf_gen.session.restoring import get_ckpt
 
 
 def global_step_config(name: str = "global_step") -> Variable:
@@ -21,8 +19,6 @@ def rollback(
     var_list: Any, ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None
 ) -> tuple[Any, int]:
     """Restore every global variable, and evaluate `var_list` once. Returns the values and the step."""
-    if get_ckpt(ckpt_folder, ckpt_file) is None:
-        raise NotFoundError(f"There is no checkpoint in {ckpt_folder}.")
     counters = [variable for variable in tf.global_variables() if variable.op.name == "global_step"]
     counter = counters[0] if counters else global_step_config()
     with MySession(load_ckpt=True) as session:

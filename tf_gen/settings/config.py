@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from tf_gen.errors import SettingError, did_you_mean
+from tf_gen.outputs import OVERWRITE_HELP
 from tf_gen.settings.options import Options, Role, derived, option, our_option
 from tf_gen.settings.reading import Reading
 
@@ -19,10 +20,22 @@ CLUSTERS = ("auto", "alone", "horovod", "mpi4py")
 
 @dataclass(frozen=True)
 class Assumed:
-    """A setting that a checkpoint's variables cannot show: its default, and what else they would allow."""
+    """A setting that a checkpoint does not show, but that the original fixed in its source.
+
+    `allowed` lists the values that a user may give in its place, if the variables restrict them.
+    """
 
     value: Any
     allowed: Sequence[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A setting that changes results and that a checkpoint does not show, so the user must give it."""
+
+    allowed: Sequence[Any] | None = None
+    # False if only some of a model's methods depend on it. Those call `Model.require`.
+    needed_to_load: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,11 +67,18 @@ class SamplingOptions(Options):
 
 
 @dataclass(frozen=True)
+class WritingOptions(Options):
+    """The base of each family's flags for `tf_gen edit`."""
+
+    overwrite: bool = option(False, help=OVERWRITE_HELP)
+
+
+@dataclass(frozen=True)
 class RunConfig(Reading):
     FAMILY: ClassVar[str]
     # For a variant, the families that it is derived from. It can start from their weights.
     BASES: ClassVar[tuple[str, ...]] = ()
-    # For a family of a user's own, a digest of the files that define its network and its loss.
+    # For a family of a user's own, a digest of its files. It is all that format 1 recorded of their code.
     SOURCE: ClassVar[str | None] = None
     # Settings by name. In a published preset, `total_towers` is shared out among the ranks.
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]]
@@ -72,49 +92,68 @@ class RunConfig(Reading):
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ()
     # The switch that makes the model conditional, in a family that can be fine-tuned onto other classes.
     CONDITION_SETTING: ClassVar[str | None] = None
+    # Patterns of the names that the original writes in a run folder, beside its checkpoints.
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ()
     # Further flags of `tf_gen VERB` for this family; they reach the model's method as keywords.
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {}
 
     preset: str | None = our_option(
-        None, role=Role.FREE, help="a published setting, `demo` (minutes) or `tiny` (seconds)"
+        None,
+        role=Role.FREE,
+        incidental=True,
+        help="a published setting, `demo` (minutes) or `tiny` (seconds)",
     )
     data: str | None = our_option(
-        None, role=Role.FREE, help="images in any supported form, or `sample` for the built-in set"
+        None,
+        role=Role.FREE,
+        is_input=True,
+        incidental=True,
+        help="images in any supported form, or `sample` for the built-in set",
     )
     valid: str | None = our_option(
-        None, role=Role.FREE, help="choose the best checkpoint on N held-out images, or on a path's"
+        None,
+        role=Role.FREE,
+        is_input=True,
+        incidental=True,
+        help="choose the best checkpoint on N held-out images, or on a path's (default: the data's validation split)",
     )
     hold_out: bool = our_option(
-        True, role=Role.FREE, help="test on a tenth of data that has no split; else on the training images"
+        True, role=Role.FREE, help="hold test and validation images out of data that has no split"
     )
     mirror: bool = our_option(False, help="flip half of the training images from left to right")
-    run_dir: str | None = our_option(None, role=Role.FREE, help="the run folder; the same command resumes it")
+    run_dir: str | None = our_option(
+        None, role=Role.COMMAND, help="the run folder; the same command resumes it"
+    )
     max_steps: int | None = our_option(
-        None, at_least=0, role=Role.FREE, help="end at this step, in place of any other end"
+        None, at_least=0, role=Role.END, help="end at this step, in place of any other end"
     )
     init_from: str | None = our_option(
-        None, role=Role.FREE, help="fine-tune: start from this model's weights alone"
+        None, role=Role.START, help="fine-tune: start from this model's weights alone"
     )
     nr_gpu: int = our_option(1, at_least=1, help="towers in each process, with or without GPUs")
     seed: int = our_option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     precision: str = our_option("float32", choices=PRECISIONS, help="of the networks' products")
     jit: bool = our_option(False, help="compile each tower, and the cached sampler, with XLA")
-    cluster: str = our_option("auto", choices=CLUSTERS, role=Role.FREE, help="how ranks talk")
+    cluster: str = our_option("auto", choices=CLUSTERS, role=Role.COMMAND, help="how ranks talk")
     checkpoint_steps: int | None = our_option(
-        None, at_least=1, role=Role.FREE, help="also save every N steps"
+        None, at_least=1, role=Role.FREE, incidental=True, help="also save every N steps"
     )
     keep_checkpoints: int = our_option(
-        5, at_least=0, role=Role.FREE, help="how many to keep beside the best; 0 keeps all"
+        5, at_least=0, role=Role.FREE, incidental=True, help="how many to keep beside the best; 0 keeps all"
     )
     on_nan: str = our_option(
         "stop", choices=("stop", "rollback"), role=Role.FREE, help="what to do when training diverges"
     )
-    trace: bool = our_option(False, role=Role.FREE, help="take a few steps, and write timeline.json")
+    trace: bool = our_option(False, role=Role.COMMAND, help="take a few steps, and write timeline.json")
     ignore_unused: bool = our_option(
         False,
         role=Role.FREE,
         help="accept a checkpoint with trained variables that this network does not use",
     )
+    same_code: bool = our_option(
+        False, role=Role.COMMAND, help="vouch for the code of a variant that an earlier release trained"
+    )
+    overwrite: bool = our_option(False, role=Role.COMMAND, help=OVERWRITE_HELP)
     image_shape: tuple[int, ...] | None = derived(None, help="height, width and channels", role=Role.RUN)
     class_names: tuple[str, ...] | None = derived(None, help="of a conditional model's labels, in order")
     vector_labels: bool = derived(False, help="whether a conditional model was trained on vectors")
@@ -159,9 +198,28 @@ class RunConfig(Reading):
         return {k: v for k, v in chosen.items() if k in typed or cls.options()[k].role is Role.WEIGHTS}
 
     @classmethod
-    def identity(cls) -> dict[str, str]:
-        """What a checkpoint records of the code that wrote it."""
-        return {"family": cls.FAMILY, **({"source": cls.SOURCE} if cls.SOURCE else {})}
+    def resumed(cls, typed: Mapping[str, Any], recorded: Mapping[str, Any], ranks: int = 1) -> dict[str, Any]:
+        """The settings of a run that goes on: what it recorded < a preset that is new to it < what was typed."""
+        options, chosen = cls.options(), cls.explicit(typed, ranks)
+        kept = {name: x for name, x in recorded.items() if options[name].role is not Role.COMMAND}
+        by_hand = cls.explicit({name: x for name, x in typed.items() if name != "preset"})
+        # These two take the place of the original's own flags, which would then be typed in vain.
+        if any(options[name].role is Role.END for name in by_hand):
+            kept.pop("max_steps", None)
+        if any(by_hand.get(name, kept.get(name)) != kept.get(name) for name in cls.DATA_SETTINGS):
+            kept.pop("data", None)
+        if typed.get("preset") not in (None, kept.get("preset")):
+            return {**kept, **chosen}
+        return {**chosen, **kept, **by_hand}
+
+    def stored(self) -> dict[str, Any]:
+        """What a checkpoint records of these settings. How the towers are shared among ranks is no part of it."""
+        training = {name: x for name, x in self.settings(Role.NOTED).items() if name != "nr_gpu"}
+        return {
+            "family": self.FAMILY,
+            "settings": self.settings(Role.WEIGHTS, Role.RUN),
+            "training": training,
+        }
 
     @classmethod
     def is_base(cls, state: Mapping[str, Any]) -> bool:

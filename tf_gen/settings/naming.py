@@ -14,7 +14,7 @@ from tf_gen.errors import SettingError
 
 
 def _digest(code: Iterable[Any]) -> str | None:
-    """Hash the user's files that define these classes and functions. A notebook has none."""
+    """Hash the user's files that define these classes and functions, as checkpoints of format 1 did."""
     modules = {x.__module__ for x in code if x.__module__.partition(".")[0] != "tf_gen"}
     files = filter(None, (getattr(sys.modules.get(name), "__file__", None) for name in modules))
     texts = sorted(b" ".join(Path(file).read_bytes().split()) for file in files if Path(file).is_file())

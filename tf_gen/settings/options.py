@@ -23,8 +23,11 @@ OptionsT = TypeVar("OptionsT", bound="Options")
 class Role(enum.Enum):
     WEIGHTS = "it says what the weights mean, so it must agree with any checkpoint"
     RUN = "it must not change when a run resumes"
+    START = "it only says how the run began, so a resume keeps the recorded value"
     NOTED = "a change is accepted, and logged"
+    END = "it says when the run ends, and may change at will"
     FREE = "it may change at will"
+    COMMAND = "it is about one command, so a run does not remember it"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Option:
     help: str
     # Spellings beside --<name>.
     flags: tuple[str, ...]
+    # In place of --<name>, where the stored name is not the one that users type.
+    long_flag: str | None
     role: Role
     choices: Sequence[Any] | None
     at_least: float | None
@@ -42,12 +47,17 @@ class Option:
     original: bool
     # False for a value that is read from the data or the checkpoint.
     is_flag: bool
+    # Whether the value may name a file or a folder that is read. No output replaces that.
+    is_input: bool
+    # Whether two runs that differ only in this setting are one experiment.
+    incidental: bool
 
 
 def option(
     default: Any,
     *flags: str,
     help: str,
+    long_flag: str | None = None,
     role: Role = Role.NOTED,
     choices: Sequence[Any] | None = None,
     at_least: float | None = None,
@@ -56,9 +66,13 @@ def option(
     at_most: float | None = None,
     original: bool = True,
     is_flag: bool = True,
+    is_input: bool = False,
+    incidental: bool = False,
 ) -> Any:
     """A field of an `Options` dataclass. Its annotation gives the flag's type; a bool is a switch."""
-    details = Option(help, flags, role, choices, at_least, above, below, at_most, original, is_flag)
+    details = Option(
+        help, flags, role, choices, at_least, above, below, at_most, original, is_flag, is_input, incidental
+    )
     return dataclasses.field(default=default, metadata={"option": details})
 
 
@@ -143,7 +157,8 @@ class Options:
     @classmethod
     def spelling(cls, name: str) -> str:
         """How a message names the setting."""
-        return f"--{name}" if cls.options()[name].is_flag else name
+        details = cls.options()[name]
+        return (details.long_flag or f"--{name}") if details.is_flag else name
 
     @classmethod
     def checked(cls, name: str, value: Any) -> Any:
@@ -172,6 +187,11 @@ class Options:
         """All settings, or those with the given roles."""
         options = self.options()
         return {name: getattr(self, name) for name in options if not roles or options[name].role in roles}
+
+    def inputs(self) -> list[str]:
+        """The files and folders that these settings name as inputs."""
+        values = (getattr(self, name) for name, details in self.options().items() if details.is_input)
+        return [x for value in values for x in (value if isinstance(value, tuple) else [value]) if x]
 
     def replace(self: OptionsT, **changes: Any) -> OptionsT:
         return dataclasses.replace(self, **changes)

@@ -18,13 +18,14 @@ class Reading(Options):
     resize: str | None = our_option(
         None, role=Role.FREE, help="a size such as 32 or 48x64: crop to its proportions, then resize"
     )
-    # Several families call the channels that their weights model `channels`, which asks for no conversion.
+    # The name `channels` is taken: in several families it is the number of channels that the weights model.
     to_channels: int | None = our_option(
-        None, "--channels", choices=(1, 3), role=Role.FREE, help="convert to grey or to RGB"
+        None, long_flag="--channels", choices=(1, 3), role=Role.FREE, help="convert to grey or to RGB"
     )
     labels: str | None = our_option(
         None,
         role=Role.FREE,
+        is_input=True,
         help="where the classes are: folders, numbers, attributes, none, FILE, FILE:COLUMN or :COLUMN",
     )
     pixel_range: str | None = our_option(
@@ -43,6 +44,10 @@ class Reading(Options):
         super().__post_init__()
         if self.resize or self.pixel_range or self.layout:
             self.read_options()  # A mistake is reported before TensorFlow starts.
+
+    def inputs(self) -> list[str]:
+        label_file, _ = self.read_options().label_source
+        return [*super().inputs(), label_file] if label_file else super().inputs()
 
     def read_options(self) -> ReadOptions:
         from tf_gen.data.options import Layout, ReadOptions, parse_range, parse_size

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +20,9 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.queues import prefetched
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
-from tf_gen.inference.model import Model
+from tf_gen.inference import probe
+from tf_gen.inference.model import INITIAL_SHARE, MOST_INITIAL_SHARE, Model
+from tf_gen.nn.norms import MOMENTUM
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Built, Tower, Towers
@@ -34,6 +37,7 @@ T = TypeVar("T")
 Loss = Callable[[SimpleNamespace], Any]
 # Tracing a block costs about as much as building it this many times.
 TRACED_FROM = 3
+_RECALIBRATION_BATCHES = 16
 
 
 def training_style(config: RunConfig, devices: Devices) -> Style:
@@ -52,8 +56,10 @@ class Training(ABC, Generic[ConfigT]):
     """
 
     MODEL: ClassVar[type[Model[Any]]]
-    # The scores that choose a best checkpoint, the lowest winning. The first is `--step best`.
+    # The validation scores that choose a best checkpoint, the lowest winning. The first is `--step best`.
     CRITERIA: ClassVar[tuple[str, ...]] = ()
+    # Whether a young run is scored with batch-norm statistics that are measured afresh.
+    RECALIBRATES: ClassVar[bool] = False
     # A variant's loss functions, each given what the one before has left.
     LOSSES: ClassVar[tuple[Loss, ...]] = ()
 
@@ -88,7 +94,11 @@ class Training(ABC, Generic[ConfigT]):
             batches = mirrored(batches, self.config.seed)
         like = self.towers.element(batches, 0, 0)
         devices = range(len(self.towers.devices))
-        return self.towers.build([prefetched(self.towers.elements(batches, d), like) for d in devices], build)
+        built = self.towers.build(
+            [prefetched(self.towers.elements(batches, d), like) for d in devices], build
+        )
+        self._batches, self._first_tower = batches, built[0]
+        return built
 
     def varied(self, losses: Mapping[str, Tensor], /, **made_from: Any) -> dict[str, Tensor]:
         """What a variant's loss puts in place of the scalars in `losses`, and any others that it wants logged."""
@@ -153,19 +163,60 @@ class Training(ABC, Generic[ConfigT]):
         """All of `state`, and any other key that the original expects."""
         return read_state(session.sess, self.state)
 
-    def model(self, session: MySession) -> Any:
-        """The family's inference model, with the weights of this moment."""
-        keys = self.MODEL.weight_keys(self.state, self.MODEL.DEFAULT_WEIGHTS)
+    def count_averaging(self, step: int, decay: float) -> None:
+        """Call it in each step that moves the family's averages by `decay`, to track their initial share."""
+        self.host_state[INITIAL_SHARE] = decay * self.host_state.get(INITIAL_SHARE, decay**step)
+
+    def model(self, session: MySession, weights: str | None = None) -> Any:
+        """The family's inference model, as `tf_gen.load` would give it for a checkpoint of this moment."""
+        share = self.host_state.get(INITIAL_SHARE, 0.0)
+        weights = weights or self.MODEL.default_weights(share)
+        keys = self.MODEL.weight_keys(self.state, weights)
         arrays = read_state(session.sess, {key: self.state[key] for key in keys.values()})
         if self._model is None:
             self._model = self.MODEL(self.config, {}, devices=self.devices)
             self._model.show_progress = self.towers.cluster.is_chief
-        self._model.set_weights({name: arrays[key] for name, key in keys.items()})
+        self._model.weights = weights
+        self._model.set_weights(
+            {name: arrays[key] for name, key in keys.items()} | self._recalibrated(session)
+        )
         return self._model
 
+    def _recalibrated(self, session: MySession) -> dict[str, np.ndarray]:
+        """Batch-norm statistics measured afresh, for as long as the moving ones are partly their initial values.
+
+        After 30 steps those are 74% initial, and each layer then scales its output up by the error.
+        """
+        towers = self.towers
+        if not (self.RECALIBRATES and MOST_INITIAL_SHARE < MOMENTUM ** (towers.draw * towers.total) < 1):
+            return {}
+        tower, seen = self._first_tower, defaultdict(list)
+        observed = [x for x in tower.observations if x.decay == MOMENTUM]
+        for draw in range(_RECALIBRATION_BATCHES if observed else 0):
+            inputs = towers.element(self._batches, draw, 0)
+            feed = {tower.inputs[name]: array for name, array in inputs.items()}
+            for observation, value in zip(observed, session.execute([x.value for x in observed], feed)):
+                seen[observation.variable.op.name].append(value)
+        return {name: np.mean(values, axis=0) for name, values in seen.items()}
+
+    def inference_state(self, session: MySession) -> dict[str, Any]:
+        """What a checkpoint stores for `tf_gen.load` alone: fresh statistics, and a probe of a user's code."""
+        state: dict[str, Any] = {}
+        if statistics := self._recalibrated(session):
+            state["statistics"] = statistics
+        if self.MODEL.IS_A_USERS:
+            state["probe"] = {"raw": probe.digest(self.model(session, "raw").probe_arrays())}
+        return state
+
     def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
-        """Score held-out images."""
-        return self.model(session).evaluate(images, self.config.seed, self.towers.cluster).summary
+        """Score held-out images, with the noise that `tf_gen evaluate` takes by default."""
+        return self.model(session).evaluate(images, cluster=self.towers.cluster).summary
+
+    def evaluate_young_averages(self, session: MySession) -> Mapping[str, float] | None:
+        """The test scores that the original would log, while ours come from the raw weights."""
+        if self.MODEL.default_weights(self.host_state.get(INITIAL_SHARE, 0.0)) == self.MODEL.DEFAULT_WEIGHTS:
+            return None
+        return self.model(session, "ema").evaluate(self.data.test, cluster=self.towers.cluster).summary
 
     @abstractmethod
     def make_pictures(self, run: Run, step: int) -> Sheet | None:

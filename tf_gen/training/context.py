@@ -15,7 +15,6 @@ from typing import Any
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.session.my_session import MySession
-from tf_gen.settings.options import Role
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,11 @@ def values_in(line: Mapping[str, Any], prefix: str) -> dict[str, float]:
     return {name: math.nan if value is None else value for name, value in named}
 
 
+def original_test_values(line: Mapping[str, Any]) -> dict[str, float]:
+    """The test scores as the originals log them: from their averages, however young these are."""
+    return values_in(line, "test_") | values_in(line, "ema_test_")
+
+
 @dataclass
 class Run:
     # The family's `Training`.
@@ -59,6 +63,8 @@ class Run:
     concludes: bool = True
     # Saved with each checkpoint: the best step and value by criterion, and the epoch's running sums.
     best: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Without validation images there is no `best`. The originals' best-loss files then follow this.
+    best_on_test: dict[str, dict[str, Any]] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)
     # About the step just taken: what follows it, its line of the log, and the criteria that it improved.
     due: Due = field(default_factory=Due)
@@ -72,6 +78,11 @@ class Run:
     def __post_init__(self) -> None:
         self.config = self.training.config
         self.cluster = self.training.towers.cluster
+
+    @property
+    def lowest_scores(self) -> dict[str, dict[str, Any]]:
+        """Whichever of `best` and `best_on_test` this run keeps."""
+        return self.best_on_test if self.training.data.valid is None else self.best
 
     @contextmanager
     def timed(self, work: str) -> Iterator[None]:
@@ -91,7 +102,7 @@ class Run:
             means, began = values_in(line, "mean_"), epochs[-1].time if epochs else 0.0
             if means or line["step"] == step:
                 train = means or {name: total / count for name, (total, count) in self.sums.items()}
-                test = values_in(line, "test_")
+                test = original_test_values(line)
                 epochs.append(
                     Epoch(line["step"], bool(means), line["time"] - began, line["time"], train, test)
                 )
@@ -100,12 +111,13 @@ class Run:
     def saved_state(self, step: int) -> dict[str, Any]:
         """Nothing here may depend on paths, clocks or stop limits: a resumed run saves the same bytes."""
         return {
-            **self.config.identity(),
+            **self.config.stored(),
             "step": step,
             "draw": self.training.towers.draw,
-            "settings": self.config.settings(Role.WEIGHTS, Role.RUN),
-            "data": self.training.data.fingerprints,
+            **self.training.data.usage.as_state(),
+            **self.training.inference_state(self.session),
             "best": self.best,
+            "best_on_test": self.best_on_test,
             "sums": self.sums,
             "memory": self.training.host_state,
         }
@@ -113,7 +125,8 @@ class Run:
     def roll_back(self, prefixes: Iterable[Path]) -> dict[str, Any]:
         """Rank 0: go back to the first sound one of the run's own checkpoints, and return its state."""
         state = copy.deepcopy(self.session.roll_back(prefixes).state)
-        self.best, self.sums, self.training.host_state = state["best"], state["sums"], state["memory"]
+        self.best, self.best_on_test = state["best"], state["best_on_test"]
+        self.sums, self.training.host_state = state["sums"], state["memory"]
         return state
 
     def follow_chief(self) -> None:
@@ -123,6 +136,6 @@ class Run:
         session, training = self.session.sess, self.training
         arrays = self.cluster.from_chief(lambda: read_state(session, training.state))
         write_state(session, training.state, arrays)
-        self.best, self.sums, training.host_state = self.cluster.broadcast(
-            (self.best, self.sums, training.host_state)
+        self.best, self.best_on_test, self.sums, training.host_state = self.cluster.broadcast(
+            (self.best, self.best_on_test, self.sums, training.host_state)
         )

@@ -12,6 +12,7 @@ from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import NotFoundError
 from tf_gen.inference.held_out import images_to_test
+from tf_gen.inference.model import Model
 from tf_gen.inference.recognition import open_model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
@@ -47,5 +48,12 @@ class Invocation:
         model.show_progress = cluster.is_chief
         return model
 
-    def test_images(self, model: Any) -> ImageSet:
-        return self.cluster.chief_first(lambda: images_to_test(model, config=model.config)).images
+    def claim(self, model: Model[Any], *paths: Path) -> None:
+        """Refuse, on every rank, outputs that must not be written."""
+        claims = model.outputs(self.config.overwrite)
+        self.cluster.from_chief(lambda: [claims.claim(path) for path in paths])
+
+    def test_images(self, model: Any, accepts_trained: bool = False) -> ImageSet:
+        return self.cluster.chief_first(
+            lambda: images_to_test(model, config=model.config, accepts_trained=accepts_trained)
+        ).images

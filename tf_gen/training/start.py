@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import enum
+import json
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tf_gen.atomic import to_json
 from tf_gen.checkpoints.checkpoint import Checkpoint, first_whole, open_checkpoint
-from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.data.splits import TrainingData
+from tf_gen.checkpoints.folder import RUN_FILES, RunFolder
+from tf_gen.checkpoints.record import known_settings, remembered_settings
+from tf_gen.data.splits import TrainingData, changed_data
+from tf_gen.data.usage import Usage
 from tf_gen.errors import CheckpointError, DataError, SettingError
-from tf_gen.inference.recognition import settings_for
+from tf_gen.inference.held_out import same_path, usage_with_keys
+from tf_gen.inference.recognition import check_code, provenance_of, settings_for
+from tf_gen.outputs import Outputs
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role
-from tf_gen.settings.reading import Reading
 from tf_gen.training.base import Training
 from tf_gen.training.context import Run
 
@@ -38,7 +43,10 @@ class Start:
     settings: dict[str, Any]
     # The folder's run.json, if there is one.
     record: Mapping[str, Any]
-    fingerprints: Mapping[str, str] | None = None
+    # What the checkpoint's run has done with its images.
+    usage: Usage = field(default_factory=Usage)
+    # The settings of the run's start that the command gives other values, with the recorded ones.
+    ignored: Mapping[str, Any] = field(default_factory=dict)
 
 
 def _resumable(kind: type[Training[Any]], config: RunConfig, folder: RunFolder, is_a_run: bool) -> list[Path]:
@@ -53,34 +61,78 @@ def _resumable(kind: type[Training[Any]], config: RunConfig, folder: RunFolder, 
     return [prefix for *_, prefix in sorted(ranked, reverse=True)]
 
 
-def _remembered_reading(record: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
-    recorded = record.get("settings", {})
-    return {name: config.checked(name, recorded[name]) for name in Reading.options() if name in recorded}
+def _resuming(
+    kind: type[Training[Any]],
+    typed: Mapping[str, Any],
+    checkpoint: Checkpoint,
+    record: Mapping[str, Any],
+    ranks: int,
+) -> Start:
+    config, state = kind.MODEL.CONFIG, checkpoint.state
+    # Without run.json nothing says how many checkpoints were to be kept, so none is deleted.
+    recorded = {
+        "keep_checkpoints": 0,
+        **known_settings(config, state["training"]),
+        **remembered_settings(config, record, ranks),
+    }
+    roles = {name: config.options()[name].role for name in recorded}
+    # The checkpoint itself supplies these, and refuses any other value.
+    recorded = {name: x for name, x in recorded.items() if roles[name] not in (Role.WEIGHTS, Role.RUN)}
+    given = config.resumed(typed, recorded, ranks)
+    if typed.get("preset") == recorded.get("preset"):
+        by_hand = config.explicit({name: x for name, x in typed.items() if name != "preset"})
+        given = {name: x for name, x in given.items() if name in by_hand or name not in state["settings"]}
+    ignored = {k: x for k, x in recorded.items() if roles[k] is Role.START and given[k] != x}
+    settings = settings_for(kind.MODEL, checkpoint, given | ignored, Role.WEIGHTS, Role.RUN)
+    return Start(Origin.OWN, checkpoint.prefix, settings, record, Usage.from_state(state), ignored)
+
+
+def _refuse_foreign_files(config: RunConfig, folder: RunFolder) -> None:
+    """A new run must not replace what it finds in its folder under the names that it writes."""
+    claims = Outputs(config.overwrite, config.inputs())
+    for pattern in (*RUN_FILES, *config.ORIGINAL_FILES):
+        # A kill just before run.json was written leaves an empty log.
+        for path in sorted(x for x in folder.path.glob(pattern) if x.stat().st_size):
+            claims.check_replaceable(path, remedy="Use another --run_dir")
+
+
+def _parents_usage(kind: type[Training[Any]], config: RunConfig, checkpoint: Checkpoint) -> Usage:
+    parent = provenance_of(kind.MODEL.CONFIG, checkpoint)
+    if parent is None:
+        return Usage()
+    usage, earlier = usage_with_keys(kind.MODEL.DATA, parent, config.data), parent.config.data
+    is_its_data = earlier and config.data and same_path(earlier, config.data)
+    if usage.seed is not None and not usage.keys and is_its_data and config.hold_out:
+        raise DataError(
+            f"{config.data} has changed since an earlier release trained {checkpoint.prefix} on it, so the images "
+            "that it has seen cannot be kept out of the test set. Restore it and name the new data by another path."
+        )
+    return usage
 
 
 def choose_start(
-    kind: type[Training[Any]], config: RunConfig, given: Mapping[str, Any], folder: RunFolder
+    kind: type[Training[Any]], config: RunConfig, typed: Mapping[str, Any], folder: RunFolder, ranks: int
 ) -> Start:
     """A folder's own newest checkpoint always wins; other flags only seed a folder that has none."""
-    record = folder.read_record()
+    record, given = folder.read_record(), config.explicit(typed, ranks)
     if (family := record.get("family", config.FAMILY)) != config.FAMILY:
         raise CheckpointError(f"{folder.path} holds a run of {family}. Use another --run_dir.")
     if prefixes := _resumable(kind, config, folder, bool(record)):
-        checkpoint = first_whole(prefixes)
-        settings = settings_for(kind.MODEL, checkpoint, given, Role.WEIGHTS, Role.RUN)
-        settings = {**_remembered_reading(record, config), **settings}
-        return Start(Origin.OWN, checkpoint.prefix, settings, record, checkpoint.state["data"])
+        return _resuming(kind, typed, first_whole(prefixes), record, ranks)
     seed = kind.seed_checkpoint(config)
     if seed is not None and config.init_from is not None:
         raise SettingError(f"--init_from and {config.LOAD_FLAG} both say where to start. Give one.")
     source = seed or config.init_from
+    if source is None and (originals := folder.originals()):
+        raise CheckpointError(
+            f"{originals[0]} is a checkpoint of the original program. "
+            f"Add {config.LOAD_FLAG} to go on from it, or use another --run_dir."
+        )
+    # The original's own files go on in a folder that holds its checkpoint.
+    if "family" not in record and not (seed and seed.resolve().is_relative_to(folder.path.resolve())):
+        _refuse_foreign_files(config, folder)
     if source is None:
-        if originals := folder.originals():
-            raise CheckpointError(
-                f"{originals[0]} is a checkpoint of the original program. "
-                f"Add {config.LOAD_FLAG} to go on from it, or use another --run_dir."
-            )
-        return Start(Origin.NEW, None, dict(given), record)
+        return Start(Origin.NEW, None, given, record)
     checkpoint = open_checkpoint(source)
     # Fine-tuning may make an unconditional model conditional.
     added = {k: x for k, x in given.items() if k == config.CONDITION_SETTING and x and seed is None}
@@ -88,7 +140,8 @@ def choose_start(
     settings = settings_for(kind.MODEL, checkpoint, bound, Role.WEIGHTS, or_a_base=seed is None) | added
     # Only the architecture is inherited: the seed and the data are this run's own.
     inherited = {k: v for k, v in settings.items() if k in given or config.options()[k].role is Role.WEIGHTS}
-    return Start(Origin.SEED if seed else Origin.PARENT, checkpoint.prefix, inherited, record)
+    origin = Origin.SEED if seed else Origin.PARENT
+    return Start(origin, checkpoint.prefix, inherited, record, _parents_usage(kind, config, checkpoint))
 
 
 def check_nothing_is_lost(start: Start, folder: RunFolder, step: int) -> None:
@@ -100,17 +153,41 @@ def check_nothing_is_lost(start: Start, folder: RunFolder, step: int) -> None:
         )
 
 
+def changed_settings(start: Start, run: Run) -> dict[str, tuple[Any, Any]]:
+    """The training settings that this command changes, each with its recorded and its new value."""
+    if start.origin is not Origin.OWN:
+        return {}
+    before = {
+        **start.record.get("settings", {}),
+        "towers": start.record.get("towers", run.training.towers.total),
+    }
+    now = {**json.loads(to_json(run.config.stored()["training"])), "towers": run.training.towers.total}
+    return {name: (before[name], x) for name, x in now.items() if before.get(name, x) != x}
+
+
+def check_changes_take_effect(start: Start, run: Run, step: int) -> None:
+    """A finished run would print its old score under the new settings, as in a sweep with no --run_dir."""
+    earlier = {name: old for name, (old, _) in changed_settings(start, run).items()} | dict(start.ignored)
+    if earlier and step >= run.training.last_step and not run.config.trace:
+        flags = (
+            f"{old} towers (--nr_gpu)" if name == "towers" else f"--{name} {old}"
+            for name, old in earlier.items()
+        )
+        raise SettingError(
+            f"{run.folder.path} holds a finished run with {' and '.join(flags)}, so no step would be taken with the "
+            f"new setting. Use another --run_dir, or a --max_steps above {step} to train on."
+        )
+
+
 def the_same_data(start: Start, data: TrainingData) -> TrainingData:
     """Refuse to resume on other images than the run was trained on."""
-    data = data.as_recorded(start.fingerprints) if start.fingerprints else data
-    if start.fingerprints is not None and start.fingerprints != data.fingerprints:
-        names = ("valid", "train", "test")
-        changed = next(x for x in names if start.fingerprints.get(x) != data.fingerprints.get(x))
-        raise DataError(
-            f"The data has changed since {start.prefix} was saved: its {changed} images differ "
-            "(see --data, --valid, and flags such as --resize and --labels). To go on with other data, use "
-            "--init_from and another --run_dir."
-        )
+    if start.origin is not Origin.OWN:
+        return data
+    recorded = start.usage.fingerprints
+    data = data.as_recorded(recorded)
+    for split in ("valid", "train", "test"):
+        if recorded.get(split) != data.fingerprints.get(split):
+            raise changed_data(split)
     return data
 
 
@@ -124,6 +201,8 @@ def set_variables(start: Start, run: Run) -> tuple[int, int]:
     checkpoint = Checkpoint(start.prefix)
     log.info("%s from %s.", start.origin.value, start.prefix)
     training.MODEL.check_unused(checkpoint, training.state, run.config.ignore_unused)
+    if start.origin is not Origin.PARENT and (saved := provenance_of(type(run.config), checkpoint)):
+        check_code(training.MODEL, checkpoint, saved, training.devices, run.config.same_code)
     if start.origin is Origin.OWN:
         state = run.roll_back([start.prefix])
         return state["step"], state["draw"]

@@ -12,6 +12,8 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.splits import TrainingData
+from tf_gen.data.usage import Usage
+from tf_gen.inference.data import Data
 from tf_gen.nn.style import styled
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
@@ -34,6 +36,7 @@ from tf_gen.training.hooks.scores import Scores
 from tf_gen.training.start import (
     Origin,
     Start,
+    check_changes_take_effect,
     check_nothing_is_lost,
     choose_start,
     set_variables,
@@ -87,7 +90,22 @@ def _hooks(run: Run, start: Start) -> list[Hook]:
     ]
 
 
-def _tidy(folder: RunFolder, start: Start, step: int) -> None:
+def _read_data(reader: Data[Any], start: Start, cluster: Cluster) -> TrainingData:
+    """Rank 0 goes first: a download happens once, and the others take its division without reading every image."""
+    new_classes = start.origin is Origin.PARENT and reader.config.CONDITION_SETTING is not None
+    own: list[TrainingData] = []
+
+    def on_the_chief() -> Usage:
+        own.append(reader.for_training(start.usage, start.origin is Origin.OWN, new_classes))
+        return own[0].usage
+
+    usage = cluster.from_chief(on_the_chief)
+    return own[0] if own else reader.for_training(usage, True, new_classes)
+
+
+def _tidy(run: Run, start: Start, step: int) -> None:
+    folder = run.folder
+    check_changes_take_effect(start, run, step)
     check_nothing_is_lost(start, folder, step)
     folder.clear_after(step)
     if start.origin is Origin.OWN and start.prefix is not None:
@@ -108,28 +126,27 @@ def _run_loop(run: Run, start: Start, step: int) -> Loop:
 def train(
     config_kind: type[RunConfig],
     training_kind: type[Training[Any]],
-    settings: Mapping[str, Any],
+    typed: Mapping[str, Any],
     cluster: Cluster | None = None,
     devices: Devices | None = None,
     concludes: bool = True,
 ) -> Loop:
-    """Train, or resume. `settings` are those of `config_kind.explicit`. Returns the loop as it ended.
+    """Train, or resume. `typed` are the flags that the user gave. Returns the loop as it ended.
 
     Unless it `concludes`, the last step gets no evaluation and no samples of its own.
     """
     cluster = cluster or Cluster()
     devices = devices or Devices.find(cluster.local_rank, cluster.local_size)
-    config = config_kind.of(settings)
+    config = config_kind.of(config_kind.explicit(typed, cluster.size))
     folder = RunFolder(config.folder)
     with ExitStack() as stack:
         # Nothing is written until all is checked, but the folder is locked before it is read.
         cluster.from_chief(lambda: stack.enter_context(folder.locked()))
-        start = cluster.from_chief(lambda: choose_start(training_kind, config, settings, folder))
-        takes_new_classes = start.origin is Origin.PARENT and config.CONDITION_SETTING is not None
+        start = cluster.from_chief(lambda: choose_start(training_kind, config, typed, folder, cluster.size))
         reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
         doing = functools.partial(phase, shown=cluster.is_chief)
         with doing("reading the data"):
-            data = the_same_data(start, cluster.chief_first(lambda: reader.for_training(takes_new_classes)))
+            data = the_same_data(start, _read_data(reader, start, cluster))
         config = reader.config_for(data)
 
         use_precision(config.precision)
@@ -146,7 +163,7 @@ def train(
             step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
             run.follow_chief()
 
-        cluster.from_chief(lambda: _tidy(folder, start, step))
+        cluster.from_chief(lambda: _tidy(run, start, step))
         loop = _run_loop(run, start, step)
         report_damage(run, reader, loop)
         cluster.collect(None)  # no rank may leave while rank 0 is still saving

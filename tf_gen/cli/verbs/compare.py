@@ -7,11 +7,18 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tf_gen import outputs
 from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_data_arguments, open_images, seed
-from tf_gen.cli.flags import Parser
-from tf_gen.cli.model_arguments import add_loading_arguments, check_before_tensorflow, model_help, open_model
-from tf_gen.cli.verbs.evaluate import plot_path, scored
+from tf_gen.cli.flags import Parser, add_overwrite
+from tf_gen.cli.model_arguments import (
+    add_loading_arguments,
+    check_before_tensorflow,
+    model_help,
+    open_model,
+    outputs_of,
+)
+from tf_gen.cli.verbs.evaluate import plot_path
 from tf_gen.errors import SettingError, UserError
 
 if TYPE_CHECKING:
@@ -33,6 +40,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--plot", type=Path, metavar="F", help="the curves (default: comparison.png)")
     parser.add_argument("--seed", type=seed, default=0, help="of any noise in the scores (default: 0)")
+    add_overwrite(parser)
     # Each model is scored as `tf_gen evaluate` would score it, with that verb's flags.
     parser.set_defaults(verb="evaluate")
 
@@ -56,17 +64,16 @@ def _scored_model(name: str, arguments: argparse.Namespace) -> tuple[Entry, list
     from tf_gen.report.leaderboard import Entry
 
     with model:
-        chosen = open_images(arguments, model)
+        chosen = open_images(arguments, model, prefer=model.split_to_score(**options), accepts_trained=True)
         evaluation = model.evaluate(chosen.images, arguments.seed, **options)
     history = History.of(model, catalog.candidates(arguments.model)[0])
     entry = Entry(
         name=name,
-        result=scored(arguments, model, evaluation, chosen, options),
+        result=model.figure_record(evaluation, chosen.images, chosen.facts, arguments.seed, options),
         scores={k: x for k, x in evaluation.summary.items() if isinstance(x, float) and k not in NOT_SCORES},
-        image_shape=tuple(chosen.images.shape),
         settings=history.settings,
         seed=history.seed,
-        length=history.last_step if arguments.step == "best" else model.step,
+        length=history.last_step if model.chosen_on else model.step,
         images_seen=history.at_the_model("images"),
         seconds=history.at_the_model("time"),
     )
@@ -74,25 +81,24 @@ def _scored_model(name: str, arguments: argparse.Namespace) -> tuple[Entry, list
 
 
 def _plot(path: Path, logs: dict[str, list[dict[str, Any]]], scores: list[str]) -> None:
-    from tf_gen import atomic
     from tf_gen.report.curves import panels_of_runs, plot_panels
 
     if left_out := [name for name, lines in logs.items() if not any("images" in line for line in lines)]:
         log.warning("The plot leaves out %s: there is no log of the images seen.", ", ".join(left_out))
     if panels := panels_of_runs(logs, scores):
-        with atomic.replacing(path) as partial:
+        with outputs.writing(path) as partial:
             plot_panels(partial, panels, against="images seen")
         log.info("Wrote the learning curves to %s.", path)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tf_gen import atomic
     from tf_gen.report.leaderboard import Leaderboard
     from tf_gen.report.leaderboard_formats import formatted
 
-    form, plot = _format(arguments), plot_path(arguments, Path("comparison.png"))
+    form, claims = _format(arguments), outputs_of(arguments, *map(catalog.model_path, arguments.models))
+    plot = plot_path(arguments, Path("comparison.png"), claims)
     if arguments.output:
-        atomic.check_writable(arguments.output)
+        claims.claim(arguments.output)
     each = {
         name: argparse.Namespace(**{**vars(arguments), "model": catalog.model_path(name)})
         for name in arguments.models
@@ -109,7 +115,7 @@ def run(arguments: argparse.Namespace) -> None:
         entries.append(entry)
     board = Leaderboard(entries)
     if arguments.output:
-        atomic.write_text(arguments.output, formatted(board, form))
+        outputs.write_text(arguments.output, formatted(board, form))
         log.info("Wrote the table to %s.", arguments.output)
     else:
         print(formatted(board, form), end="", flush=True)

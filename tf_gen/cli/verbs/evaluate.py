@@ -7,11 +7,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tf_gen import outputs
 from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_data_arguments, open_images, seed
-from tf_gen.cli.flags import Parser
-from tf_gen.cli.model_arguments import add_model_arguments, open_model
+from tf_gen.cli.flags import Parser, add_overwrite
+from tf_gen.cli.model_arguments import add_model_arguments, open_model, outputs_of
 from tf_gen.errors import DamagedCheckpointError, NotFoundError, SettingError, UserError
+from tf_gen.outputs import Outputs
 
 if TYPE_CHECKING:
     from tf_gen.inference.held_out import ChosenImages
@@ -31,19 +33,19 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--seed", type=seed, default=0, help="of any noise in the score (default: 0)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_overwrite(parser)
 
 
 def _write_per_image(path: Path, evaluation: Evaluation, chosen: ChosenImages) -> None:
-    from tf_gen import atomic
     from tf_gen.report.tables import csv_text
 
     if not evaluation.per_image:
         raise SettingError("--per_image: this family scores a whole set of images, not each one.")
     if path.suffix == ".npy":
-        atomic.write_arrays(path, next(iter(evaluation.per_image.values())))
+        outputs.write_arrays(path, next(iter(evaluation.per_image.values())))
     else:
         names = {"file": chosen.images.names} if chosen.images.names else {}
-        atomic.write_text(path, csv_text({"index": chosen.rows, **names, **evaluation.per_image}))
+        outputs.write_text(path, csv_text({"index": chosen.rows, **names, **evaluation.per_image}))
 
 
 def _steps(arguments: argparse.Namespace) -> list[Any]:
@@ -55,15 +57,13 @@ def _steps(arguments: argparse.Namespace) -> list[Any]:
     return [*sorted(step for step in steps if step is not None)] or ["latest"]
 
 
-def plot_path(arguments: argparse.Namespace, default: Path) -> Path | None:
+def plot_path(arguments: argparse.Namespace, default: Path, claims: Outputs) -> Path | None:
     """Choose the plot's place. One that was not asked for must not stand in the way of the figures."""
-    from tf_gen.atomic import check_writable
-
     path = arguments.plot or default
     if path.suffix.lower() not in PLOT_SUFFIXES:
         raise SettingError(f"--plot must end in {', '.join(PLOT_SUFFIXES)}, not {path}.")
     try:
-        check_writable(path)
+        claims.claim(path)
     except UserError as error:
         if arguments.plot:
             raise
@@ -73,59 +73,44 @@ def plot_path(arguments: argparse.Namespace, default: Path) -> Path | None:
 
 
 def _plot(path: Path, results: list[dict[str, Any]], evaluation: Evaluation) -> None:
-    from tf_gen import atomic
     from tf_gen.report.curves import plot_panels
 
     steps, split = [result["step"] or 0 for result in results], results[0]["split"]
     scores = [name for name, value in evaluation.summary.items() if isinstance(value, float)]
-    with atomic.replacing(path) as partial:
+    with outputs.writing(path) as partial:
         plot_panels(
             partial, {name: {split: (steps, [result[name] for result in results])} for name in scores}
         )
     log.info("Wrote the plot to %s.", path)
 
 
-def scored(
-    arguments: argparse.Namespace,
-    model: Any,
-    evaluation: Evaluation,
-    chosen: ChosenImages,
-    options: dict[str, Any],
-) -> dict[str, Any]:
-    """Give the scores, with all that they depend on."""
-    return {
-        "family": model.family,
-        "step": model.step,
-        **evaluation.summary,
-        "standard_error": evaluation.standard_error,
-        "parameters": model.parameter_count,
-        **chosen.facts,
-        **(
-            {"bits_per_dim_is": model.score_meaning(**options)}
-            if "bits_per_dim" in evaluation.summary
-            else {}
-        ),
-        "weights": model.weights,
-        "bit_depth": model.bit_depth,
-        "precision": arguments.precision,
-        "data_fingerprint": chosen.images.fingerprint,
-        "seed": arguments.seed,
-        "unused_variables": model.unused_variables,
-    }
+def _line(result: dict[str, Any], scores: str) -> str:
+    """The scores, after all that a reader needs to know about them."""
+    parts = [result["family"] if result["step"] is None else f"{result['family']} at step {result['step']}"]
+    if result["chosen_on"] == "test":
+        parts.append("chosen on the test images")
+    parts += [
+        f"{result['weights']} weights",
+        "held out by the run" if result["held_out"] else f"split {result['split']}",
+    ]
+    if result["trained_on"]:
+        parts.append(f"trained on {result['trained_on']:,} of these images")
+    return f"{', '.join(parts)}: {scores}"
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tf_gen.atomic import check_writable, to_json
+    from tf_gen.atomic import to_json
     from tf_gen.report.progress import scores_text
 
+    claims = outputs_of(arguments)
     if arguments.per_image:
         if arguments.per_image.suffix not in (".npy", ".csv"):
             raise SettingError(f"--per_image must end in .npy or .csv, not {arguments.per_image}.")
-        check_writable(arguments.per_image)
+        claims.claim(arguments.per_image)
     steps, is_table = _steps(arguments), arguments.step == "all"
     home = arguments.model if arguments.model.is_dir() else arguments.model.parent
     home = Path() if home.is_relative_to(catalog.TRAINED) else home
-    plot = plot_path(arguments, home / "evaluation.png") if is_table else None
+    plot = plot_path(arguments, home / "evaluation.png", claims) if is_table else None
     results: list[dict[str, Any]] = []
     skipped = []
     for step in steps:
@@ -139,13 +124,11 @@ def run(arguments: argparse.Namespace) -> None:
             continue
         with model:
             if not results:
-                chosen = open_images(arguments, model)
+                chosen = open_images(arguments, model, prefer=model.split_to_score(**options))
             evaluation = model.evaluate(chosen.images, arguments.seed, **options)
-        results.append(scored(arguments, model, evaluation, chosen, options))
+        results.append(model.figure_record(evaluation, chosen.images, chosen.facts, arguments.seed, options))
         if not arguments.json:
-            where = f"{model.family}{'' if model.step is None else f' at step {model.step}'}"
-            split = "held out by the run" if chosen.facts["held_out"] else f"split {chosen.facts['split']}"
-            print(f"{where}, {model.weights} weights, {split}: {scores_text(evaluation.summary)}", flush=True)
+            print(_line(results[-1], scores_text(evaluation.summary)), flush=True)
     if "bits_per_dim_is" in results[-1]:
         log.info("Bits/dim is %s.", results[-1]["bits_per_dim_is"])
     table = {"steps": results, "skipped": skipped, "plot": plot and str(plot)} if is_table else {}

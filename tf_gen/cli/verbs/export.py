@@ -6,8 +6,8 @@ import argparse
 import logging
 from pathlib import Path
 
-from tf_gen.cli.flags import Parser
-from tf_gen.cli.model_arguments import add_model_arguments, open_model
+from tf_gen.cli.flags import Parser, add_overwrite
+from tf_gen.cli.model_arguments import add_model_arguments, open_model, outputs_of
 from tf_gen.errors import SettingError
 
 log = logging.getLogger(__name__)
@@ -25,20 +25,18 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--method", help="with --format: only this one, such as log_prob or decode (default: all)"
     )
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tf_gen.atomic import check_writable
-
     path, by_suffix = arguments.folder, _BY_SUFFIX.get(arguments.folder.suffix.lower())
     form = arguments.format or by_suffix
     if by_suffix not in (None, form):
         raise SettingError(f"--format is {form}, but {path} is named like {by_suffix}.")
     if arguments.method and not form:
         raise SettingError("--method needs --format.")
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise SettingError(f"{path} exists and is not an empty folder. Export to a new one.")
-    check_writable(path, is_folder=True)
+    claims = outputs_of(arguments)
+    claims.claim_new(path, is_folder=form in (None, "saved_model") or not path.suffix)
     model, _ = open_model(arguments)
     with model:
         if form:
@@ -46,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
             from tf_gen.report.progress import phase
 
             with phase("exporting and checking"):
-                lines = export(model, path, form, arguments.method)
+                lines = export(model, path, form, arguments.method, claims)
             print("\n".join(lines))
         else:
             model.export(path)

@@ -36,7 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
     outputs = targets(arguments)
     model, options = open_model(arguments, "inpaint")
     with model:
-        images = open_images(arguments, model, needs_labels=arguments.label is None).images
+        images = open_images(
+            arguments, model, needs_labels=arguments.label is None, accepts_trained=True
+        ).images
         chosen = slice(arguments.count or (SHEET_IMAGES if all(map(is_sheet, outputs)) else None))
         x = images[chosen]
         masks = open_masks(arguments.mask, len(x), x.shape[1:3], arguments.seed)

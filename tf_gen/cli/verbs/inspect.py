@@ -10,7 +10,7 @@ from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_reading_arguments, read_options
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
-from tf_gen.errors import NotFoundError, SettingError
+from tf_gen.errors import NotFoundError, SettingError, UnknownSizeError
 from tf_gen.settings.options import Role
 
 
@@ -21,20 +21,25 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _model_facts(arguments: argparse.Namespace, prefixes: list[Path]) -> dict[str, Any]:
-    model, _ = open_model(arguments)
+    model, _ = open_model(arguments, only_to_describe=True)
     model.close()
     from tf_gen.checkpoints.folder import RunFolder
 
     record = RunFolder.around(prefixes[0]).read_record()
     # Of an original's checkpoint only the architecture is known.
     settings = model.config.settings() if record else model.config.settings(Role.WEIGHTS)
+    settings |= dict.fromkeys(model.unknown & settings.keys())
+    try:
+        image_shape = model.image_shape
+    except UnknownSizeError:
+        image_shape = None
     return {
         "kind": "model",
         "family": model.family,
         "step": model.step,
         "steps": sorted({step for x in prefixes if (step := catalog.step_in_name(x)) is not None}),
         "weights": model.weights,
-        "image_shape": model.image_shape,
+        "image_shape": image_shape,
         "parameters": model.parameter_count,
         **{name: record[name] for name in ("format", "complete", "best", "parent") if name in record},
         "settings": settings,

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from tf_gen.cli.command import unwinding_on_sigterm
 from tf_gen.cli.data_arguments import add_reading_arguments, count, read_options
-from tf_gen.cli.flags import Parser
+from tf_gen.cli.flags import Parser, add_overwrite
 from tf_gen.cli.quiet import start_tensorflow
 from tf_gen.errors import DataError, SettingError
+from tf_gen.outputs import Outputs
 
 if TYPE_CHECKING:
     from tf_gen.data.image_set import Dataset
@@ -30,6 +31,7 @@ def add_arguments(parser: Parser) -> None:
         help="tfrecords are Glow's and dnagan DNA-GAN's (default: npz for F.npz, jpg with --align, else tfrecords)",
     )
     parser.add_argument("--shards", type=count, default=1, help="Glow's files for each split (default: 1)")
+    add_overwrite(parser)
     faces = parser.add_argument_group("faces and their tables")
     faces.add_argument(
         "--align", action="store_true", help="first warp each face to 256x256 by five landmarks"
@@ -44,8 +46,6 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _format(arguments: argparse.Namespace, aligns: bool) -> str:
-    from tf_gen.atomic import check_writable
-
     target = arguments.target
     kind = arguments.format or ("npz" if target.suffix == ".npz" else "jpg" if aligns else "tfrecords")
     if (kind == "npz") != (target.suffix == ".npz") or target.suffix in (
@@ -55,9 +55,13 @@ def _format(arguments: argparse.Namespace, aligns: bool) -> str:
         ".tfrecords",
     ):
         raise SettingError(f"{target} does not suit the format {kind}: name an .npz file, or else a folder.")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise SettingError(f"{target} exists already. Name a new place.")
-    check_writable(target, is_folder=kind != "npz")
+    inputs = [
+        arguments.source,
+        getattr(arguments, "labels", None),
+        arguments.landmarks,
+        arguments.attribute_table,
+    ]
+    Outputs(arguments.overwrite, inputs).claim_new(target, is_folder=kind != "npz")
     return kind
 
 
@@ -96,7 +100,6 @@ def run(arguments: argparse.Namespace) -> None:
     kind = _format(arguments, aligns)
     crop = parse_size(arguments.crop, "--crop") if arguments.crop else None
     options = dataclasses.replace(read_options(arguments), crop=crop)
-    atomic.check_writable(arguments.target, is_folder=kind != "npz")
     if kind in ("tfrecords", "dnagan"):
         start_tensorflow()
     if aligns:

@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     reproduction = Reproduction(arguments)
     if reproduction.dry_run:
-        return train.print_settings(reproduction.config)
+        return train.print_settings(reproduction.family, reproduction.typed)
     with train.joined("tf_gen", reproduction.config) as cluster:
         from tf_gen.atomic import to_json
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tf_gen.cli.data_arguments import count, seed
-from tf_gen.cli.flags import Parser
-from tf_gen.cli.model_arguments import add_model_arguments, check_before_tensorflow, open_model
+from tf_gen.cli.flags import Parser, add_overwrite
+from tf_gen.cli.model_arguments import add_model_arguments, check_before_tensorflow, open_model, outputs_of
 from tf_gen.cli.ranks import ranks
 from tf_gen.settings.config import CLUSTERS
 
@@ -29,13 +29,15 @@ def add_drawing_arguments(parser: Parser, default_output: str) -> None:
     parser.add_argument(
         "--label", help="for a conditional model: a class by name or number, or F.npy with vectors"
     )
+    add_overwrite(parser)
     parser.set_defaults(default_output=default_output)
 
 
 def targets(arguments: argparse.Namespace) -> list[str]:
-    from tf_gen.report.image_files import checked_target
+    from tf_gen.report.image_files import claim_images
 
-    return [checked_target(x, arguments.count) for x in arguments.output or [arguments.default_output]]
+    claims = outputs_of(arguments)
+    return [claim_images(x, claims, arguments.count) for x in arguments.output or [arguments.default_output]]
 
 
 def chosen_label(arguments: argparse.Namespace, model: Any) -> Any:

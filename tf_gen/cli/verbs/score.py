@@ -26,7 +26,8 @@ def add_arguments(parser: Parser) -> None:
         "--protocol", choices=tuple(PROTOCOLS), help="default: standard, or for TF-GAN's graph mmd_gan"
     )
     parser.add_argument(
-        "--split", help="of REAL: train, valid, test or all (default: test, or all if unsplit)"
+        "--split",
+        help="of REAL: train, valid, test or all (default: train, as in the papers, or all if unsplit)",
     )
     add_reading_arguments(parser)
     parser.add_argument("--seed", type=seed, default=0, help="of IS's splits and KID's subsets (default: 0)")
@@ -40,7 +41,7 @@ def _real_images(arguments: argparse.Namespace, arrays: dict[str, Any]) -> tuple
     if has_statistics(arrays) and not any(x is not None and len(x.shape) > 2 for x in arrays.values()):
         return None, None
     dataset = open_dataset(arguments.real, read_options(arguments))
-    split = arguments.split or dataset.default_split
+    split = arguments.split or ("train" if "train" in dataset.splits else dataset.default_split)
     return dataset.split(split), split
 
 

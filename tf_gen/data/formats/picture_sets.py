@@ -137,7 +137,7 @@ class Pictures:
             message += f" --skip_damaged leaves {'them' if others else 'it'} out."
         return DamagedPicturesError(message, map(self._files.full_path, faults))
 
-    def _image(self, name: str) -> np.ndarray:
+    def _unconverted(self, name: str) -> np.ndarray:
         values = self._values(name)
         scale = self._scales.get(values.dtype)
         if scale is None and (values.dtype == np.uint8 or self._options.pixel_range is None):
@@ -149,7 +149,10 @@ class Pictures:
                 f"{self._files.describe(name)} has values from {values.min():g} to {values.max():g}, unlike "
                 "the other pictures. Give black and white with --pixel_range."
             )
-        image = self._options.convert(scale(values)[None])
+        return scale(values)
+
+    def _image(self, name: str) -> np.ndarray:
+        image = self._options.convert(self._unconverted(name)[None])
         self._check(name, image.shape[1:])
         return with_channels(image, self.shape[2])[0]
 
@@ -174,4 +177,7 @@ class Pictures:
             return images
 
         damaged = np.array([name in self._skipped for name in names]) if self._skipped else None
-        return ImageSet(read, len(names), self.shape, names=names, damaged=damaged).held_if_small()
+        stored = (lambda index: self._unconverted(names[index])) if self._options.converts else None
+        return ImageSet(
+            read, len(names), self.shape, names=names, damaged=damaged, unconverted=stored
+        ).held_if_small()

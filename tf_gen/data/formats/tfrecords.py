@@ -146,6 +146,7 @@ def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
         images,
         names=names if len(names) == len(starts) else None,
         uncropped=(lambda index: record_at(index).pixels) if options.crop else None,
+        unconverted=lambda index: record_at(index).pixels,
     )
     if len(labels) == len(starts):
         return labelled(images, where, labels)

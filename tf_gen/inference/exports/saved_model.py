@@ -44,9 +44,12 @@ def write(methods: Methods, names: Sequence[str], path: Path) -> list[str]:
             setattr(module, name, method)
         # Our own gradients are those of the weights' determinants, which a trained model does not need.
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(
-            module, str(partial), {"serving_default": signatures[names[0]], **signatures}, options
-        )
+        try:
+            tf.saved_model.save(
+                module, str(partial), {"serving_default": signatures[names[0]], **signatures}, options
+            )
+        except tf.errors.ResourceExhaustedError as error:  # TensorFlow reports a full disk so.
+            raise OSError(error.message.strip().rpartition("; ")[2].partition("\n")[0]) from error
         loaded = tf.saved_model.load_v2(str(partial))
 
         def run(name: str, inputs: dict[str, Any]) -> Tensor:

@@ -11,6 +11,7 @@ from tf_gen import atomic
 from tf_gen.errors import SettingError
 from tf_gen.inference.exports import onnx, saved_model, stablehlo
 from tf_gen.inference.model import Model
+from tf_gen.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,9 @@ def _files(names: list[str], path: Path, suffix: str) -> dict[str, Path]:
     return {name: path.with_suffix(f".{name}{path.suffix}") for name in names} | {names[0]: path}
 
 
-def export(model: Model[Any], path: Path, form: str, method: str | None = None) -> list[str]:
+def export(
+    model: Model[Any], path: Path, form: str, method: str | None = None, claims: Outputs | None = None
+) -> list[str]:
     """Return a description of each method that was written."""
     methods = model.tensor_methods()
     if method not in (None, *methods.names):
@@ -41,8 +44,9 @@ def export(model: Model[Any], path: Path, form: str, method: str | None = None) 
     for reason in reasons.values():
         log.warning("%s", reason)
     files = _files([name for name in names if name not in reasons], path, suffix)
-    if taken := [x for file in files.values() for x in (file, Path(f"{file}.npz")) if x.exists()]:
-        raise SettingError(f"{taken[0]} exists. Export to a new name.")
+    for file in files.values():
+        for written in (file, Path(f"{file}.npz")):
+            (claims or Outputs()).claim_new(written, is_folder=False)
     home = next(iter(files.values())).parent
     with atomic.writing(path):
         home.mkdir(parents=True, exist_ok=True)

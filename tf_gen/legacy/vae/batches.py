@@ -48,4 +48,4 @@ def open_splits(name: str, data_dir: str, size: int) -> TrainingData:
     shape = dataset.split().shape
     if shape[:2] != (size, size):
         raise DataError(f"The images of {name} are {shape_text(shape[:2])}, but img_size is {size}.")
-    return for_training(as_binary(dataset) if shape[2] == 1 else dataset, seed=1)
+    return for_training(as_binary(dataset) if shape[2] == 1 else dataset, valid=0)

@@ -25,12 +25,11 @@ class Config(SwapConfig):
     DATA_FOLDERS: ClassVar[tuple[str, ...]] = ("align_5p_tfrecords", "align_5p")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "celeba": {"attributes": ("Bangs", "Eyeglasses"), "total_towers": 1},
+        "celeba": {"attributes": ("Bangs", "Eyeglasses"), "own_labels": False, "total_towers": 1},
         "demo": {
             **DEMO,
             "attributes": ("Bar", "Tint"),
             "batch_size": 8,
-            "own_labels": True,
             "max_steps": 1500,
             "exp_dir": "runs/dnagan",
         },
@@ -40,12 +39,12 @@ class Config(SwapConfig):
     attributes: tuple[str, ...] = option(
         (), "-a", role=Role.RUN, help="columns of the table, or classes by their names or numbers"
     )
-    max_iter: int = our_option(200000, at_least=0, role=Role.FREE, help="where the run ends")
+    max_iter: int = our_option(200000, at_least=0, role=Role.END, help="where the run ends")
     mismatched_labels: bool = our_option(
         False, help="as the original, give the critic the labels of other images"
     )
     own_labels: bool = our_option(
-        False, help="score a swapped image under its own labels, which keeps the attributes apart"
+        True, help="score a swapped image under its own labels, which is the default; the original did not"
     )
     attribute_count: int | None = derived(None, help="the number of attributes that the critic scores")
 

@@ -16,6 +16,7 @@ from tf_gen.settings.config import Shapes
 
 class Model(SwapModel):
     CONFIG: ClassVar[Any] = Config
+    SWAP_FILES: ClassVar[tuple[str, ...]] = ("swap.jpg",)
     DATA: ClassVar[Any] = Data
     SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
     TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
@@ -27,6 +28,6 @@ class Model(SwapModel):
             shown["attribute_count"] = shapes["D/fct/b"][-1]
         return shown
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> dict[str, np.ndarray]:
+    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
         row = [*self.prepared(x, target), *self.swap(x, target, swap_list)]
-        return {"swap.jpg": np.hstack([images[0] for images in row])}
+        return [np.hstack([images[0] for images in row])]

@@ -20,6 +20,7 @@ class Config(AutoregressiveConfig):
     """Train a classifier and a conditional PixelCNN++ together, so that P(x)P(y|x) = P(y)P(x|y)."""
 
     FAMILY: ClassVar[str] = "dual"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_sample[0-9]*.png",)
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": Figure(remark="The documented run fine-tunes the authors' checkpoint: give --load_params.")
@@ -44,16 +45,18 @@ class Config(AutoregressiveConfig):
         "tiny": {**SMALL["tiny"], **_SMALL},
     }
 
-    save_dir: str = option("./runs/dual", "-o", role=FREE, help="the run folder")
+    save_dir: str = option("./runs/dual", "-o", role=Role.COMMAND, help="the run folder")
     save_interval: int = option(2, "-t", at_least=1, role=FREE, help="epochs between checkpoints and samples")
     valid_interval: int = option(1, at_least=1, role=FREE, help="epochs between evaluations")
     load_params: str | None = option(None, "-r", role=FREE, help="the name of a checkpoint within --save_dir")
     class_conditional: bool = option(False, "-c", role=FREE, help="accepted; the generator always is")
     batch_size: int = option(12, "-b", at_least=1, help="images per tower")
-    init_batch_size: int = option(100, "-a", at_least=1, role=FREE, help="images for the data-dependent init")
+    init_batch_size: int = option(
+        100, "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
+    )
     nr_gpu: int = option(1, "-g", at_least=1, help="towers in each process, with or without GPUs")
     mode: str = option(
-        "train", choices=("train", *SIDES, "ImgGen"), role=FREE, help="train, test a side, or sample"
+        "train", choices=("train", *SIDES, "ImgGen"), role=Role.COMMAND, help="train, test a side, or sample"
     )
     oneside: str | None = option(None, choices=SIDES, role=Role.RUN, help="update only this network")
     trade_off_I2L: float = option(0.005, help="the classifier's weight on the gap; it enters squared")
@@ -67,15 +70,17 @@ class Config(AutoregressiveConfig):
         0, choices=(0, 1, 2), help="condition on the softmax: never, mostly, or less 0.1"
     )
     steal_params_L2I: str | None = option(
-        None, role=FREE, help="a pickle of arrays to start the generator from"
+        None, role=Role.START, help="a pickle of arrays to start the generator from"
     )
     steal_params_I2L: str | None = option(
-        None, role=FREE, help="a pickle of arrays to start the classifier from"
+        None, role=Role.START, help="a pickle of arrays to start the classifier from"
     )
     show_interval: int = option(100, at_least=1, role=FREE, help="steps between progress lines")
     num_classes: int = option(10, role=FREE, help="accepted; there are 10, or as many as the labels need")
     resnet_units: int = our_option(18, at_least=1, role=WEIGHTS, help="per stage; 18 is ResNet-110")
-    lm_scores: str | None = our_option(None, help="a file of each training image's marginal bits/dim")
+    lm_scores: str | None = our_option(
+        None, is_input=True, help="a file of each training image's marginal bits/dim"
+    )
     lm_model: str | None = our_option(None, help="an unconditional PixelCNN++ to compute them with")
     lm_constant: float | None = our_option(None, above=0, help="one marginal score for all, as a trial")
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
+from tf_gen.inference import probe
 from tf_gen.inference.arguments import checked_images, checked_labels
 from tf_gen.models.dual.config import Config
 from tf_gen.models.dual.data import Data
@@ -45,10 +46,9 @@ class Model(inference.Model):
     def classifier(self) -> Classifier:
         return self.NETWORK.CLASSIFIER(self.config)
 
-    def build_networks(self) -> None:
-        super().build_networks()
-        side = self.config.size_multiple
-        self.classifier(tf.zeros([1, side, side, self.config.channels]), training=False)
+    def build_networks(self) -> list[Tensor]:
+        images = probe.pattern([1, probe.SIDE, probe.SIDE, self.config.channels], 0, 255)
+        return [*super().build_networks(), self.classifier(images, training=False)]
 
     def _log_probabilities(self, x: Any) -> np.ndarray:
         def build(images: Tensor) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from tf_gen.checkpoints.checkpoint import write_checkpoint
 from tf_gen.models.dual.sources import KEPT_NAME
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.training.context import Run
+from tf_gen.training.context import Run, original_test_values
 
 
 def classifier_line(scores: Mapping[str, float]) -> str:
@@ -46,12 +46,14 @@ class ProgressLines(Hook):
         training: Any = run.training
         if (loop.step - 1) % run.config.show_interval == 0:
             batch = training.examples(training.order.indices(training.towers.draw - 1))
-            averaged = training.model(run.session).bits_per_dim(batch["images"], batch["labels"]).mean()
+            averaged = (
+                training.model(run.session, "ema").bits_per_dim(batch["images"], batch["labels"]).mean()
+            )
             say(
                 f"iter={loop.step - 1}, I2L={values['cross_entropy']:.4f}, "
                 f"L2I={values['bits_per_dim']:.4f}/{averaged:.4f}, Consistent={values['consistent']:.4f}, "
                 f"Overall_I2L={values['cost_I2L']:.4f}, Overall_L2I={values['cost_L2I']:.4f}"
             )
         if run.due.evaluate:
-            scores = {name.removeprefix("test_"): value for name, value in run.line.items()}
+            scores = original_test_values(run.line)
             say(f"{classifier_line(scores)}\n{generator_line(scores)}")

@@ -14,11 +14,12 @@ from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.safe_pickle import load_dictionary
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, NotFoundError
-from tf_gen.inference.recognition import open_model
+from tf_gen.inference.recognition import open_model, shown_settings
 from tf_gen.models.dual.data import FILE_ROW
 from tf_gen.models.pixelcnn.inference import Model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
+from tf_gen.settings.config import Unknown
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,18 @@ def _computed(config: Any, data: TrainingData, cluster: Cluster, devices: Device
     if resuming:
         return cluster.from_chief(lambda: load_array(kept))
     typed = {"precision": config.precision, "ignore_unused": config.ignore_unused}
-    with open_model(Model, open_checkpoint(config.lm_model), typed, devices) as model:
-        if model.config.class_conditional or model.config.energy_distance:
-            raise CheckpointError(
-                f"--lm_model must be an unconditional PixelCNN++ with a likelihood; {config.lm_model} is not."
-            )
+    checkpoint = open_checkpoint(config.lm_model)
+    shown = shown_settings(Model, checkpoint)
+    if shown["class_conditional"] or shown["energy_distance"]:
+        raise CheckpointError(
+            f"--lm_model must be an unconditional PixelCNN++ with a likelihood; {config.lm_model} is not."
+        )
+    if isinstance(shown["resnet_nonlinearity"], Unknown):
+        raise CheckpointError(
+            f"{config.lm_model} does not show its nonlinearity. Give --lm_model a copy that does, from "
+            "`tf_gen export MODEL PATH --resnet_nonlinearity NAME`."
+        )
+    with open_model(Model, checkpoint, typed, devices) as model:
         log.info("Computing the marginal scores with %s.", config.lm_model)
         model.show_progress = cluster.is_chief
         return model.evaluate(data.train, cluster=cluster).per_image["bits_per_dim"]

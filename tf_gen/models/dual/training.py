@@ -152,6 +152,7 @@ class Training(AutoregressiveTraining):
         rate = self.config.learning_rate_I2L * factor ** sum(
             self.epoch_of(step + 1) >= epoch for epoch in epochs
         )
+        self.count_averaging(step, self.config.polyak_decay)
         return self.update.run(session, {self.rate: self.learning_rate(step), self.classifier_rate: rate})
 
     def due(self, step: int) -> Due:

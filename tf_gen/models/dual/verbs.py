@@ -20,8 +20,8 @@ def run(call: Invocation) -> None:
     with call.open_model(call.source()) as model:
         config, cluster = model.config, call.cluster
         if config.mode == "ImgGen":
+            call.claim(model, path := config.folder / f"{config.data_set}_sample0.png")
             if cluster.is_chief:
-                path = config.folder / f"{config.data_set}_sample0.png"
                 count = math.isqrt(config.batch_size * config.nr_gpu) ** 2
                 write_figure(path, model.sample_floats(count, seed=config.seed), config.data_set)
                 log.info("Wrote %s.", path)

@@ -44,6 +44,7 @@ class SwapConfig(RunConfig):
     """What GeneGAN and DNA-GAN share."""
 
     FOLDER_SETTING: ClassVar[str | None] = "exp_dir"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = (f"{PICTURE_FOLDER}/iter_*.jpg",)
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     # The variable scopes, and the pixel range that the encoder and the critics see.
     ENCODER: ClassVar[str]
@@ -54,11 +55,15 @@ class SwapConfig(RunConfig):
     ATTRIBUTE_SETTING: ClassVar[str]
     DATA_FOLDERS: ClassVar[tuple[str, ...]]
 
-    gpu: str | None = option(None, "-g", role=FREE, help="the visible GPUs, such as 0 or 0,1 (default: all)")
-    data_dir: str = our_option("datasets/celebA/", role=FREE, help="CelebA as the original lays it out")
-    exp_dir: str = our_option("train_log", role=FREE, help="the run folder")
+    gpu: str | None = option(
+        None, "-g", role=Role.COMMAND, help="the visible GPUs, such as 0 or 0,1 (default: all)"
+    )
+    data_dir: str = our_option(
+        "datasets/celebA/", role=FREE, incidental=True, help="CelebA as the original lays it out"
+    )
+    exp_dir: str = our_option("train_log", role=Role.COMMAND, help="the run folder")
     attribute_table: str | None = our_option(
-        None, role=FREE, help="the table, if it is not with the pictures"
+        None, role=FREE, is_input=True, help="the table, if it is not with the pictures"
     )
     skip_missing: bool = our_option(False, role=FREE, help="leave out the table's rows that have no picture")
     image_shape: tuple[int, ...] | None = our_option(
@@ -76,7 +81,7 @@ class SwapConfig(RunConfig):
     second_ratio: float = our_option(
         0.25, above=0, at_most=1, role=WEIGHTS, help="an attribute's share of the code"
     )
-    max_iter: int = our_option(100000, at_least=0, role=FREE, help="where the run ends")
+    max_iter: int = our_option(100000, at_least=0, role=Role.END, help="where the run ends")
     g_lr: float = our_option(5e-5, above=0, help="the generator's learning rate")
     d_lr: float = our_option(5e-5, above=0, help="the critic's learning rate")
     decay_rate: float = our_option(
@@ -210,7 +215,10 @@ class Config(SwapConfig):
         "Smiling", "-a", role=Role.RUN, help="a column of the table, or a class by its name or number"
     )
     paired: str | None = our_option(
-        None, role=FREE, help="pictures without the attribute, named like those with it (Ae_dst)"
+        None,
+        role=FREE,
+        is_input=True,
+        help="pictures without the attribute, named like those with it (Ae_dst)",
     )
 
     def __post_init__(self) -> None:

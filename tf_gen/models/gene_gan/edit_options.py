@@ -6,23 +6,26 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tf_gen.errors import SettingError
-from tf_gen.settings.options import Options, option
+from tf_gen.settings.config import WritingOptions
+from tf_gen.settings.options import option
 
 # How many pictures each mode takes beside --input.
 _TARGET_COUNTS = {"swap": 1, "interpolation": 1, "interpolation2": 2, "matrix": 4, "gradients": 0}
 
 
 @dataclass(frozen=True)
-class EditOptions(Options):
+class EditOptions(WritingOptions):
     # Where the originals look when no model is named.
     DEFAULT_MODEL: ClassVar[str] = "train_log/model/"
 
     mode: str = option("swap", "-m", choices=tuple(_TARGET_COUNTS), help="what to make")
     input: str | None = option(
-        None, "-i", help="the picture to change: a file, or sample:N for a built-in one"
+        None, "-i", is_input=True, help="the picture to change: a file, or sample:N for a built-in one"
     )
-    target: str | None = option(None, "-t", help="a picture that has the attribute")
-    targets: tuple[str, ...] = option((), help="two pictures for interpolation2, four for matrix")
+    target: str | None = option(None, "-t", is_input=True, help="a picture that has the attribute")
+    targets: tuple[str, ...] = option(
+        (), is_input=True, help="two pictures for interpolation2, four for matrix"
+    )
     attributes: tuple[str, ...] = option((), "-a", help="as in training; needed only to check them")
     swap_list: tuple[int, ...] = option(
         (), at_least=0, help="which attributes, by position (default: 0; for interpolation2, 0 1)"

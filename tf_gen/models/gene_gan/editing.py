@@ -10,16 +10,25 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tf_gen import atomic
+from tf_gen import outputs
 from tf_gen.data.transforms import from_picture, to_picture
 from tf_gen.errors import DataError, SettingError
 from tf_gen.inference.arguments import check_scale
 from tf_gen.models.gene_gan.edit_options import EditOptions
 from tf_gen.models.gene_gan.original_files import to_pixels
-from tf_gen.report.image_files import checked_target, is_sheet, save_images, save_picture
+from tf_gen.outputs import Outputs
+from tf_gen.report.image_files import claim_images, is_folder, is_sheet, save_images, save_picture
 from tf_gen.report.sheets import tile
 
 log = logging.getLogger(__name__)
+
+
+# The originals' names for each mode's picture.
+_FILES = {
+    "interpolation": "interpolation.jpg",
+    "interpolation2": "interpolation2.jpg",
+    "matrix": "four_matrix.jpg",
+}
 
 
 def as_batch(x: Any) -> np.ndarray:
@@ -71,7 +80,7 @@ def _read(model: Any, name: str) -> np.ndarray:
 def _write_gradients(model: Any, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
     for index in indices:
         for channel, gradient in enumerate(model.gradients(image, index)):
-            atomic.write_arrays(folder / f"{index}_{channel:03d}.npy", gradient)
+            outputs.write_arrays(folder / f"{index}_{channel:03d}.npy", gradient)
             # A gradient has no natural range, so its picture is stretched to its own.
             stretched = 255 * (gradient - gradient.min()) / (np.ptp(gradient) or 1)
             save_picture(folder / f"{index}_{channel:03d}.jpg", to_pixels(stretched))
@@ -96,8 +105,22 @@ def _write(pictures: Mapping[str, np.ndarray], output: str, size: Sequence[int])
     log.info("Wrote %s.", " and ".join(map(str, files)))
 
 
+def _claim(model: Any, options: EditOptions, chosen: Sequence[int], claims: Outputs) -> None:
+    if options.output and not is_folder(options.output):
+        claim_images(options.output, claims)
+        return
+    if options.mode == "gradients":
+        folder, channels = Path(options.output or options.latent_path), range(model.config.piece_size)
+        names = [f"{i}_{c:03d}{suffix}" for i in chosen for c in channels for suffix in (".npy", ".jpg")]
+    else:
+        folder = Path(options.output or ".")
+        names = model.SWAP_FILES if options.mode == "swap" else [_FILES[options.mode]]
+    for name in names:
+        claims.claim(folder / name)
+
+
 def edit(model: Any, options: EditOptions) -> None:
-    output = checked_target(options.output or "./")
+    claims, output = model.outputs(options.overwrite, options.inputs()), options.output or "./"
     if output.lower().endswith((".npy", ".npz")) or (options.mode == "gradients" and is_sheet(output)):
         raise SettingError(
             f"--output must be a folder{'' if options.mode == 'gradients' else ', F.png or F.jpg'}."
@@ -113,15 +136,16 @@ def edit(model: Any, options: EditOptions) -> None:
         model.pieces(chosen)
     if options.mode in ("interpolation", "matrix") and chosen[1:]:
         log.warning("--mode %s moves one attribute: the first of --swap_list.", options.mode)
+    _claim(model, options, chosen, claims)
     x, *targets = (_read(model, str(name)) for name in (options.input, *options.donors))
     size = model.prepared(x)[0].shape[1:3]
     if options.mode == "gradients":
         _write_gradients(model, x, chosen, Path(options.output or options.latent_path))
     elif options.mode == "swap":
-        _write(model.swap_pictures(x, targets[0], chosen), output, size)
+        _write(dict(zip(model.SWAP_FILES, model.swap_pictures(x, targets[0], chosen))), output, size)
     elif options.mode == "interpolation":
-        _write({"interpolation.jpg": model.interpolation(x, targets[0], options.num, chosen)}, output, size)
+        _write({_FILES[options.mode]: model.interpolation(x, targets[0], options.num, chosen)}, output, size)
     elif options.mode == "interpolation2":
-        _write({"interpolation2.jpg": model.interpolation2(x, targets, options.size, chosen)}, output, size)
+        _write({_FILES[options.mode]: model.interpolation2(x, targets, options.size, chosen)}, output, size)
     else:
-        _write({"four_matrix.jpg": model.matrix(x, targets, options.size, chosen)}, output, size)
+        _write({_FILES[options.mode]: model.matrix(x, targets, options.size, chosen)}, output, size)

@@ -14,7 +14,7 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import CheckpointError, DataError, SettingError
-from tf_gen.inference import model
+from tf_gen.inference import model, probe
 from tf_gen.models.gene_gan import editing
 from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, critic_cells
 from tf_gen.models.gene_gan.data import Data
@@ -24,7 +24,7 @@ from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.restoring import check_attributes
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.parallel.devices import Devices
-from tf_gen.settings.config import Assumed, Shapes
+from tf_gen.settings.config import Assumed, Shapes, Unknown
 
 
 class SwapModel(model.Model[Any]):
@@ -37,6 +37,7 @@ class SwapModel(model.Model[Any]):
     DATA: ClassVar[Any] = Data
     METHODS: ClassVar[Any] = Methods
     NETWORK: ClassVar[type[Networks]] = Networks
+    SWAP_FILES: ClassVar[tuple[str, ...]]
     # The attributes, if the checkpoint recorded them.
     trained_for: tuple[str, ...] = ()
 
@@ -45,7 +46,11 @@ class SwapModel(model.Model[Any]):
         config, first = cls.CONFIG, shapes.get(f"{cls.CONFIG.ENCODER}/conv1/W", ())
         if first[:3] != (4, 4, 3) or f"{config.DECODER}/deconv3/W" not in shapes:
             return None
-        shown = {"width": first[3], "second_ratio": Assumed(config.second_ratio)}
+        shown = {
+            "width": first[3],
+            "second_ratio": Assumed(config.second_ratio),
+            config.ATTRIBUTE_SETTING: Unknown(needed_to_load=False),
+        }
         if last := shapes.get(f"{config.CRITICS[0]}/fct/W"):
             shown["critic_cells"] = last[0] // (4 * first[3])
         return shown
@@ -79,8 +84,9 @@ class SwapModel(model.Model[Any]):
     def networks(self) -> Networks:
         return self.NETWORK(self.config, training=False)
 
-    def build_networks(self) -> None:
-        self.networks.decode(self.networks.encode(tf.zeros([1, *self.config.size, 3])))
+    def build_networks(self) -> list[Tensor]:
+        code = self.networks.encode(probe.pattern([1, *self.config.size, 3], 0, 255))
+        return [code, self.networks.decode(code)]
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -207,13 +213,18 @@ class SwapModel(model.Model[Any]):
         copies = np.broadcast_to(image, (len(channels), *image.shape[1:]))
         return self.compute("gradients", build, {"x": copies, "channel": channels})["gradient"]
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> dict[str, np.ndarray]:
-        """What the original's swap mode writes, by file name."""
+    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+        """What the original's swap mode writes: a picture for each of SWAP_FILES."""
         raise NotImplementedError
 
     def edit(self, **options: Any) -> None:
         """Write what `tf_gen edit` writes. The keywords are its long flags."""
         editing.edit(self, EditOptions.of(options))
+
+    def split_to_score(self, **options: Any) -> str | None:
+        # The attribute decides which images are opened.
+        self.require(self.config.ATTRIBUTE_SETTING, "the score")
+        return None
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         """The cycle terms: the mean absolute error over 255, a piece being zeroed where its attribute is absent."""
@@ -231,9 +242,9 @@ class SwapModel(model.Model[Any]):
 
 class Model(SwapModel):
     CONFIG: ClassVar[Any] = Config
+    SWAP_FILES: ClassVar[tuple[str, ...]] = ("out1.jpg", "out2.jpg")
     SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
     TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> dict[str, np.ndarray]:
-        gained, lost = self.swap(x, target, swap_list)
-        return {"out1.jpg": gained[0], "out2.jpg": lost[0]}
+    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+        return [images[0] for images in self.swap(x, target, swap_list)]

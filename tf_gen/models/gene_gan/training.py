@@ -46,7 +46,7 @@ class SwapTraining(base.Training[Any]):
     """What GeneGAN and DNA-GAN share. Gradients are averaged over towers."""
 
     MODEL: ClassVar[type[SwapModel]]
-    CRITERIA: ClassVar[tuple[str, ...]] = ("cycle_error",)
+    # There are no CRITERIA: a model that moves no attribute at all has the lowest cycle error.
     # How often a critic step applies its one gradient.
     CRITIC_REPEATS: ClassVar[int] = 1
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tf_gen.errors import DataError, SettingError
-from tf_gen.settings.config import Figure, RunConfig
+from tf_gen.settings.config import Figure, RunConfig, WritingOptions
 from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
@@ -91,14 +91,18 @@ SMALL_PRESETS = {
 
 
 @dataclass(frozen=True)
-class EditOptions(Options):
+class EditOptions(WritingOptions):
     mode: str = option("interpolation", "-m", choices=("interpolation", "attribute"), help="what to do")
-    input: str | None = option(None, "-i", help="the images to edit: a picture, or data in any form")
-    target: str | None = option(None, "-t", help="interpolation: the images to move towards")
+    input: str | None = option(
+        None, "-i", is_input=True, help="the images to edit: a picture, or data in any form"
+    )
+    target: str | None = option(None, "-t", is_input=True, help="interpolation: the images to move towards")
     attribute: str | None = option(None, "-a", help="attribute: its name, or a class")
-    data: str | None = option(None, help="attribute: images with attributes or labels, to find its direction")
+    data: str | None = option(
+        None, is_input=True, help="attribute: images with attributes or labels, to find its direction"
+    )
     directions: str | None = option(
-        None, help="attribute: an npz that keeps the directions, or z_manipulate.npy"
+        None, is_input=True, help="attribute: an npz that keeps the directions, or z_manipulate.npy"
     )
     points: int = option(5, "-n", at_least=2, help="pictures in each row")
     scale: float = option(1.0, help="attribute: how far to go, each way")
@@ -115,11 +119,15 @@ class FlowConfig(RunConfig):
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("problem", "data_dir", "category")
 
     problem: str = option("cifar10", choices=tuple(PROBLEMS), role=FREE, help="a named data set")
-    data_dir: str = option("", role=FREE, help="where the problem's files lie (default: under ./data)")
+    data_dir: str = option(
+        "", role=FREE, incidental=True, help="where the problem's files lie (default: under ./data)"
+    )
     category: str = option("", role=FREE, help="a sub-folder of the TFRecords, such as bedroom")
-    logdir: str = option("./runs/glow", role=FREE, help="the run folder")
-    inference: bool = option(False, role=FREE, help="encode and decode the test set, and do not train")
-    verbose: bool = option(False, role=FREE, help="print every step")
+    logdir: str = option("./runs/glow", role=Role.COMMAND, help="the run folder")
+    inference: bool = option(
+        False, role=Role.COMMAND, help="encode and decode the test set, and do not train"
+    )
+    verbose: bool = option(False, role=FREE, incidental=True, help="print every step")
     dal: int = option(1, choices=(0, 1, 2), help="augmentation: none, shifts, or also turns, zooms and flips")
     fmap: int = option(1, role=FREE, help="accepted; records are read by index")
     pmap: int = option(16, role=FREE, help="accepted; records are read by index")
@@ -128,7 +136,7 @@ class FlowConfig(RunConfig):
     n_batch_train: int = option(64, at_least=1, help="images per tower, at --anchor_size")
     n_batch_test: int = option(50, role=FREE, help="accepted; the original never used it")
     n_batch_init: int = option(
-        256, at_least=1, role=FREE, help="images for the data-dependent init, likewise"
+        256, at_least=1, role=Role.START, help="images for the data-dependent init, likewise"
     )
     n_sample: int = option(1, role=FREE, help="accepted; the original never used it")
     optimizer: str = option("adamax", choices=("adamax", "adam", "adam2"), help="the update rule")
@@ -137,7 +145,7 @@ class FlowConfig(RunConfig):
     polyak_epochs: float = option(1.0, above=0, help="sets both beta2 and the decay of the averages")
     weight_decay: float = option(1.0, above=0, at_most=1, help="factor on the weights at each step; 1 is off")
     epochs: int = option(
-        1000000, at_least=1, role=FREE, help="the run ends before this epoch, counted from 1"
+        1000000, at_least=1, role=Role.END, help="the run ends before this epoch, counted from 1"
     )
     epochs_warmup: int = option(10, at_least=0, help="epochs over which the rate rises from 0")
     epochs_full_valid: int = option(50, at_least=1, role=FREE, help="epochs between evaluations")
@@ -219,6 +227,7 @@ class Config(FlowConfig):
     """Train Glow, a normalising flow with invertible 1x1 convolutions."""
 
     FAMILY: ClassVar[str] = "glow"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("train.txt", "test.txt", "epoch_*_sample_?.png")
     LOAD_FLAG: ClassVar[str] = "--restore_path"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = {

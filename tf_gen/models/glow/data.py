@@ -46,12 +46,14 @@ def _with_fixed_crops(images: ImageSet) -> ImageSet:
 
 
 def as_small_problem(dataset: Dataset, config: FlowConfig, source: str | None) -> Dataset:
-    """Digits and the built-in images are padded to 32x32; only `--problem mnist` repeats grey to RGB."""
+    """Pad digits and the built-in images to 32x32; only `--problem mnist` repeats grey to RGB."""
 
     def convert(images: np.ndarray) -> np.ndarray:
-        images = padded(images, (SMALL_SIDE,) * 2) if images.shape[1:3] == (28, 28) else images
+        images = padded(images, (SMALL_SIDE,) * 2) if pads and images.shape[1:3] == (28, 28) else images
         return with_channels(images, 3) if repeat and images.shape[-1] == 1 else images
 
+    # A model that learnt from 28x28 images would find the padding almost free to predict.
+    pads = config.problem == "mnist" or config.data == SAMPLE or (config.image_shape or ())[:2] != (28, 28)
     repeat = config.problem == "mnist" or (source == SAMPLE and config.channels == 3)
     return (
         dataset.mapped(lambda x: x.mapped(convert))

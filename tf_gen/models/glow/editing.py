@@ -16,7 +16,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.reading import SAMPLE
 from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.models.glow.config import EditOptions
-from tf_gen.report.image_files import checked_target, save_images
+from tf_gen.report.image_files import claim_images, save_images
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
 
 
 def edit(model: Any, options: EditOptions) -> np.ndarray:
-    checked_target(options.output)
+    claim_images(options.output, model.outputs(options.overwrite, options.inputs()))
     editor, images = (
         Editor(model, label=model.label_number(options.label)),
         model.data.pictures(options.input, "--input", SHEET_ROWS),

@@ -15,8 +15,8 @@ import numpy as np
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
-from tf_gen.errors import DataError, DivergenceError
-from tf_gen.inference import model
+from tf_gen.errors import DataError, DivergenceError, UnknownSizeError
+from tf_gen.inference import model, probe
 from tf_gen.inference.arguments import (
     checked_conditions,
     checked_images,
@@ -37,7 +37,6 @@ from tf_gen.settings.config import Shapes
 
 log = logging.getLogger(__name__)
 
-ASSUMED_SIDE = 32
 # A young affine flow overflows on a few of its own samples. Each such sample gets this many draws.
 DRAWS = 4
 
@@ -55,6 +54,17 @@ def _overflow_error(broken: np.ndarray, remedy: str) -> DivergenceError:
         f"Decoding overflowed for {broken.sum()} of {len(broken)} codes: they are too far from what the model "
         f"has seen. Use {remedy}."
     )
+
+
+def probe_outputs(flow: Flow, whole: bool) -> list[Tensor]:
+    """A flow's outputs both ways. Only its variables are needed of a stock flow, which saves seconds."""
+    size, labels = (2 * 2**flow.config.n_levels,) * 2, tf.zeros([1], tf.int32)
+    if not whole:
+        flow.layers(size, labels)
+        return []
+    encoding = flow.encode(probe.pattern([1, *size, flow.config.channels], -0.1, 0.1), labels)
+    decoded = flow.decode(probe.pattern(encoding.code.shape, -0.1, 0.1), size, labels)
+    return [encoding.code, encoding.log_density, decoded]
 
 
 class Model(model.Model[Any]):
@@ -104,13 +114,13 @@ class Model(model.Model[Any]):
         return self.new_flow()
 
     def new_flow(self) -> Flow:
+        """The weights decide whether there is a classifier. --weight_y only weighs its loss."""
         has_classifier = f"{self.SCOPE}/classifier/W" in self.arrays
-        return self.NETWORK(
-            self.config if has_classifier else self.config.replace(weight_y=0), self.SCOPE, self.GUARD
-        )
+        weight_y = (self.config.weight_y or 1.0) if has_classifier else 0.0
+        return self.NETWORK(self.config.replace(weight_y=weight_y), self.SCOPE, self.GUARD)
 
-    def build_networks(self) -> None:
-        self.flow.layers((2**self.config.n_levels,) * 2, tf.zeros([1], tf.int32))
+    def build_networks(self) -> list[Tensor]:
+        return probe_outputs(self.flow, self.IS_A_USERS)
 
     @functools.cached_property
     def _encoded_sizes(self) -> dict[bytes, tuple[int, ...]]:
@@ -147,11 +157,11 @@ class Model(model.Model[Any]):
         noise = self.noise(seed, np.arange(len(images)), images.shape[1:]) if dequantize else 0.0
         return self.statistics(images, y, noise)["bits_x"]
 
-    def log_prob(self, x: Any, y: Any = None) -> np.ndarray:
-        """Give the log of the density at the centre of each image's bin times its volume. Floats stay unrounded."""
+    def log_prob(self, x: Any, y: Any = None, seed: int = 0) -> np.ndarray:
+        """In nats: for whole levels the bound of `bits_per_dim`; for floats their density times a bin's volume."""
         inputs = self._inputs(x, y, floats=True)
         if inputs["images"].dtype == np.uint8:
-            bits = self.statistics(x, y, BIN_CENTRE)["bits_x"].astype(np.float64)
+            bits = self.bits_per_dim(x, y, seed).astype(np.float64)
             return -bits * math.prod(np.shape(x)[1:]) * math.log(2)
 
         def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
@@ -166,12 +176,16 @@ class Model(model.Model[Any]):
             nats = objective.log_prob(self.flow, images, labels, KEEP_INPUTS)
             return {"gradient": plain_gradients(nats, [images])[0]}
 
-        return self.compute("log_prob_grad", build, self._inputs(np.float32(x), y, floats=True))["gradient"]
+        inputs = self._inputs(x, y, floats=True)
+        inputs["images"] = inputs["images"].astype(np.float32)
+        return self.compute("log_prob_grad", build, inputs)["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
         labels = images.conditions(indices)
         found = self.statistics(images[indices], labels, self.noise(seed, indices, images.shape))
-        names = ("loss", "bits_y", "pred_loss") if self.flow.config.has_classifier else ()
+        names = ["bits_y", "pred_loss"] if self.flow.config.has_classifier else []
+        if names and self.config.weight_y:
+            names.insert(0, "loss")
         return {"bits_per_dim": found["bits_x"], **{name: found[name] for name in names}}
 
     def encode(self, x: Any, y: Any = None) -> np.ndarray:
@@ -231,10 +245,12 @@ class Model(model.Model[Any]):
 
     @functools.cached_property
     def sample_size(self) -> tuple[int, ...]:
-        if self.config.image_shape is None and self.config.image_size < 0:
-            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_size).")
-        side = self.config.image_size if self.config.image_size > 0 else ASSUMED_SIDE
-        size = (side, side) if self.config.image_size > 0 else (self.config.image_shape or (side, side))[:2]
+        if self.config.image_size > 0:
+            size: tuple[int, ...] = (self.config.image_size,) * 2
+        elif self.config.image_shape:
+            size = self.config.image_shape[:2]
+        else:
+            raise UnknownSizeError("The checkpoint does not show the size of its images. Give --image_size.")
         self.config.check_size(*size)
         return size
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.models.glow.config import INVCONV, REVERSE, SHUFFLE
-from tf_gen.settings.config import Assumed, Shapes
+from tf_gen.settings.config import Shapes, Unknown
 
 
 def _logged_flags(path: Path) -> dict[str, Any]:
@@ -47,10 +47,10 @@ def settings_in(shapes: Shapes, scope: str, flags_log: Path) -> dict[str, Any] |
         "learntop": "prior/p/W" in weights,
         "ycond": "prior/y_emb/W" in weights,
         "classes": weights.get("prior/y_emb/W", (None,))[0],
-        "n_bits_x": logged.get("n_bits_x", Assumed(8)),
+        "n_bits_x": logged.get("n_bits_x", Unknown()),
     }
     if "classifier/W" in weights:
-        shown["weight_y"] = logged.get("weight_y", Assumed(0.01))
+        shown["weight_y"] = logged.get("weight_y", Unknown(needed_to_load=False))
     if isinstance(size := logged.get("image_size"), int) and size > 0:
         shown["image_shape"] = (size, size, squeezed // 4)
     return shown

@@ -6,7 +6,7 @@ import logging
 
 import numpy as np
 
-from tf_gen import atomic
+from tf_gen import outputs
 from tf_gen.models.glow.data import first_n_test
 from tf_gen.training.modes import Invocation
 
@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 def run(call: Invocation) -> None:
     model = call.open_model(call.source("model_best_loss.ckpt"))
     config, cluster = model.config, call.cluster
-    images = first_n_test(config, call.test_images(model))
+    call.claim(model, config.folder / "z.npy", config.folder / "x.npy")
+    images = first_n_test(config, call.test_images(model, accepts_trained=True))
 
     def round_trip(rows: np.ndarray) -> dict[str, np.ndarray]:
         labels = images.conditions(rows)
@@ -26,5 +27,5 @@ def run(call: Invocation) -> None:
     with model:
         found = cluster.map_shares(len(images), lambda rows: model.in_chunks(rows, round_trip, "encoding"))
     for name, array in found.items() if cluster.is_chief else ():
-        atomic.write_arrays(config.folder / f"{name}.npy", array)
+        outputs.write_arrays(config.folder / f"{name}.npy", array)
         log.info("Wrote %s, of shape %s.", config.folder / f"{name}.npy", array.shape)

@@ -8,17 +8,19 @@ from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.models.glow.config import ENDLESS, FREE, SMALL_PRESETS, FlowConfig
-from tf_gen.settings.config import Figure
-from tf_gen.settings.options import Options, option, our_option
+from tf_gen.settings.config import Figure, WritingOptions
+from tf_gen.settings.options import Options, Role, option, our_option
 
 DOMAINS = ("A", "B")
-_PUBLISHED = {"image_size": 32, "flow_coupling": 1, "learntop": True, "joint_train": True, "total_towers": 4}
+_PUBLISHED = {"image_size": 32, "flow_coupling": 1, "learntop": True, "total_towers": 4}
 
 
 @dataclass(frozen=True)
-class EditOptions(Options):
+class EditOptions(WritingOptions):
     mode: str = option("translate", "-m", choices=("translate",), help="what to do")
-    input: str | None = option(None, "-i", help="the images to translate: a picture, or data in any form")
+    input: str | None = option(
+        None, "-i", is_input=True, help="the images to translate: a picture, or data in any form"
+    )
     source: str = option("A", choices=DOMAINS, help="their domain")
     label: str = option("0", help="the class, by name or number, for a conditional model")
     output: str = option(
@@ -36,6 +38,11 @@ class Config(FlowConfig):
     """Train two Glows on paired images, so that one's codes decode in the other."""
 
     FAMILY: ClassVar[str] = "glow_joint"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = (
+        "train_[AB].txt",
+        "test_[AB].txt",
+        "[AB]_epoch_*_sample_?.png",
+    )
     LOAD_FLAG: ClassVar[str] = "--restore_path_A"
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = dict.fromkeys(("mnist", "edges2shoes"), ENDLESS)
@@ -44,18 +51,17 @@ class Config(FlowConfig):
         "edges2shoes": {**_PUBLISHED, "problem": "edges2shoes"},
         "demo": {
             **SMALL_PRESETS["demo"],
-            "joint_train": True,
             "code_loss_type": "code_all",
             "max_steps": 500,
         },
-        "tiny": {**SMALL_PRESETS["tiny"], "joint_train": True},
+        "tiny": SMALL_PRESETS["tiny"],
     }
 
-    logdir: str = option("./runs/glow_joint", role=FREE, help="the run folder")
+    logdir: str = option("./runs/glow_joint", role=Role.COMMAND, help="the run folder")
     restore_path_A: str = option("", role=FREE, help="a checkpoint to go on from; it holds both flows")
     restore_path_B: str = option("", role=FREE, help="the same; it wins if both are given")
     joint_train: bool = option(
-        False, help="add the code loss to both objectives; otherwise it is only logged"
+        True, help="add the code loss to both objectives, which is the default; --no_joint_train only logs it"
     )
     code_loss_type: str = option(
         "code_last",
@@ -68,7 +74,9 @@ class Config(FlowConfig):
     flip_color: bool = option(False, role=FREE, help="accepted; the original never used it")
     epochs_full_valid: int = option(5, at_least=1, role=FREE, help="epochs between evaluations")
     epochs_full_sample: int = option(5, at_least=1, role=FREE, help="epochs between sheets of samples")
-    data_B: str | None = our_option(None, role=FREE, help="domain B's images, if --data has only A's")
+    data_B: str | None = our_option(
+        None, role=FREE, is_input=True, incidental=True, help="domain B's images, if --data has only A's"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor, tf
+from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import SettingError
 from tf_gen.inference import model
@@ -21,7 +21,7 @@ from tf_gen.models.glow_joint.config import DOMAINS, Config, EditOptions
 from tf_gen.models.glow_joint.data import Data
 from tf_gen.models.glow_joint.methods import Methods
 from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
-from tf_gen.report.image_files import checked_target, is_sheet, save_images
+from tf_gen.report.image_files import claim_images, is_sheet, save_images
 from tf_gen.settings.config import Shapes
 
 
@@ -106,8 +106,8 @@ class Model(model.Model[Any]):
     ) -> np.ndarray:
         return self.domain(model_name).bits_per_dim(x, y, seed, dequantize)
 
-    def log_prob(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
-        return self.domain(model_name).log_prob(x, y)
+    def log_prob(self, x: Any, y: Any = None, model_name: str = "A", seed: int = 0) -> np.ndarray:
+        return self.domain(model_name).log_prob(x, y, seed)
 
     def log_prob_grad(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
         return self.domain(model_name).log_prob_grad(x, y)
@@ -137,9 +137,8 @@ class Model(model.Model[Any]):
     def _flows(self) -> list[Flow]:
         return [self.NETWORK(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
 
-    def build_networks(self) -> None:
-        for flow in self._flows:
-            flow.layers((2**self.config.n_levels,) * 2, tf.zeros([1], tf.int32))
+    def build_networks(self) -> list[Tensor]:
+        return [x for flow in self._flows for x in inference.probe_outputs(flow, self.IS_A_USERS)]
 
     def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> model.Arrays:
         """Score pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
@@ -166,7 +165,7 @@ class Model(model.Model[Any]):
     def edit(self, **keywords: Any) -> np.ndarray:
         """What `tf_gen edit` does; the keywords are its flags. Returns the translations."""
         options = EditOptions.of(keywords)
-        sheet = is_sheet(checked_target(options.output))
+        sheet = is_sheet(claim_images(options.output, self.outputs(options.overwrite, options.inputs())))
         images = self.data.pictures(options.input, "--input", editing.SHEET_ROWS if sheet else None)
         if images.shape[-1] == 2 * self.config.channels:  # the built-in pairs
             images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tf_gen import atomic
+from tf_gen import outputs
 from tf_gen.models.glow.data import first_n_test
 from tf_gen.models.glow_joint.config import DOMAINS
 from tf_gen.models.glow_joint.objective import LAST_ENTRIES
@@ -18,7 +18,8 @@ SHEET_SIDE = 10
 def run(call: Invocation) -> None:
     model = call.open_model(call.source("model_B_best_loss.ckpt"))
     config, cluster = model.config, call.cluster
-    pairs = first_n_test(config, call.test_images(model))
+    call.claim(model, *(config.folder / name for name in ("z_A.npy", "z_B.npy", "A2B.png", "B2A.png")))
+    pairs = first_n_test(config, call.test_images(model, accepts_trained=True))
     labels = np.zeros(len(pairs), np.int32) if pairs.labels is None else pairs.labels
 
     def encode(rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -36,7 +37,7 @@ def run(call: Invocation) -> None:
             return
         shown = slice(SHEET_SIDE**2)
         for source, target in (DOMAINS, DOMAINS[::-1]):
-            atomic.write_arrays(config.folder / f"z_{source}.npy", codes[source])
+            outputs.write_arrays(config.folder / f"z_{source}.npy", codes[source])
             translated = model.decode(codes[source][shown], labels[shown], target, pairs.shape[:2])
             save_images(str(config.folder / f"{source}2{target}.png"), translated, SHEET_SIDE, gap=0)
     squares = np.square(codes["A"] - codes["B"])

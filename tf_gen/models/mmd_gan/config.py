@@ -69,7 +69,7 @@ class ScoringOptions(Options):
         None, choices=tuple(PROTOCOLS), help="of IS, FID and KID (default: mmd_gan)"
     )
     reference: str | None = option(
-        None, help="an npz whose `mu` and `sigma` stand for the real images in FID"
+        None, is_input=True, help="an npz whose `mu` and `sigma` stand for the real images in FID"
     )
     samples: int | None = option(
         None, at_least=2, help="for IS, FID and KID (default: as many as real images)"
@@ -81,6 +81,7 @@ class Config(RunConfig):
     """Train MMD-GAN: a DCGAN pair with spectral normalisation, and the repulsive or another loss."""
 
     FAMILY: ClassVar[str] = "mmd_gan"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_log/*/*.png", "*_log/*/*.npz", "*_log/*/scores_*.json")
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("dataset", "data_dir")
     VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions, "edit": EditOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = {
@@ -129,7 +130,9 @@ class Config(RunConfig):
     dataset: str = option(
         "mnist", "-data", choices=("mnist", "fashion", *_PAPER_NETWORKS), role=FREE, help="data and networks"
     )
-    filename: str | None = option(None, "-file", role=FREE, help="outputs are called <dataset>_<filename>")
+    filename: str | None = option(
+        None, "-file", role=FREE, incidental=True, help="outputs are called <dataset>_<filename>"
+    )
     loss_type: str = option(
         "rep", "--loss-type", "-loss", role=RUN, help="rep, rmb, mmd_g, hinge, rep_gp, ..."
     )
@@ -163,7 +166,7 @@ class Config(RunConfig):
     rep_weight_1: float = option(-1.0, "--rep-weight-1", "-rep-w2", help="of the real term: 1 less than that")
     batch_size: int = option(128, "--batch-size", "-bs", at_least=1, help="images per tower")
     save_per_step: int = option(1000, "--save-per-step", at_least=1, role=FREE, help="steps in a round")
-    n_iterations: int = option(4, "--n-iterations", "-n-it", at_least=0, role=FREE, help="rounds")
+    n_iterations: int = option(4, "--n-iterations", "-n-it", at_least=0, role=Role.END, help="rounds")
     query_step: int = option(250, "--query-step", "-qstep", at_least=1, role=FREE, help="steps between lines")
     n_threads: int = option(7, "--n-threads", at_least=1, role=FREE, help="has no effect")
     n_fid_batches: int = option(781, "--n-fid-batches", at_least=1, role=FREE, help="for --compute-fid")
@@ -192,7 +195,7 @@ class Config(RunConfig):
     re_init_step: int | None = option(
         None, "--re-init-step", at_least=0, help="start the mixture afresh there"
     )
-    debug_mode: bool = option(False, "--debug-mode", role=FREE, help="the same as --trace")
+    debug_mode: bool = option(False, "--debug-mode", role=Role.COMMAND, help="the same as --trace")
     sample_same_class: bool = option(False, "--sample-same-class", help="each batch comes from one class")
     compute_fid: bool = option(
         False, "--compute-fid", "-fid", role=FREE, help="IS, FID and KID after each round"
@@ -220,7 +223,9 @@ class Config(RunConfig):
     mmd_g_scale: float | None = our_option(
         None, at_least=0, help="the penalty's weight (default: 0.1; wasserstein 10)"
     )
-    data_dir: str = our_option("./data", role=FREE, help="where --dataset lies, or is downloaded to")
+    data_dir: str = our_option(
+        "./data", role=FREE, incidental=True, help="where --dataset lies, or is downloaded to"
+    )
     inception: str | None = our_option(None, role=FREE, help=f"for --compute-fid: {INCEPTION_HELP}")
     slot_names: str = our_option(
         "upstream", choices=("upstream", "fork"), role=FREE, help="Adam_0 or Adam_dis in checkpoints"

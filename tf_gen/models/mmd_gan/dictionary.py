@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import math
 import numbers
 import re
@@ -13,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.errors import SettingError, did_you_mean
-
-log = logging.getLogger(__name__)
 
 NETWORKS = {"generator": "gen", "discriminator": "dis"}
 DEFAULTS: dict[str, Any] = {
@@ -89,7 +86,7 @@ def _layer(given: Any, network: str, number: int) -> dict[str, Any]:
     where = f"Layer {given['name']} of the {network}"
     for key in sorted(map(str, given.keys() - {"name", "out", *DEFAULTS})):
         if hint := did_you_mean(key, DEFAULTS):
-            log.warning("%s: the key `%s` is ignored.%s", where, key, hint)
+            raise SettingError(f"{where} has the unknown key `{key}`.{hint}")
     if given.get("scale") is not None:
         raise SettingError(f"{where}: the key `scale` is not supported. Use `strides`.")
     layer = {key: given.get(key, default) for key, default in DEFAULTS.items()}

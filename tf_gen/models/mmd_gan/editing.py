@@ -9,7 +9,7 @@ import numpy as np
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.inference.arguments import sample_labels
 from tf_gen.models.mmd_gan.edit_options import EditOptions
-from tf_gen.report.image_files import checked_target, save_images
+from tf_gen.report.image_files import claim_images, save_images
 
 
 def between(first: np.ndarray, second: np.ndarray, points: int) -> np.ndarray:
@@ -20,7 +20,8 @@ def between(first: np.ndarray, second: np.ndarray, points: int) -> np.ndarray:
 
 def edit(model: Any, options: EditOptions) -> np.ndarray:
     label = None if options.label is None else model.label_number(options.label)
-    target, labels = checked_target(options.output), sample_labels(label, options.rows, model.classes)
+    target = claim_images(options.output, model.outputs(options.overwrite))
+    labels = sample_labels(label, options.rows, model.classes)
     ends = model.codes(np.arange(options.rows + 1), options.seed)
     codes = between(ends[:-1], ends[1:], options.points).reshape(-1, ends.shape[1])
     drawn = model.generate(codes, None if labels is None else labels.repeat(options.points))

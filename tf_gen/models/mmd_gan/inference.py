@@ -14,7 +14,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DataError, DivergenceError
-from tf_gen.inference import model
+from tf_gen.inference import model, probe
 from tf_gen.inference.arguments import (
     checked_images,
     checked_labels,
@@ -84,13 +84,13 @@ class Model(model.Model[Config]):
     def networks(self) -> Networks:
         return self.NETWORK(self.config.design, config=self.config)
 
-    def build_networks(self) -> None:
+    def build_networks(self) -> list[Tensor]:
         networks, labels = self.networks(), tf.zeros([1], tf.int32) if self.classes else None
-        codes = tf.zeros([1, self.config.design.code_size])
-        networks.discriminator(networks.generator(codes, labels), labels)
+        images = networks.generator(probe.pattern([1, self.config.design.code_size], -2, 2), labels)
+        return [images, networks.discriminator(images, labels)]
 
-    def variable_names(self) -> Collection[str]:
-        return self.config.design.variables() if self.NETWORK is Networks else super().variable_names()
+    def variable_shapes(self) -> Shapes:
+        return self.config.design.variables() if self.NETWORK is Networks else super().variable_shapes()
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -154,6 +154,10 @@ class Model(model.Model[Config]):
             return self.clipped_samples(rows, rows % self.classes if self.classes else None, seed)
 
         return scorer.compare(real, read, count, seed)
+
+    def split_to_score(self, **options: Any) -> str | None:
+        """The papers measure FID against the training images."""
+        return "train" if any(options.values()) else None
 
     def evaluate(
         self,

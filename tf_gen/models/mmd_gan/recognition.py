@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tf_gen.checkpoints.state import same_shape
 from tf_gen.errors import CheckpointError
 from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.design import FIRST, LAST, Design
@@ -103,9 +102,7 @@ def check_fit(
                 f"(see --{name}, or FLAGS.{name.upper()})."
             )
     wanted = design.variables()
-    unfit = (
-        key for key, shape in wanted.items() if key not in weights or not same_shape(shape, weights[key])
-    )
+    unfit = (key for key, shape in wanted.items() if weights.get(key) != shape)
     odd = next(unfit, None if allow_more else min(weights.keys() - wanted.keys(), default=None))
     if odd is not None:
         there, here = (list(x[odd]) if odd in x else "absent" for x in (weights, wanted))

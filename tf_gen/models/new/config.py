@@ -21,7 +21,7 @@ class Config(RunConfig):
 
     learning_rate: float = option(0.001, above=0, help="of Adam")
     batch_size: int = option(32, at_least=1, help="images per tower")
-    max_epochs: int = option(100, at_least=0, role=Role.FREE, help="where the run ends")
+    max_epochs: int = option(100, at_least=0, role=Role.END, help="where the run ends")
     save_interval: int = option(10, at_least=1, role=Role.FREE, help="epochs between checkpoints and samples")
     class_conditional: bool = option(False, role=Role.WEIGHTS, help="give the loss each image's label")
     classes: int | None = derived(None, help="of a conditional model: the largest training label + 1")

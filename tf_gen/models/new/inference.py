@@ -12,7 +12,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import generator
 from tf_gen.errors import DivergenceError, SettingError
-from tf_gen.inference import model
+from tf_gen.inference import model, probe
 from tf_gen.inference.arguments import checked_images, checked_labels, checked_temperature, sample_labels
 from tf_gen.models.new.config import Config
 from tf_gen.models.new.data import Data
@@ -32,15 +32,20 @@ class Model(model.Model[Any]):
     def definition(self) -> Definition:
         return self.NETWORK(self.config, training=False)
 
-    def build_networks(self) -> None:
+    def _probe_inputs(self) -> dict[str, Tensor]:
         if self.config.image_shape is None:
             raise SettingError(
                 "The checkpoint does not show the size of its images. Give --image_shape H W C."
             )
         labels = {"labels": tf.zeros([1], tf.int32)} if self.classes else {}
-        scores_of(
-            self.definition, {"images": tf.zeros([1, *self.config.image_shape]), **labels}, Randomness(0)
-        )
+        return {"images": tf.round(probe.pattern([1, *self.config.image_shape], 0, 255)), **labels}
+
+    def build_networks(self) -> list[Tensor]:
+        """Of the scores only the loss is probed, so that logging another one changes nothing."""
+        return [scores_of(self.definition, self._probe_inputs(), Randomness(0))["loss"]]
+
+    def sampler_probe(self) -> probe.Digest:
+        return probe.digest([*self.probe_arrays(), self.sample(1)])
 
     def _image_by_image(
         self, name: str, work: Work, inputs: Any, indices: np.ndarray, seed: int

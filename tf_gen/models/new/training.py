@@ -28,6 +28,7 @@ SHEET_SAMPLES = 36
 class Training(base.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
+    RECALIBRATES: ClassVar[bool] = True
 
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)

@@ -52,8 +52,10 @@ class AutoregressiveConfig(RunConfig):
         "inpaint": SamplingOptions,
     }
 
-    data_dir: str = option("./data", "-i", role=FREE, help="where --data_set lies, or is downloaded to")
-    save_dir: str = option("./runs/pixelcnn", "-o", role=FREE, help="the run folder")
+    data_dir: str = option(
+        "./data", "-i", role=FREE, incidental=True, help="where --data_set lies, or is downloaded to"
+    )
+    save_dir: str = option("./runs/pixelcnn", "-o", role=Role.COMMAND, help="the run folder")
     data_set: str = option(
         "cifar", "-d", role=FREE, help="cifar, imagenet or fashion_mnist; with --data it only names files"
     )
@@ -71,10 +73,10 @@ class AutoregressiveConfig(RunConfig):
     lr_decay: float = option(0.999995, "-e", above=0, at_most=1, help="factor on the rate, before each step")
     batch_size: int = option(16, "-b", at_least=1, help="images per tower")
     init_batch_size: int = option(
-        16, "-u", "-a", at_least=1, role=FREE, help="images for the data-dependent init"
+        16, "-u", "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
     )
     dropout_p: float = option(0.5, "-p", at_least=0, below=1, help="probability of dropping")
-    max_epochs: int = option(5000, "-x", at_least=0, role=FREE, help="where the run ends")
+    max_epochs: int = option(5000, "-x", at_least=0, role=Role.END, help="where the run ends")
     nr_gpu: int = option(8, "-g", at_least=1, help="towers in each process, with or without GPUs")
     polyak_decay: float = option(0.9995, at_least=0, below=1, help="of the averaged weights, per step")
     seed: int = option(1, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
@@ -116,6 +118,7 @@ class Config(AutoregressiveConfig):
     """Train PixelCNN++, an autoregressive image model with a mixture of logistics for each pixel."""
 
     FAMILY: ClassVar[str] = "pixelcnn"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_sample[0-9]*.png", "*_sample[0-9]*.npz", "test_bpd_*.npz")
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": Figure(
             "bits_per_dim",
@@ -154,7 +157,9 @@ class Config(AutoregressiveConfig):
         "tiny": SMALL["tiny"],
     }
 
-    load_params: bool = option(False, "-r", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
+    load_params: bool = option(
+        False, "-r", role=FREE, incidental=True, help="go on from <save_dir>/params_<data_set>.ckpt"
+    )
     energy_distance: bool = option(False, "-ed", role=WEIGHTS, help="train a sampler, not a likelihood")
     graph_cloning: bool = our_option(False, "-gc", role=FREE, help="accepted; it changes no number")
     num_samples: int = option(1, "-ns", at_least=1, role=FREE, help="global batches of samples per save")

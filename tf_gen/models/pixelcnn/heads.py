@@ -33,6 +33,10 @@ class Head(ABC):
     ) -> list[FeatureMap]:
         """The network's output for each part. It may read the earlier parts of the same pixel."""
 
+    def log_prob(self, x: Tensor, outputs: Sequence[Tensor]) -> Tensor:
+        """Give each pixel's log-probability in nats, as [N,H,W], if the head defines one."""
+        raise NotImplementedError
+
     @abstractmethod
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
         """Draw the noise for one image, as [H,W,Z]. At temperature 0 it is all zeros."""
@@ -59,7 +63,6 @@ class MixtureHead(Head):
         return [layers.dense(activated, mixture.parameter_count(self.components, self.channels))]
 
     def log_prob(self, x: Tensor, outputs: Sequence[Tensor]) -> Tensor:
-        """Give each pixel's log-probability in nats, as [N,H,W]."""
         return mixture.log_prob(x, outputs[0])
 
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,11 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import SettingError
-from tf_gen.inference import completion, model
+from tf_gen.inference import completion, model, probe
 from tf_gen.inference.arguments import (
     checked_conditions,
     checked_images,
@@ -38,9 +38,8 @@ from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.settings.config import Shapes
 
-log = logging.getLogger(__name__)
-
-ASSUMED_SIZE = (32, 32)
+# The originals' data sets all have this size, and their checkpoints do not record it.
+ORIGINAL_SIZE = (32, 32)
 
 
 def adam_counter_index(checkpoint: Checkpoint) -> int | None:
@@ -61,28 +60,38 @@ class Model(model.Model[Any]):
 
     @classmethod
     def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return recognition.settings_in(shapes)
+        return recognition.settings_in(shapes, prefix)
 
     @classmethod
     def original_step(cls, checkpoint: Checkpoint) -> int | None:
         index = adam_counter_index(checkpoint)
         return None if index is None else round(float(checkpoint[unnamed_key(index)])) - 1
 
+    @classmethod
+    def initial_share(cls, checkpoint: Checkpoint) -> float:
+        state = checkpoint.state
+        if "memory" not in state or model.INITIAL_SHARE in state["memory"]:
+            return super().initial_share(checkpoint)
+        # Format 1 did not count it.
+        recorded = RunFolder.around(checkpoint.prefix).read_record().get("settings", {})
+        return float(recorded.get("polyak_decay", cls.CONFIG.polyak_decay) ** state["step"])
+
     @functools.cached_property
     def network(self) -> Network:
         return self.NETWORK(self.config)
 
-    def build_networks(self) -> None:
-        side = self.config.size_multiple
+    def build_networks(self) -> list[Tensor]:
+        x = probe.pattern([1, probe.SIDE, probe.SIDE, self.config.channels], -1, 1)
         labels = tf.zeros([1], tf.int32) if self.classes else None
         how = Pass(condition=self.network.condition(labels), random=Randomness(0))
-        self.network.loss(tf.zeros([1, side, side, self.config.channels]), how)
+        if self.network.is_energy:
+            return self.network.energy_samples(x, how)[:1]
+        outputs = self.network(x, how)
+        return [*outputs, self.network.head.log_prob(x, outputs)]
 
-    @functools.cached_property
+    @property
     def image_shape(self) -> tuple[int, ...]:
-        if self.config.image_shape is None:
-            log.warning("The checkpoint does not show the image size; assuming 32x32 (see --image_shape).")
-        return (*(self.config.image_shape or ASSUMED_SIZE)[:2], self.config.channels)
+        return (*(self.config.image_shape or ORIGINAL_SIZE)[:2], self.config.channels)
 
     def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
         images = checked_images(x, self.config.channels, floats)
@@ -114,7 +123,9 @@ class Model(model.Model[Any]):
         def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
             return {"gradient": plain_gradients(self._log_prob(images, labels)["nats"], [images])[0]}
 
-        return self.compute("log_prob_grad", build, self._inputs(np.float32(x), y, floats=True))["gradient"]
+        inputs = self._inputs(x, y, floats=True)
+        inputs["images"] = inputs["images"].astype(np.float32)
+        return self.compute("log_prob_grad", build, inputs)["gradient"]
 
     def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         x, y = images[indices], images.conditions(indices) if self.classes else None

@@ -65,7 +65,6 @@ class Network:
 
     def log_prob(self, x: Tensor, how: Pass) -> Tensor:
         """Give each pixel's log-probability in nats, as [N,H,W]."""
-        assert isinstance(self.head, MixtureHead)
         return self.head.log_prob(x, self(x, how))
 
     def energy_samples(self, x: Tensor, how: Pass, noise: Tensor = None) -> list[Tensor]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tf_gen import atomic
+from tf_gen import atomic, outputs
 from tf_gen.report.progress import say
 from tf_gen.report.sheets import tile, write_titled
 from tf_gen.session.loop import Hook, Loop
@@ -24,7 +24,7 @@ def write_figure(path: Path, samples: np.ndarray, data_set: str) -> None:
     stretched = (samples - samples.min()) / (np.ptp(samples) or 1)
     side = math.ceil(math.sqrt(len(samples)))
     blanks = np.ones((side * side - len(samples), *samples.shape[1:]), stretched.dtype)
-    with atomic.replacing(path) as partial:
+    with outputs.writing(path) as partial:
         write_titled(partial, tile(np.concatenate([stretched, blanks]), gap=1, fill=1), f"{data_set} samples")
 
 

@@ -127,6 +127,7 @@ class AutoregressiveTraining(base.EpochTraining):
         return self.config.learning_rate * self.config.lr_decay ** (step + 1)
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
+        self.count_averaging(step, self.config.polyak_decay)
         return self.update.run(session, {self.rate: self.learning_rate(step)})
 
     def stored_key(self, checkpoint: Checkpoint, key: str) -> str:

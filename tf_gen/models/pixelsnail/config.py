@@ -78,9 +78,11 @@ class Config(AutoregressiveConfig):
         "tiny": {**SMALL["tiny"], "model": "h12_pool2_smallkey", "nr_blocks": 1},
     }
 
-    save_dir: str = option("./runs/pixelsnail", "-o", role=FREE, help="the run folder")
+    save_dir: str = option("./runs/pixelsnail", "-o", role=Role.COMMAND, help="the run folder")
     save_interval: int = option(10, "-t", at_least=1, role=FREE, help="epochs between checkpoints")
-    load_params: str | None = option(None, "-r", role=FREE, help="the path of a checkpoint to go on from")
+    load_params: str | None = option(
+        None, "-r", role=FREE, incidental=True, help="the path of a checkpoint to go on from"
+    )
     model: str = option("h12_noup_smallkey", role=WEIGHTS, help=", ".join(MODELS))
     nr_resnet: int = option(4, "-q", at_least=1, role=WEIGHTS, help="gated blocks before each attention")
     nr_filters: int = option(256, "-n", at_least=2, role=WEIGHTS, help="channels of the hidden layers")
@@ -89,7 +91,9 @@ class Config(AutoregressiveConfig):
     )
     lr_decay: float = option(0.999998, "-e", above=0, at_most=1, help="factor on the rate, before each step")
     batch_size: int = option(8, "-b", at_least=1, help="images per tower")
-    init_batch_size: int = option(8, "-a", at_least=1, role=FREE, help="images for the data-dependent init")
+    init_batch_size: int = option(
+        8, "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
+    )
     nr_gpu: int = option(
         0, "-g", at_least=0, help="towers in each process; 0 is one for each GPU, or for the CPU"
     )

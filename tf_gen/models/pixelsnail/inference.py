@@ -18,4 +18,4 @@ class Model(inference.Model):
 
     @classmethod
     def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return recognition.settings_in(shapes)
+        return recognition.settings_in(shapes, prefix)

@@ -20,6 +20,7 @@ WEIGHTS, RUN, FREE = Role.WEIGHTS, Role.RUN, Role.FREE
 MODELS = ("conv_vae", "pixel_vae", "bidirectional", "mse_vae", "binary_pixelcnn")
 REGULARISERS = ("none", "kld", "mmd", "tc", "info-tc", "tc-dwmmd", "mmd-tc")
 MODES = ("train", "test", "inpainting", "traverse", "inspect")
+NONLINEARITIES = ("relu", "elu", "tanh", "sigmoid")
 NO_MASK = "none"
 _CLASS_NAMES = {
     "ConvVAE": "conv_vae",
@@ -38,6 +39,7 @@ class Config(RunConfig):
     """
 
     FAMILY: ClassVar[str] = "vae"
+    ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("logfile", "results/*/train_*.png", "*_vae_sample[0-9]*.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
@@ -57,16 +59,18 @@ class Config(RunConfig):
     data_set: str | None = option(
         None, "-ds", role=FREE, help="celeba, church_outdoor or binarized-mnist; with --data it names files"
     )
-    data_dir: str = option("./data", role=FREE, help="where --data_set lies")
-    save_dir: str = option("./runs/vae", "-sd", role=FREE, help="the run folder")
-    exp_name: str = option("default", "-en", role=FREE, help="pictures go to <save_dir>/results/<exp_name>")
+    data_dir: str = option("./data", role=FREE, incidental=True, help="where --data_set lies")
+    save_dir: str = option("./runs/vae", "-sd", role=Role.COMMAND, help="the run folder")
+    exp_name: str = option(
+        "default", "-en", role=FREE, incidental=True, help="pictures go to <save_dir>/results/<exp_name>"
+    )
     batch_size: int | None = option(None, "-bs", at_least=1, help="images per tower")
     learning_rate: float | None = option(None, "-lr", above=0, help="constant")
-    nonlinearity: str = option(
-        "elu", "-n", choices=("relu", "elu", "tanh", "sigmoid"), role=WEIGHTS, help="of the hidden layers"
-    )
+    nonlinearity: str = option("elu", "-n", choices=NONLINEARITIES, role=WEIGHTS, help="of the hidden layers")
     save_interval: int | None = option(None, "-si", at_least=1, role=FREE, help="epochs between saves")
-    mask_type: str | None = option(None, "-mt", help="what to hide: a name such as random_rec, or a file")
+    mask_type: str | None = option(
+        None, "-mt", is_input=True, help="what to hide: a name such as random_rec, or a file"
+    )
     sample_range: float = option(
         1.0, "-sr", at_least=0, role=FREE, help="a colour is drawn within this many scales of its mean"
     )
@@ -78,16 +82,24 @@ class Config(RunConfig):
     beta: float | None = option(None, "-b", at_least=0, help="the regulariser's weight")
     lam: float | None = option(None, at_least=0, help="free bits: the floor under kld or mmd")
     phase: str = option("pvae", "-p", choices=("pvae", "ce"), role=RUN, help="of pixel_vae")
-    pvae_dir: str | None = option(None, "-pd", role=FREE, help="the pvae run that phase ce starts from")
+    pvae_dir: str | None = option(None, "-pd", role=Role.START, help="the pvae run that phase ce starts from")
     one_stage: bool = option(False, "-os", role=RUN, help="train all four networks at once, as in phase ce")
-    mode: str = option("train", "-um", choices=MODES, role=FREE, help="what to do")
-    gpus: str | None = option(None, "-g", role=FREE, help="the visible GPUs, such as 0,1: a tower on each")
+    mode: str = option("train", "-um", choices=MODES, role=Role.COMMAND, help="what to do")
+    gpus: str | None = option(
+        None, "-g", role=Role.COMMAND, help="the visible GPUs, such as 0,1: a tower on each"
+    )
     nr_gpu: int = option(1, "-ng", at_least=0, help="towers in each process, with or without GPUs")
     seed: int = option(1, "-s", at_least=0, below=2**31, role=RUN, help="the seed of everything")
-    load_params: bool = option(False, "-lp", role=FREE, help="go on from <save_dir>/params_<data_set>.ckpt")
+    load_params: bool = option(
+        False, "-lp", role=FREE, incidental=True, help="go on from <save_dir>/params_<data_set>.ckpt"
+    )
     debug: bool = option(False, "-d", help="train on two batches (mse_vae: on the test images)")
-    max_epochs: int | None = our_option(None, at_least=0, role=FREE, help="where the run ends")
+    max_epochs: int | None = our_option(None, at_least=0, role=Role.END, help="where the run ends")
     dropout_p: float = our_option(0.5, at_least=0, below=1, help="probability of dropping, in the PixelCNNs")
+    unscaled_masks: bool = our_option(
+        False,
+        help="as the original, give 28x28 images the rectangles of 32x32, so that bottom_half hides 43%",
+    )
     tc_population: int = our_option(10000, at_least=2, help="the data set size that mi and tc assume")
     channels: int | None = derived(None, help="of the images: 1 or 3")
 

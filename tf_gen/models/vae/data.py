@@ -91,6 +91,8 @@ class Data(data.Data[Config]):
                 f"{size}x{size}x{wanted} (see --img_size and --network_type). "
                 f"--resize {size} --channels {wanted} converts them."
             )
+        if config.batch_size == 1 and config.model in ("conv_vae", "pixel_vae"):
+            raise SettingError("With --batch_size 1, the encoder's batch norms would erase the image from z.")
         kind = config.network_type or ("binary" if binary else "large")
         return config.replace(image_shape=shape, img_size=size, channels=channels, network_type=kind)
 
@@ -101,4 +103,4 @@ def open_masks(config: Config, size: tuple[int, int], source: str | None = None)
     if name == NO_MASK and not config.scores_every_pixel:
         raise SettingError(f"{flag} none hides nothing, and this model is scored on hidden pixels.")
     must_hide = name != NO_MASK and config.model != "mse_vae"
-    return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide)
+    return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide, config.unscaled_masks)

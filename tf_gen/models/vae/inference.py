@@ -15,7 +15,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.masks import Masks
 from tf_gen.errors import DataError, SettingError
-from tf_gen.inference import completion, model
+from tf_gen.inference import completion, model, probe
 from tf_gen.inference.arguments import (
     checked_images,
     checked_labels,
@@ -54,7 +54,7 @@ class Model(model.Model[Any]):
 
     @classmethod
     def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return recognition.settings_in(shapes)
+        return recognition.settings_in(shapes, prefix)
 
     @classmethod
     def original_step(cls, checkpoint: Checkpoint) -> int | None:
@@ -65,12 +65,15 @@ class Model(model.Model[Any]):
     def network(self) -> Network:
         return network_for(self.config, self.NETWORK)
 
-    def build_networks(self) -> None:
+    def build_networks(self) -> list[Tensor]:
         config, network = self.config, self.network
-        x = tf.zeros([1, config.img_size, config.img_size, config.channels])
-        seen = x[..., 0]
-        z = network.encode(x, seen, x, Pass())[0] if config.has_latents else None
-        whole_pass(network, x, x, seen, seen, z, Pass())
+        x = probe.pattern([1, config.img_size, config.img_size, config.channels], network.pixels.LOW, 1)
+        seen = tf.round(probe.pattern(x.shape[:3], 0, 1))
+        posterior = network.encode(x, seen, x, Pass()) if config.has_latents else ()
+        return [
+            *posterior,
+            whole_pass(network, x, x, seen, seen, posterior[0] if posterior else None, Pass()),
+        ]
 
     @property
     def bit_depth(self) -> int:  # type: ignore[override]
@@ -81,7 +84,10 @@ class Model(model.Model[Any]):
         return (self.config.img_size, self.config.img_size, self.config.channels)
 
     def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
-        config, images = self.config, checked_images(x, self.config.channels, floats=True)
+        config = self.config
+        if config.binary and np.isin(x, (0, 1)).all():
+            x = np.asarray(x, np.uint8)
+        images = checked_images(x, config.channels, floats=True)
         checked_labels(y, len(images), None)
         size = images.shape[1:3]
         if size != (config.img_size,) * 2 if config.has_latents else size[0] % 4 or size[1] % 4:
@@ -147,9 +153,14 @@ class Model(model.Model[Any]):
         if self.config.model == "mse_vae":
             return {"mse": total, **posterior}
         nats_per_bit = x.shape[-1] * np.maximum(scored.sum(axis=(1, 2)), 1) * math.log(2)
-        found = {"bits_per_dim": total / nats_per_bit, "nll": total, **posterior, "costs": costs}
+        kl = bounds.kl_to_prior(posterior) if posterior else np.zeros(len(x))
+        # Each scored pixel pays an equal part of the code's cost.
+        shares = scored / np.maximum(scored.sum(axis=(1, 2), keepdims=True), 1)
+        found = {"bits_per_dim": (total + kl) / nats_per_bit, "nll": total, **posterior}
+        found["costs"] = costs + kl[:, None, None] * shares
         if posterior:
-            found["elbo_bits_per_dim"] = (total + bounds.kl_to_prior(posterior)) / nats_per_bit
+            found["elbo_bits_per_dim"] = found["bits_per_dim"]
+            found["reconstruction_bits_per_dim"] = total / nats_per_bit
         if posterior and samples:
             weighted = bounds.importance_weighted(posterior, total_given, samples, indices, seed)
             found["iw_bits_per_dim"] = -weighted / nats_per_bit
@@ -163,7 +174,7 @@ class Model(model.Model[Any]):
             else f"the pixels that {mask or config.mask_type} hides"
         )
         if config.has_latents:
-            return f"the cost of {pixels} given z. It leaves out the KL term, so compare elbo_bits_per_dim with others"
+            return f"an upper bound (the ELBO) for {pixels}"
         return model.EXACT if config.scores_every_pixel else f"the cost of {pixels}, given the others"
 
     def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
@@ -183,14 +194,15 @@ class Model(model.Model[Any]):
         )
 
     def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, masks: Any = None) -> np.ndarray:
-        """Score each image's scored pixels, given one draw of z. By default the masks are --mask_type's."""
+        """Score each image's scored pixels: with a latent code, by the ELBO. The masks default to --mask_type's."""
         return self._likelihoods(x, y, masks, seed)["bits_per_dim"]
 
     def log_prob(
         self, x: Any, y: Any = None, per_pixel: bool = False, masks: Any = None, seed: int = 0
     ) -> np.ndarray:
         """Score as `bits_per_dim` does, in nats. `per_pixel` gives [N,H,W], with 0 where a pixel is not scored."""
-        return -self._likelihoods(x, y, masks, seed)["costs" if per_pixel else "nll"]
+        nats = -self._likelihoods(x, y, masks, seed)["costs"]
+        return nats if per_pixel else nats.sum(axis=(1, 2))
 
     def evaluate(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.network import Network, whole_pass
-from tf_gen.models.vae.regularisers import regularise
+from tf_gen.models.vae.regularisers import kl_per_coordinate, regularise
 
 _LATENT_TERMS = ("kld", "mmd", "mi", "tc", "dwkld")
 
@@ -51,6 +51,9 @@ def objective(
     costs = tf.reduce_sum(network.pixels.cost(x, parameters) * (1 - masks), axis=[1, 2])
     # A random mask can happen to hide nothing; such an image then counts as 0.
     dimensions = x.shape[-1] * tf.maximum(tf.reduce_sum(1 - masks, axis=[1, 2]), 1)
+    if config.has_latents:
+        kl = tf.reduce_sum(kl_per_coordinate(mean, log_variance), axis=1)
+        found["elbo_bits_per_dim"] = tf.reduce_mean((costs + kl) / dimensions) / math.log(2)
     return {
         **found,
         "pixel_params": parameters,
@@ -69,6 +72,12 @@ def latent_values(found: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def logged_values(config: Any, found: Mapping[str, Tensor]) -> dict[str, Tensor]:
     if config.model == "mse_vae":
         fit = {"mse": found["loss_nll"]}
+    elif config.has_latents:
+        fit = {
+            "bits_per_dim": found["elbo_bits_per_dim"],
+            "reconstruction_bits_per_dim": found["bits_per_dim"],
+            "nll": found["loss_nll"],
+        }
     else:
         fit = {"bits_per_dim": found["bits_per_dim"], "nll": found["loss_nll"]}
     return {"loss": found["loss"], **fit, **(latent_values(found) if config.has_latents else {})}

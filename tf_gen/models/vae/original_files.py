@@ -37,6 +37,8 @@ def epoch_line(epoch: int, seconds: float, scores: Mapping[str, float]) -> str:
 def under_original_keys(config: Any, scores: Mapping[str, float]) -> dict[str, float]:
     if config.model == "mse_vae":
         return {name: scores[name] for name in ("loss", "mse", "kld")}
+    # The original's bits per dim leave out the KL term.
+    scores = {**scores, "bits_per_dim": scores.get("reconstruction_bits_per_dim", scores["bits_per_dim"])}
     keys = [key for key in EVAL_KEYS if key != "mi" or config.model == "pixel_vae"]
     return {key: scores[EVAL_KEYS[key][0]] for key in keys if EVAL_KEYS[key][0] in scores}
 

@@ -80,7 +80,8 @@ def _shipped() -> dict[str, Settings]:
                 presets[f"{name}_kl1"] = {**base, "reg_type": "kld", "beta": 1}
                 presets[f"{name}_tc5"] = {**base, "reg_type": "tc", "beta": 5}
     # The original's README trains on two GPUs.
-    return {name: {**x, "save_dir": f"runs/{name}", "total_towers": 2} for name, x in presets.items()}
+    as_published = {"total_towers": 2, "unscaled_masks": True}
+    return {name: {**x, "save_dir": f"runs/{name}", **as_published} for name, x in presets.items()}
 
 
 _SMALL: Settings = {"data": "sample", "nr_gpu": 1}

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any
 
+from tf_gen.inference.recognition import activation_in_graph
 from tf_gen.models.vae.architectures import AUTOENCODERS
-from tf_gen.settings.config import Assumed, Shapes
+from tf_gen.models.vae.config import NONLINEARITIES
+from tf_gen.settings.config import Assumed, Shapes, Unknown
 
 
 def _network(shapes: Shapes, start: str) -> tuple[str, dict[str, list[tuple[int, ...]]]]:
@@ -28,7 +31,7 @@ def _stage(shapes: Shapes, filters: int) -> dict[str, Any]:
     """Which networks were trained shows in the shapes of Adam's unnamed variables."""
     slots = {shape for key, shape in shapes.items() if key.startswith("Variable_")}
     if not slots:
-        return {"phase": Assumed("ce")}
+        return {"phase": Unknown(("pvae", "ce"))}
     autoencoder, reverse = any(x[:2] == (4, 4) and len(x) == 4 for x in slots), (2, 1, 5, filters) in slots
     return {"phase": "ce" if reverse else "pvae", "one_stage": autoencoder and reverse}
 
@@ -37,7 +40,7 @@ def _settings_of_the_release(shapes: Shapes) -> dict[str, Any] | None:
     encoder_scope, encoder = _network(shapes, "model/conv_encoder_")
     forward_scope, forward = _network(shapes, "model/forward_pixel_cnn_")
     kind = next((name for name, x in AUTOENCODERS.items() if x.encoder_scope == encoder_scope), None)
-    shown: dict[str, Any] = {"nonlinearity": Assumed("elu")}
+    shown: dict[str, Any] = {}
     if kind is not None:
         shown |= {"network_type": kind, "img_size": AUTOENCODERS[kind].img_size}
         shown["z_dim"] = encoder["dense"][0][1]
@@ -59,11 +62,19 @@ def _settings_of_the_release(shapes: Shapes) -> dict[str, Any] | None:
     }
 
 
-def settings_in(shapes: Shapes) -> dict[str, Any] | None:
+def _with_nonlinearity(shown: dict[str, Any] | None, prefix: Path) -> dict[str, Any] | None:
+    if shown is None:
+        return None
+    if shown["model"] == "binary_pixelcnn":  # Its script has no such flag.
+        return {**shown, "nonlinearity": Assumed("elu")}
+    return {**shown, "nonlinearity": activation_in_graph(prefix, NONLINEARITIES)}
+
+
+def settings_in(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
     encoder = _network(shapes, "vae/inference_network")[1]
     try:
         if not encoder:
-            return _settings_of_the_release(shapes)
+            return _with_nonlinearity(_settings_of_the_release(shapes), prefix)
         return {
             "model": "mse_vae",
             "img_size": 2 << len(encoder["conv2d"]),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -35,8 +34,6 @@ from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
 from tf_gen.training.context import Run
-
-log = logging.getLogger(__name__)
 
 # What each phase trains. The order fixes the numbers of Adam's unnamed variables.
 PHASE_NETWORKS = {
@@ -78,6 +75,7 @@ def _first(images: ImageSet, count: int) -> ImageSet:
 class Training(base.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
+    RECALIBRATES: ClassVar[bool] = True
 
     @classmethod
     def seed_checkpoint(cls, config: Any) -> Path | None:
@@ -109,9 +107,6 @@ class Training(base.EpochTraining):
         self.order = BatchOrder(len(self.images), config.batch_size, towers.total, config.seed)
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
-        if config.batch_size == 1 and config.model in ("conv_vae", "pixel_vae"):
-            log.warning("With --batch_size 1, the encoder's batch norms erase the image from z.")
-
         self.built = self.build_towers(self.examples, self.tower)
         variables, self.parameters = tf.global_variables(), tf.trainable_variables()
         if config.model == "pixel_vae":
@@ -182,7 +177,7 @@ class Training(base.EpochTraining):
 
     def hooks(self, run: Run) -> Sequence[Hook]:
         def score_now() -> dict[str, float]:
-            scores = self.model(run.session).evaluate(self.logged_images, self.config.seed).summary
+            scores = self.model(run.session).evaluate(self.logged_images).summary
             return original_files.under_original_keys(self.config, scores)
 
         return [original_files.EpochLog(run, self.steps_per_epoch, score_now)]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import logging
 import time
 from pathlib import Path
 
 import numpy as np
 
-from tf_gen import atomic
+from tf_gen import outputs
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
 from tf_gen.errors import SettingError
@@ -28,7 +30,7 @@ TRAVERSED_IMAGES, INSPECTED_IMAGES = range(5, 11), range(6)
 
 def _test(model: Model, images: ImageSet, cluster: Cluster) -> None:
     began = time.monotonic()
-    scores = model.evaluate(images, model.config.seed, cluster).summary
+    scores = model.evaluate(images, cluster=cluster).summary
     if cluster.is_chief:
         say(
             original_files.epoch_line(
@@ -45,12 +47,15 @@ def _inpainting(model: Model, images: ImageSet) -> None:
     if stored.is_file():
         log.info("Using the masks in %s.", stored)
         masks = Masks(str(stored), images.shape[:2], "The mask file")
+    name = "inpainting_{}_{}.png" if config.model == "pixel_vae" else "gen_{}_{}_test.png"
+    paths = {kind: folder / name.format(config.data_set, kind) for kind in original_files.KINDS}
+    for path in (*paths.values(), folder / stored.name):
+        model.outputs(config.overwrite, [str(stored)]).claim(path)
     observed = masks.at(np.arange(len(x)), config.seed)
     completed = model.inpaint(x, observed, config.seed)
-    atomic.write_arrays(folder / stored.name, masks=observed.astype(np.uint8))
-    name = "inpainting_{}_{}.png" if config.model == "pixel_vae" else "gen_{}_{}_test.png"
+    outputs.write_arrays(folder / stored.name, masks=observed.astype(np.uint8))
     kinds = (x, original_files.with_holes(model.network.pixels, x, observed), completed)
-    original_files.write_grids(lambda kind: folder / name.format(config.data_set, kind), GRID_SIDE, *kinds)
+    original_files.write_grids(paths.__getitem__, GRID_SIDE, *kinds)
     log.info("Wrote the pictures to %s.", folder)
 
 
@@ -60,21 +65,26 @@ def _traversals(model: Model, images: ImageSet) -> None:
         raise SettingError(f"--mode {config.mode} needs a latent code, and {config.model} has none.")
     masks = open_masks(config, images.shape[:2]) if config.mode == "traverse" else None
     folder, wanted = config.folder / "results", TRAVERSED_IMAGES if masks else INSPECTED_IMAGES
-    for index in [index for index in wanted if index < len(images)] or range(len(images)):
+    indices = [index for index in wanted if index < len(images)] or range(len(images))
+
+    def path(index: int, kind: str) -> Path:
+        if masks is None:
+            return folder / f"inspect_{config.data_set}_sample_{index}.png"
+        return folder / f"traverse_{config.data_set}_{kind}_{index}_{masks.name}.png"
+
+    for index, kind in itertools.product(indices, original_files.KINDS):
+        model.outputs(config.overwrite).claim(path(index, kind))
+    for index in indices:
         x = images[[index]]
         observed = masks.at(np.array([index]), config.seed) if masks else None
         cells = model.traverse(x[0], observed, seed=config.seed)
         steps, cells = cells.shape[1], cells.reshape(-1, *images.shape)
-        if masks is None or observed is None:
-            original_files.write_grid(folder / f"inspect_{config.data_set}_sample_{index}.png", cells, steps)
+        if observed is None:
+            original_files.write_grid(path(index, "sample"), cells, steps)
             continue
         holes = original_files.with_holes(model.network.pixels, x, observed)
         kinds = (np.repeat(x, len(cells), axis=0), np.repeat(holes, len(cells), axis=0), cells)
-        paths = {
-            k: folder / f"traverse_{config.data_set}_{k}_{index}_{masks.name}.png"
-            for k in original_files.KINDS
-        }
-        original_files.write_grids(paths.__getitem__, steps, *kinds)
+        original_files.write_grids(functools.partial(path, index), steps, *kinds)
     log.info("Wrote the pictures to %s.", folder)
 
 
@@ -82,7 +92,11 @@ def run(call: Invocation) -> None:
     with call.open_model(
         checkpoint_in(call.config, call.config.folder, f"--mode {call.config.mode}")
     ) as model:
-        config, cluster, images = model.config, call.cluster, call.test_images(model)
+        config, cluster, images = (
+            model.config,
+            call.cluster,
+            call.test_images(model, accepts_trained=model.config.mode != "test"),
+        )
         if config.mode == "test" or (config.mode == "inpainting" and config.model != "pixel_vae"):
             _test(model, images, cluster)
         if config.mode != "test":

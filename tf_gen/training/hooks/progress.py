@@ -52,7 +52,7 @@ class Closing(Hook):
         say(
             f"Finished at step {loop.step}."
             if loop.step > loop.start
-            else f"The run is at step {loop.step} already."
+            else f"The run is at step {loop.step} already. A larger --max_steps trains on."
         )
         line = run.reports[-1] if run.reports else {}
         for split in ("test", "valid"):

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import platform
 from typing import Any
 
 import numpy as np
 
-from tf_gen import __version__, atomic
+from tf_gen import __version__
 from tf_gen.compat import tf
+from tf_gen.outputs import Outputs
 from tf_gen.session.loop import Hook, Loop
-from tf_gen.settings.options import Role
 from tf_gen.training.context import Run
-from tf_gen.training.start import Origin, Start
+from tf_gen.training.start import Origin, Start, changed_settings
 
 log = logging.getLogger(__name__)
 
@@ -44,25 +43,30 @@ class Record(Hook):
                 name: {"count": len(getattr(data, name)), "fingerprint": fingerprint}
                 for name, fingerprint in data.fingerprints.items()
             },
-            "best_chosen_on": "test" if data.valid is None else "valid",
+            "inputs": list(map(str, Outputs(inputs=run.config.inputs()).inputs)),
+            "best_chosen_on": "valid" if data.valid and run.training.CRITERIA else None,
             "parent": str(start.prefix) if seeded else earlier.get("parent"),
-            "changes": [*earlier.get("changes", ()), *self._changes(earlier, loop.step)],
+            "changes": [*earlier.get("changes", ()), *self._changes(loop.step)],
         }
         self._write(loop, complete=bool(earlier.get("complete")) and loop.is_last)
 
-    def _changes(self, earlier: dict[str, Any], step: int) -> list[dict[str, Any]]:
-        before = {**earlier.get("settings", {}), "towers": earlier.get("towers")}
-        now = json.loads(atomic.to_json(self._run.config.settings(Role.NOTED)))
-        now["towers"] = self._run.training.towers.total
-        del now["nr_gpu"]  # only the total matters
-        changed = [name for name in now if earlier and before.get(name, now[name]) != now[name]]
-        for name in changed:
-            log.warning("From step %d on, %s is %s; it was %s.", step, name, now[name], before[name])
-        return [{"step": step, "setting": name, "from": before[name], "to": now[name]} for name in changed]
+    def _changes(self, step: int) -> list[dict[str, Any]]:
+        changed = changed_settings(self._start, self._run)
+        for name, (old, new) in changed.items():
+            log.warning("From step %d on, %s is %s; it was %s.", step, name, new, old)
+        return [
+            {"step": step, "setting": name, "from": old, "to": new} for name, (old, new) in changed.items()
+        ]
 
     def _write(self, loop: Loop, complete: bool) -> None:
         self._run.folder.write_record(
-            {**self._record, "step": loop.step, "best": self._run.best, "complete": complete}
+            {
+                **self._record,
+                "step": loop.step,
+                "best": self._run.best,
+                "best_on_test": self._run.best_on_test,
+                "complete": complete,
+            }
         )
 
     def after_step(self, loop: Loop) -> None:

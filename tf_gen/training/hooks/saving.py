@@ -23,7 +23,7 @@ class Saving(Hook):
         run = self._run
         saved = run.folder.checkpoints()
         if loop.step and loop.step in saved:  # a kill may have come between this save and its names
-            run.improved = [name for name, best in run.best.items() if best["step"] == loop.step]
+            run.improved = [name for name, best in run.lowest_scores.items() if best["step"] == loop.step]
             self._name(saved[loop.step], loop.step)
         elif not saved and (run.config.on_nan == "rollback" or loop.is_last):
             self._save(loop.step)
@@ -49,4 +49,4 @@ class Saving(Hook):
                     name,
                     prefix.parent,
                 )
-        run.folder.prune(run.config.keep_checkpoints, {best["step"] for best in run.best.values()})
+        run.folder.prune(run.config.keep_checkpoints, {best["step"] for best in run.lowest_scores.values()})

@@ -35,10 +35,12 @@ class Scores(Hook):
             if images is not None:
                 scores = run.training.evaluate(run.session, images)
                 run.line.update({f"{split}_{name}": value for name, value in scores.items()})
+        if (averaged := run.training.evaluate_young_averages(run.session)) is not None:
+            run.line.update({f"ema_test_{name}": value for name, value in averaged.items()})
         # `scores` are the last split's: the validation set's if there is one.
         for name in (name for name in run.training.CRITERIA if name in scores):
-            if scores[name] < run.best.get(name, {"value": math.inf})["value"]:
-                run.best[name] = {"step": step, "value": scores[name]}
+            if scores[name] < run.lowest_scores.get(name, {"value": math.inf})["value"]:
+                run.lowest_scores[name] = {"step": step, "value": scores[name]}
                 run.improved.append(name)
         if run.improved:
             run.due = dataclasses.replace(run.due, save=True)
