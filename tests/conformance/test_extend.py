@@ -73,8 +73,8 @@ def test_a_variant_is_known_by_its_outputs_and_not_by_its_text(trained, command,
     command("tf_gen", "export", "run", "small", "--family", SCALED)
     Path("commented.py").write_text(f"# A remark.\n{text}")
     command("tf_gen", "export", "small", "again", "--family", "commented.py")
-    assert text.count("layers.gate(hidden)") == 1
-    Path("edited.py").write_text(text.replace("layers.gate(hidden)", "layers.gate(hidden) * 1.01"))
+    assert text.count("* branch") == 1
+    Path("edited.py").write_text(text.replace("* branch", "* branch * 1.01"))
     for line in (["evaluate", "run"], ["export", "run", "copy"], ["sample", "small"]):
         assert "code of scaled_pixelcnn has changed" in command.refuses(
             "tf_gen", *line, "--family", "edited.py"

@@ -90,11 +90,12 @@ def test_a_run_of_format_1_keeps_its_hold_out(command):
     answer = command("tf_gen", "evaluate", "run", "--seed", 3, "--step", "best", "--json").json()
     assert (answer["count"], answer["chosen_on"]) == (6, "test")
     assert answer["bits_per_dim"] == pytest.approx(logged["test_bits_per_dim"], abs=1e-5)
-    np.save("more.npy", X[:61])
-    assert scored_rows(command, "run", "--data", "more.npy") == held | {60}
+    np.save("more.npy", np.roll(X[:61], 1, axis=0))
+    unseen = {0} | {row + 1 for row in held}
+    assert scored_rows(command, "run", "--data", "more.npy") == unseen
     command(*FLOW, "--data", "more.npy", "--init_from", "run", "--run_dir", "child")
-    assert scored_rows(command, "child") <= held | {60}
-    np.save("x.npy", X[:61])
+    assert scored_rows(command, "child") <= unseen
+    shutil.copy("more.npy", "x.npy")
     assert "has changed" in command.refuses(
         *FLOW, "--data", "x.npy", "--init_from", "run", "--run_dir", "new"
     )
@@ -108,8 +109,8 @@ def test_a_run_of_format_1_keeps_its_hold_out(command):
 
 def test_only_validation_images_choose_the_best(command):
     # Scores on the negatives get worse as training goes on.
-    x, negatives = X[:40] // 4, 255 - X[40:60] // 4
-    flags = ("--n_train", 16, "--epochs_full_valid", 1, "--max_steps", 4)
+    x, negatives = X[:40], 255 - X[40:60]
+    flags = ("--n_train", 16, "--lr", 0.002, "--epochs_full_valid", 1, "--max_steps", 4)
     np.savez("two.npz", x_train=x[:32], x_test=negatives)
     np.savez("three.npz", x_train=x[:32], x_valid=negatives, x_test=x[32:])
     for name, split in (("two", "test"), ("three", "valid")):

@@ -52,7 +52,7 @@ def owners_of(name):
 
 def has(owner, attribute):
     """Whether the object has the attribute, or its code gives it to an instance."""
-    if hasattr(owner, attribute):
+    if hasattr(owner, attribute) or attribute in getattr(owner, "NAMES", ()):
         return True
     if inspect.ismodule(owner):
         return False

@@ -32,6 +32,11 @@ def test_a_likelihood_stays_what_it_was_when_the_model_was_stored(name, bits):
     assert found.mean() == pytest.approx(bits, abs=1e-3)
 
 
+def test_the_built_in_images_are_not_padded_for_a_model_of_their_size(command):
+    found = command("tf_gen", "evaluate", "fashion_glow", "--data", "sample", "--json").json()
+    assert (found["image_shape"], found["bits_per_dim"]) == ([28, 28, 1], pytest.approx(3.092, abs=1e-3))
+
+
 def test_the_gan_draws_pictures_like_the_real_ones(command):
     before = snapshot(catalog.TRAINED)
     found = command("tf_gen", "evaluate", "fashion_mmd_gan", "--data", "sample", "--step", "all", "--json")

@@ -93,7 +93,7 @@ class RunFolder:
                 try:
                     yield
                 finally:
-                    if new and not self.record_file.exists():
+                    if new and not (self.record_file.exists() and self.log_file.exists()):
                         lock.unlink(missing_ok=True)
         finally:
             with suppress(OSError):  # a folder that holds anything stays

@@ -71,7 +71,19 @@ def option(
 ) -> Any:
     """A field of an `Options` dataclass. Its annotation gives the flag's type; a bool is a switch."""
     details = Option(
-        help, flags, role, choices, at_least, above, below, at_most, original, is_flag, is_input, incidental
+        help,
+        flags,
+        long_flag,
+        role,
+        choices,
+        at_least,
+        above,
+        below,
+        at_most,
+        original,
+        is_flag,
+        is_input,
+        incidental,
     )
     return dataclasses.field(default=default, metadata={"option": details})
 
