@@ -209,6 +209,8 @@ class Dataset:
     understood: Sequence[str] = ()
     # The pictures that were skipped as damaged, as `ReadOptions.known_damaged` names them.
     damaged: Sequence[str] = ()
+    # The files, and as `file:key` the arrays and columns, that were not used.
+    left_out: Sequence[str] = ()
 
     @property
     def class_names(self) -> tuple[str, ...]:
