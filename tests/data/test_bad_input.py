@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import tf_gen
 from tests.data import writers
-from tests.data.writers import X, Y
+from tests.data.writers import X, Y, npy_bytes
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
@@ -30,12 +30,6 @@ class Payload:
 
     def __reduce__(self):
         return os.mkdir, (self.path,)
-
-
-def npy_bytes(array):
-    stream = io.BytesIO()
-    np.save(stream, array)
-    return stream.getvalue()
 
 
 def huge_npy():

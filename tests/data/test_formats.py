@@ -12,7 +12,7 @@ from tests.data.writers import SPLITS, X, Y
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.formats import numpy_files
 from tf_gen.data.formats.common import StoredArray
-from tf_gen.data.options import ReadOptions
+from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
@@ -50,6 +50,12 @@ RECORDED = {"train": "15a0658c20e3ba36", "test": "9dc17896ecc000d5"}
 RECORDED_PICTURES = {"train": "24fe6b6a189ce8cb", "test": "9dc17896ecc000d5"}
 
 
+def opened(name, folder):
+    """Flat rows do not say in which order their colours lie."""
+    layout = Layout(axes="NHWC") if name == "csv of pixels" else Layout()
+    return open_dataset(WRITERS[name](folder), ReadOptions(layout=layout))
+
+
 def assert_holds(dataset, channels=3, by_label=False):
     for images, (x, y) in zip((dataset.split("train"), dataset.split()), SPLITS.values()):
         order = np.argsort(y, kind="stable") if by_label else np.arange(len(y))
@@ -60,16 +66,16 @@ def assert_holds(dataset, channels=3, by_label=False):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_format(name, tmp_path):
-    assert_holds(open_dataset(WRITERS[name](tmp_path)), by_label=name.startswith("pictures"))
+    assert_holds(opened(name, tmp_path), by_label=name.startswith("pictures"))
 
 
 def test_every_format_gives_the_same_score(command, tmp_path):
     toy.run("run", WRITERS["keras keys"](tmp_path), max_steps=1)
     scores = []
     with toy.Model.from_checkpoint(open_checkpoint("run"), toy.Config(), None) as model:
-        for name, write in WRITERS.items():
+        for name in WRITERS:
             (tmp_path / name).mkdir()
-            scores.append(model.evaluate(open_dataset(write(tmp_path / name)).split()).summary)
+            scores.append(model.evaluate(opened(name, tmp_path / name).split()).summary)
     assert scores == [pytest.approx(scores[0], rel=1e-6)] * len(WRITERS) and scores[0]["count"] == 3
 
 
@@ -114,7 +120,7 @@ def test_large_arrays_are_read_on_demand(name, tmp_path, monkeypatch):
         (X.astype(np.float32), "0 to 255"),
         ((X / 255).astype(np.float16), "0 to 1"),
         (X / 127.5 - 1, "-1 to 1"),
-        (np.concatenate([X, X[..., :1]], axis=-1), "alpha"),
+        (np.concatenate([X, np.full_like(X[..., :1], 255)], axis=-1), "alpha"),
         (X[..., 0], "(NHW)"),
         (X[..., 0].reshape(10, -1), "32x32 grey"),
     ],
@@ -184,7 +190,7 @@ def test_the_fingerprint_follows_the_content_not_the_format(tmp_path):
 @pytest.mark.parametrize("name", WRITERS)
 def test_fingerprints_are_those_that_existing_runs_recorded(name, tmp_path):
     recorded = RECORDED_PICTURES if name.startswith("pictures") else RECORDED
-    assert for_training(open_dataset(WRITERS[name](tmp_path)), 0).fingerprints == recorded
+    assert for_training(opened(name, tmp_path), 0).fingerprints == recorded
 
 
 def test_the_built_in_sample():

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import math
 import pickle
 import struct
 import zlib
@@ -64,8 +65,9 @@ def test_any_array_reads_back_or_is_refused(size, channels, count, axes, is_flat
     except DataError as error:
         assert "--layout" in str(error) or "--pixel_range" in str(error)
     else:
-        # Nothing tells values up to 100 from dim bytes.
-        if white != 100:
+        # Nothing tells values up to 100 from dim bytes, or flat rows from those of a square grey image.
+        is_square = math.isqrt(images[0].size) ** 2 == images[0].size
+        if white != 100 and not (is_flat and is_square and size[0] != size[1]):
             np.testing.assert_array_equal(guessed[:], images, strict=True)
 
 
@@ -89,7 +91,7 @@ def deep_png(values):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    header = struct.pack(">IIBBBBB", *values.shape[1::-1], 16, 2 * (values.shape[2] == 3), 0, 0, 0)
+    header = struct.pack(">IIBBBBB", *values.shape[1::-1], 16, {1: 0, 3: 2, 4: 6}[values.shape[2]], 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
 
@@ -128,15 +130,32 @@ def test_an_icon_drawn_in_alpha(tmp_path, ink, expected):
     np.testing.assert_array_equal(read(tmp_path / "a.npy")[:], expected.repeat(3, -1))
 
 
-def test_flat_colour_rows_under_the_key_data(tmp_path):
-    for rows in (X.reshape(10, -1), writers.planes(X)):
+@pytest.mark.parametrize("name", ["a.png", "a.npy", "a.webp", "deep.png"])
+def test_colours_under_transparent_parts_never_show(tmp_path, name):
+    alpha = np.repeat([0, 102, 255], [12, 4, 16]).astype(np.uint8)[:, None, None].repeat(32, 1)
+    expected = np.rint(X[0] * (alpha / 255) + 255 - alpha)
+    for hidden in (X[1], 255 - X[2]):
+        image = np.dstack([np.where(alpha > 0, X[0], hidden), alpha])
+        if name == "a.npy":
+            np.save(tmp_path / name, image[None])
+        elif name == "deep.png":
+            (tmp_path / name).write_bytes(deep_png(image.astype(np.uint16) * 257))
+        else:
+            Image.fromarray(image).save(tmp_path / name, lossless=True, exact=True)
+        np.testing.assert_array_equal(read(tmp_path / name)[:], [expected])
+        np.testing.assert_array_equal(read(tmp_path / name, "opaque")[:], [image[..., :3]])
+    Image.fromarray(np.dstack([X[0], 0 * alpha])).save(tmp_path / "nothing.png")
+    assert read(tmp_path / "nothing.png")[:].min() == 255
+
+
+def test_flat_colour_rows_need_their_order(tmp_path):
+    for axes, rows in (("NHWC", X.reshape(10, -1)), ("NCHW", writers.planes(X))):
         np.savez(tmp_path / "a.npz", data=rows)
         (tmp_path / "a.pkl").write_bytes(pickle.dumps({"data": rows, "labels": Y.tolist()}))
         for name in ("a.npz", "a.pkl"):
-            np.testing.assert_array_equal(read(tmp_path / name)[:], X)
-    np.savez(tmp_path / "a.npz", data=np.random.default_rng(0).integers(0, 256, (10, 3072), np.uint8))
-    with pytest.raises(AmbiguousError, match="--layout NHWC or --layout NCHW"):
-        read(tmp_path / "a.npz")
+            np.testing.assert_array_equal(read(tmp_path / name, axes)[:], X)
+            with pytest.raises(AmbiguousError, match="--layout NHWC or --layout NCHW"):
+                read(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -240,7 +259,12 @@ def test_a_csv_of_pixels(tmp_path, header, rows, delimiter):
     (tmp_path / "a.csv").write_text(
         "\n".join(delimiter.join(map(str, row)) for row in [*filter(None, [header]), *rows])
     )
-    images = read(tmp_path / "a.csv")
+    labels = None
+    if header is None:
+        with pytest.raises(AmbiguousError, match="--labels :0 or --labels :1024"):
+            read(tmp_path / "a.csv")
+        labels = ":0" if (rows[:, 0] == Y + 50).all() else ":1024"
+    images = read(tmp_path / "a.csv", labels=labels)
     np.testing.assert_array_equal(images[:], GREY)
     assert images.labels.tolist() == (Y + 50).tolist()
 
@@ -261,12 +285,16 @@ def test_a_file_of_several_pages(tmp_path):
         read(tmp_path)
 
 
-def test_the_larger_of_an_array_and_the_pictures_beside_it_is_read(tmp_path):
+def test_images_in_two_formats_need_the_flag(tmp_path):
     writers.tree(tmp_path, "a.png b.png c.png")
     np.save(tmp_path / "features.npy", np.random.default_rng(0).random((3, 1024)))
     np.testing.assert_array_equal(read(tmp_path)[:], X[:3])
     np.save(tmp_path / "features.npy", X)
-    np.testing.assert_array_equal(read(tmp_path)[:], X)
+    with pytest.raises(AmbiguousError, match="--layout format=pictures or --layout format=arrays"):
+        read(tmp_path)
+    np.testing.assert_array_equal(read(tmp_path, "format=arrays")[:], X)
+    np.testing.assert_array_equal(read(tmp_path, "format=pictures")[:], X[:3])
+    np.testing.assert_array_equal(read(tmp_path, "skip=[ab].png")[:], X)
 
 
 @pytest.mark.parametrize(

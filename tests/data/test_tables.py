@@ -40,6 +40,9 @@ SPELLINGS = {
     "index before id": "Unnamed: 0,id,Bangs,Smiling\n0,2,1,-1\n1,1,-1,1\n2,caf\u00e9 (1),1,1\n",
     "row names of R": '"file","Bangs","Smiling"\n"1","000001.jpg",-1,1\n"2","000002.jpg",1,-1\n'
     '"3","caf\u00e9 (1).JPG",1,1',
+    "units": KAGGLE.replace("Smiling\n", "Smiling\n,(1/-1),(1/-1)\n"),
+    "empty column": KAGGLE.replace("id,", "id,,").replace("jpg,", "jpg,,").replace("JPG,", "JPG,,"),
+    "empty named column": KAGGLE.replace("\n", ",\n").replace("Smiling,", "Smiling,Notes"),
     "pandas index": ",file,Bangs,Smiling\n0,000001.jpg,-1.0,1\n1,000002.jpg,1,-1\n2,caf\u00e9 (1).JPG,1,1\n",
 }
 
@@ -89,6 +92,11 @@ def test_tables_are_found_beside_the_folder_in_archives_and_by_content(folder, c
         (KAGGLE.replace("2.jpg,1", "2.jpg,2"), "line 3: column Bangs is '2'"),
         (KAGGLE.replace("2.jpg,1", "2.jpg,0"), "absent or unknown"),
         (KAGGLE.replace("Smiling", "Bangs"), "two columns called Bangs"),
+        (CELEBA.replace("Smiling", "Wearing Hat"), "line 2: the header has 3 names, but a row has 2 values"),
+        (CELEBA.replace("Smiling", "Wearing a Hat"), "line 2: the header has 4 names"),
+        (KAGGLE.replace(",Smiling", ""), "line 1: the header has 2 names, but a row has 3 cells"),
+        (KAGGLE.replace("Smiling", "Smiling,Hat"), "line 1: the header has 4 names, but a row has 3 cells"),
+        (KAGGLE.replace("2.jpg,1,", "2.jpg,"), "line 3: 2 cells"),
         (CELEBA[:-3], "line 5: 2 cells"),
     ],
 )

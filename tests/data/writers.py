@@ -1,10 +1,13 @@
 """The same images, written as people hold them. Each writer takes a folder and returns the path to open."""
 
 import gzip
+import io
 import json
 import pickle
 import shutil
 import struct
+import tarfile
+import zipfile
 
 import h5py
 import numpy as np
@@ -175,4 +178,96 @@ def mnist(folder, zipped=True, channels=0):
         for name, array in ((f"images-idx{x[..., channels].ndim}", x[..., channels]), ("labels-idx1", y)):
             data = gzip.compress(idx(array)) if zipped else idx(array)
             (folder / f"{prefix}-{name}-ubyte{'.gz' * zipped}").write_bytes(data)
+    return folder
+
+
+def packed(suffix, members):
+    """The bytes of a zip or a tar of these names and contents."""
+    stream = io.BytesIO()
+    if suffix == ".zip":
+        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data)
+    else:
+        with tarfile.open(fileobj=stream, mode="w:gz" if suffix == ".tar.gz" else "w") as archive:
+            for name, data in members.items():
+                info = tarfile.TarInfo(name)
+                info.size = len(data)
+                archive.addfile(info, io.BytesIO(data))
+    return stream.getvalue()
+
+
+def npy_bytes(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def imagenet_archives(folder):
+    """As ImageNet comes: a tar of one tar for each class, beside a flat tar."""
+    classes = {
+        f"n{c}.tar": packed(".tar", {f"{i}.png": png_bytes(X[i]) for i in rows})
+        for c, rows in enumerate(([0, 1, 2], [3, 4]))
+    }
+    (folder / "img_train.tar").write_bytes(packed(".tar", classes))
+    (folder / "img_val.tar").write_bytes(packed(".tar", {f"{i}.png": png_bytes(X[i]) for i in range(5, 10)}))
+    return folder
+
+
+def zip_for_each_split(folder):
+    for split, rows in (("train", range(7)), ("test", range(7, 10))):
+        members = {f"{'a' if i < rows[2] else 'b'}/{i}.png": png_bytes(X[i]) for i in rows}
+        (folder / f"pets_{split}.zip").write_bytes(packed(".zip", members))
+    return folder
+
+
+def emnist(folder):
+    data = gzip.compress(idx(X[..., 0].transpose(0, 2, 1)))
+    (folder / "emnist-letters-train-images-idx3-ubyte.gz").write_bytes(data)
+    return folder
+
+
+def array_for_each_image(folder):
+    for index, image in enumerate(X):
+        np.save(folder / f"slice_{index}.npy", image.transpose(2, 0, 1))
+    return folder
+
+
+def hdf5_for_each_array(folder):
+    """As PatchCamelyon comes."""
+    for split, (x, y) in SPLITS.items():
+        for key, values in (("x", x), ("y", y.reshape(-1, 1, 1, 1))):
+            with h5py.File(folder / f"patches_level_2_{split}_{key}.h5", "w") as file:
+                file[key] = values
+    return folder
+
+
+def fuel(folder):
+    fields = [("split", "S5"), ("source", "S8"), ("start", "i8"), ("stop", "i8"), ("available", "?")]
+    rows = [
+        (split, source, *span, True)
+        for split, span in (("train", (0, 7)), ("test", (7, 10)))
+        for source in ("features", "targets")
+    ]
+    with h5py.File(folder / "set.hdf5", "w") as file:
+        file["features"], file["targets"] = X.transpose(0, 3, 1, 2), Y[:, None]
+        file.attrs["split"] = np.array(rows, fields)
+    return folder / "set.hdf5"
+
+
+def classes_under_initials(folder):
+    names = ("abbey", "alley", "barn", "bay", "bay")
+    return tree(folder, " ".join(f"{names[i // 2][0]}/{names[i // 2]}/{i}.png" for i in range(10)))
+
+
+def lists_of_splits(folder):
+    """As Food-101 comes."""
+    names = [f"{'pie' if i < 5 else 'soup'}/{i}" for i in range(10)]
+    lists = {"meta/train.txt": "\n".join(names[:7]), "meta/test.txt": "\n".join(names[7:])}
+    return tree(folder, {**{f"images/{name}.png": None for name in names}, **lists})
+
+
+def cut_outs(folder):
+    for index, image in enumerate(X):
+        Image.fromarray(np.dstack([image, np.tri(32, dtype=np.uint8) * 255])).save(folder / f"{index}.png")
     return folder

@@ -9,9 +9,8 @@ import re
 
 import numpy as np
 
-from tf_gen.data.annotations import TableFile, find_tables, match_rows, only_one, text_files, without_rows
-from tf_gen.data.extents import Extent
-from tf_gen.data.files import Files
+from tf_gen.data.annotations import TableFile, Tables, match_rows, only_one, without_rows
+from tf_gen.data.files import Files, Member
 from tf_gen.data.formats import pictures
 from tf_gen.data.formats.decoding import decode
 from tf_gen.data.tables import Table
@@ -88,15 +87,16 @@ class AlignedFiles(Files):
     """The pictures that have landmarks, each reading as its aligned face; and the tables that came with them."""
 
     def __init__(self, files: Files, table_path: str | os.PathLike[str] | None, skip_missing: bool) -> None:
-        found = [TableFile.at(table_path)] if table_path else find_tables(files, "landmark")
+        files = files.expanded(())
+        names = pictures.find(files)
+        found = [TableFile.at(table_path)] if table_path else Tables(files, names).called("landmark")
         if not found:
             raise NotFoundError(
                 f"There is no table of landmarks with {files.root}. Name one with --landmarks."
             )
-        names = pictures.picture_names(files)
         if not names:
             raise DataError(f"{files.root} holds no picture files to align.")
-        table = only_one(found, "Name one with --landmarks.").parse()
+        table = only_one(found, "Name one with --landmarks.").table
         points, notes = read_landmarks(table), list(table.notes)
         rows = match_rows(table, names, not skip_missing, notes)
         if (rows < 0).any():
@@ -105,13 +105,12 @@ class AlignedFiles(Files):
             log.warning("%s", note)
         self._files, self._where, self._outside = files, table.where, set[str]()
         self._landmarks = {name: points[row] for name, row in zip(names, rows) if row >= 0}
-        super().__init__(files.root, [*self._landmarks, *text_files(files)])
+        super().__init__(
+            files.root, {*files.names}.difference(names, (x.name for x in found)).union(self._landmarks)
+        )
 
-    def extent(self, name: str) -> Extent:
-        return self._files.extent(name)
-
-    def head(self, name: str) -> bytes:
-        return self._files.head(name)
+    def member(self, name: str) -> Member:
+        return self._files.member(name)
 
     def read(self, name: str) -> bytes:
         data = self._files.read(name)

@@ -1,30 +1,47 @@
-"""The tables that come with pictures: finding them, and giving a data set their attributes and splits."""
+"""The tables that come with pictures: the one search for them, and the splits and attributes that they give."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tf_gen.data.files import Files
-from tf_gen.data.image_set import Dataset
-from tf_gen.data.layout.account import AmbiguousError, listed
-from tf_gen.data.layout.names import SPLIT_HEADERS, base_name, header_among, is_row_number
-from tf_gen.data.tables import SPLIT_NUMBERS, YES_OR_NO, Table, parse_table
+from tf_gen.data.extents import ROW_BYTES, Extent, FatalDataError
+from tf_gen.data.files import Files, reading
+from tf_gen.data.formats.common import split_by_column
+from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
+from tf_gen.data.layout.names import (
+    FILE_HEADERS,
+    SPLIT_HEADERS,
+    base_name,
+    header_among,
+    is_row_number,
+    split_named,
+    stem,
+)
+from tf_gen.data.layout.parts import gather_splits
+from tf_gen.data.options import Layout
+from tf_gen.data.tables import SPLIT_NUMBERS, YES_OR_NO, Sheet, Table
 from tf_gen.errors import DataError, NotFoundError
 
-_SUFFIXES = (".txt", ".csv", ".tsv")
-_NOT_ATTRIBUTES = re.compile(r"partition|landmark|bbox|identity|readme|licen[cs]e|credit", re.IGNORECASE)
+# StyleGAN's archives keep their labels here, and their folders are only shards.
+STYLEGAN_LABELS = "dataset.json"
+JSON_TABLES = (STYLEGAN_LABELS, "metadata.jsonl", "labels.json")
+_SUFFIXES = (".txt", ".csv", ".tsv", ".csv.gz")
+# Tables with these names hold neither labels nor attributes, whatever they look like.
+_OTHER_TABLES = re.compile(r"(?i)submission|partition|landmark|box|identity|readme|licen[cs]e|credit")
 # CelebA keeps its lists beside the folder of pictures or in folders of their own; Kaggle nests the pictures twice.
 _CELEBA_PLACES = ("..", "../Anno", "../Eval", "../..", "../../Anno", "../../Eval")
 _CELEBA_NAME = re.compile(r"list_(attr_celeba|eval_partition|landmarks_(align_)?celeba)\.(txt|csv)")
-# A folder may hold a caption for every picture, so only a few unnamed candidates are tried.
-_TRIED = 8
+_UNSPLIT = "--layout unsplit ignores the splits."
 
 
 @dataclass(frozen=True)
@@ -39,45 +56,106 @@ class TableOptions:
     skip_missing: bool = False
 
 
-@dataclass(frozen=True)
+def _json_table(where: str, content: Extent) -> Table:
+    """Read pairs of a file and its label, an object of the same, or an object in each line."""
+    data = content.read()
+    content.origin.spend(ROW_BYTES * data.count(b",") // 2)
+    with reading(where, ValueError, TypeError, AttributeError, LookupError):
+        if where.endswith(".jsonl"):
+            rows = [json.loads(line) for line in data.splitlines() if line.strip()]
+        else:
+            found = json.loads(data)
+            found = found.get("labels", found) or [] if isinstance(found, dict) else found
+            pairs = found.items() if isinstance(found, dict) else found
+            rows = [x if isinstance(x, dict) else {"file": x[0], "label": x[1]} for x in pairs]
+        names = list(rows[0]) if rows else ["file", "label"]
+        content.origin.spend(8 * len(names) * len(rows))
+        file = header_among(names, FILE_HEADERS) or names[0]
+        columns = {x: ["" if row.get(x) is None else str(row[x]).strip() for row in rows] for x in names}
+        "".join(cell for cells in columns.values() for cell in cells).encode()  # Half a surrogate is no text.
+    return Table.of(where, columns.pop(file), columns)
+
+
 class TableFile:
-    where: str
-    read: Callable[[], bytes]
-    # Its name among the data's own files, if it is one of them.
-    member: str | None = None
+    """A file that may hold a table. It is parsed once, and remembers which of its columns were used."""
+
+    def __init__(self, files: Files, name: str, is_own: bool = True) -> None:
+        self.files, self.name, self.where = files, name, files.describe(name)
+        # Whether it is one of the data's own files.
+        self.is_own = is_own
+        self.used: set[str] = set()
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> TableFile:
         file = Path(path).expanduser()
         if not file.is_file():
             raise NotFoundError(f"The table {file} does not exist.")
-        return cls(str(file), file.read_bytes)
+        return cls(Files(file.parent, [file.name]), file.name, is_own=False)
 
-    @classmethod
-    def among(cls, files: Files, name: str) -> TableFile:
-        return cls(files.describe(name), lambda: files.read(name), name)
+    def read(self, has_files: bool = True) -> Table:
+        content = self.files.content(self.name)
+        if self.name.lower().endswith((".json", ".jsonl")):
+            return _json_table(self.where, content)
+        return Table.of_sheet(Sheet.of(self.where, content), has_files)
 
-    def parse(self) -> Table:
-        return parse_table(self.where, self.read())
+    @functools.cached_property
+    def outcome(self) -> Table | DataError:
+        try:
+            return self.read()
+        except FatalDataError:
+            raise
+        except DataError as fault:
+            return fault
+
+    @property
+    def table(self) -> Table:
+        if isinstance(self.outcome, DataError):
+            raise self.outcome
+        return self.outcome
+
+    @property
+    def columns(self) -> list[str]:
+        """Its columns, or none if it is no table."""
+        return list(self.outcome.columns) if isinstance(self.outcome, Table) else []
+
+    def is_called(self, word: str) -> bool:
+        return word in base_name(self.name).lower()
 
 
-def text_files(files: Files) -> list[str]:
-    return [name for name in files.names if name.lower().endswith(_SUFFIXES)]
+class Tables:
+    """The files among some pictures that may be tables of them."""
+
+    def __init__(self, files: Files, pictures: Sequence[str]) -> None:
+        self._files = files
+        names = [x for x in files.names if x.lower().endswith(_SUFFIXES) or base_name(x) in JSON_TABLES]
+        # A file that is named after a picture is its caption.
+        stems = set(map(stem, pictures)) if names and pictures[1:] else set()
+        self.own = [TableFile(files, name) for name in names if stem(name) not in stems]
+        # These may hold labels or attributes.
+        self.open_ended = [x for x in self.own if not _OTHER_TABLES.search(base_name(x.name))]
+
+    def called(self, word: str) -> list[TableFile]:
+        """The tables with `word` in their names: the data's own, or else CelebA's lists around its folder."""
+        found = [table for table in self.own if table.is_called(word)]
+        for place in _CELEBA_PLACES if len(self._files.names) > 1 else ():
+            paths = sorted(Path(os.path.normpath(self._files.root / place)).glob(f"list_*{word}*"))
+            found = found or [
+                TableFile.at(x) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()
+            ]
+        # The same list as text and as CSV counts once.
+        return list({table.where.rpartition(".")[0]: table for table in found}.values())
+
+    def account_for(self, account: Account) -> None:
+        for table in self.own:
+            if table.used:
+                account.used.add(table.name)
+            if table.used or table in self.open_ended:
+                account.leave_out(table.name, (x for x in table.columns if x not in table.used))
 
 
-def find_tables(files: Files, word: str) -> list[TableFile]:
-    """The tables with `word` in their names: the data's own, or else CelebA's lists around its folder."""
-    found = [TableFile.among(files, x) for x in text_files(files) if word in base_name(x).lower()]
-    for place in _CELEBA_PLACES if len(files.names) > 1 else ():
-        paths = sorted(Path(os.path.normpath(files.root / place)).glob(f"list_*{word}*"))
-        found = found or [TableFile.at(x) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()]
-    # The same list as text and as CSV counts once.
-    return list({table.where.rpartition(".")[0]: table for table in found}.values())
-
-
-def only_one(found: Sequence[TableFile], flag: str) -> TableFile:
+def only_one(found: Sequence[TableFile], advice: str) -> TableFile:
     if found[1:]:
-        raise DataError(f"Both {found[0].where} and {found[1].where} could be the table. {flag}")
+        raise AmbiguousError(f"Both {found[0].where} and {found[1].where} could be the table. {advice}")
     return found[0]
 
 
@@ -87,7 +165,7 @@ def match_rows(table: Table, pictures: Sequence[str], strict: bool, notes: list[
     if len(unmatched):
         row, others = unmatched[0], len(unmatched) - 1
         text = f"{table.where}, line {table.lines[row]}: there is no picture {table.files[row]}"
-        text += f", nor any for {others} more row{'s' * (others > 1)}." if others else "."
+        text += f", nor any for {counted(others, 'more row')}." if others else "."
         if (rows < 0).all():
             raise DataError(f"{text} The pictures have names such as {pictures[0]}.")
         if strict:
@@ -123,19 +201,22 @@ def _attributes(table: Table, wanted: Sequence[str], notes: list[str]) -> dict[s
                 raise
             faults.append(fault)
     if not attributes:
-        raise faults[0]
+        raise (
+            faults[0]
+            if faults
+            else DataError(f"{table.where} has no column of values beside its file names.")
+        )
     notes += [f"{fault} That column was skipped." for fault in faults]
     return attributes
 
 
-def _picture_names(dataset: Dataset, table: Table) -> list[str]:
+def _with_attributes_of(
+    file: TableFile, dataset: Dataset, options: TableOptions, account: Account
+) -> Dataset:
+    table = file.table
     if any(images.names is None for images in dataset.splits.values()):
         raise DataError(f"{table.where} names files, but the images ({dataset.format}) have no names.")
-    return [name for images in dataset.splits.values() for name in images.names or ()]
-
-
-def with_attributes(dataset: Dataset, table: Table, options: TableOptions) -> Dataset:
-    notes, pictures = [*dataset.notes, *table.notes], _picture_names(dataset, table)
+    notes, pictures = list(table.notes), [name for x in dataset.splits.values() for name in x.names or ()]
     attributes = _attributes(table, options.wanted, notes)
     rows = match_rows(table, pictures, options.required and not options.skip_missing, notes)
     if (rows < 0).any():
@@ -147,7 +228,42 @@ def with_attributes(dataset: Dataset, table: Table, options: TableOptions) -> Da
         if len(kept := np.flatnonzero(own >= 0)):
             values = {name: signs[own[kept]] for name, signs in attributes.items()}
             splits[split] = dataclasses.replace(images.subset(kept), attributes=values)
-    return dataclasses.replace(dataset, splits=splits, notes=notes)
+    account.notes += notes
+    file.used.update(attributes)
+    return dataclasses.replace(dataset, splits=splits)
+
+
+def with_attributes(
+    dataset: Dataset, tables: Tables | None, options: TableOptions, account: Account
+) -> Dataset:
+    """Add the attributes of the table that the user names, that is named for them, or that holds yes and no."""
+    if options.attribute_table:
+        return _with_attributes_of(TableFile.at(options.attribute_table), dataset, options, account)
+    if tables is None:
+        return dataset
+    found, faults = tables.called("attr"), []
+    if not any(table.is_own for table in found):
+        fitting = {}
+        for table in (x for x in tables.open_ended if base_name(x.name) not in JSON_TABLES):
+            try:
+                fitting[table] = _attributes(table.table, options.wanted, [])
+            except FatalDataError:
+                raise
+            except DataError as fault:
+                faults.append(fault)
+        found = [x for x in fitting if fitting[x].keys() >= set(options.wanted)] or list(fitting) or found
+    if not found:
+        if options.required and faults and not dataset.class_names:
+            raise faults[0]
+        return dataset
+    try:
+        table = only_one(found, "Name one with --attribute_table." if options.required else "Keep one.")
+        return _with_attributes_of(table, dataset, options, account)
+    except DataError as fault:
+        if options.required or isinstance(fault, FatalDataError):
+            raise
+        account.notes.append(f"{fault} No attributes were read.")
+        return dataset
 
 
 def _partition_column(table: Table) -> str:
@@ -159,75 +275,77 @@ def _partition_column(table: Table) -> str:
         raise AmbiguousError(
             f"{table.where}: each of the columns {listed(fitting)} could give the split. Call one `partition`."
         )
+    if not table.columns:
+        raise DataError(f"{table.where} has no column of splits beside its file names.")
     return fitting[0] if fitting else list(table.columns)[-1]
 
 
-def with_partition(dataset: Dataset, table: Table) -> Dataset:
+def _by_column(images: ImageSet, file: TableFile, account: Account) -> dict[str, ImageSet] | None:
     """0 is train, 1 valid and 2 test. Pictures without a row train."""
-    images, column = dataset.splits["all"], _partition_column(table)
-    numbers, pictures = table.numbers(column, SPLIT_NUMBERS), _picture_names(dataset, table)
-    if (wrong := ~np.isin(numbers, (0, 1, 2))).any():
-        raise table.fault(column, wrong, "a partition is 0 (train), 1 (valid) or 2 (test)")
-    rows, notes = table.rows_of(pictures)[0], [*dataset.notes, *table.notes]
+    table, pictures = file.table, images.names or ()
+    column, rows = _partition_column(table), table.rows_of(pictures)[0]
     if (rows < 0).all():
-        return dataclasses.replace(dataset, notes=[*notes, f"{table.where} names none of the pictures."])
+        account.notes.append(f"{table.where} names none of the pictures.")
+        return None
+    spelt = {0: "train", 1: "valid", 2: "test"}
+    cells = [
+        spelt.get(number, cell) for number, cell in zip(table.numbers(column).tolist(), table.cells(column))
+    ]
+    if (wrong := np.array([not split_named(cell) for cell in cells])).any():
+        raise table.fault(column, wrong, "a partition is 0 (train), 1 (valid) or 2 (test)")
+    account.notes += table.notes
     if (rows < 0).any():
-        notes.append(f"{without_rows(table, pictures, rows)}; they count as training images.")
-    places = np.where(rows < 0, 0, numbers[rows])
-    members = {name: np.flatnonzero(places == x) for x, name in enumerate(("train", "valid", "test"))}
-    splits = {name: images.subset(indices) for name, indices in members.items() if len(indices)}
-    return dataclasses.replace(dataset, splits=splits, notes=notes)
+        account.notes.append(f"{without_rows(table, pictures, rows)}; they count as training images.")
+    file.used.add(column)
+    return gather_splits(split_by_column(images, [cells[row] if row >= 0 else "train" for row in rows]) or ())
 
 
-class Annotations:
-    """The tables of a folder or an archive of pictures."""
+def _by_lists(images: ImageSet, files: Sequence[TableFile]) -> dict[str, ImageSet] | None:
+    """Tables called train and test split the pictures that they name. The others train."""
+    pictures, places = images.names or (), np.full(len(images), "", object)
+    lists = [x for x in files if split_named(base_name(x.name)) and isinstance(x.outcome, Table)]
+    members = {x: named for x in lists if (named := x.table.rows_of(pictures)[0] >= 0).any()}
+    if all(split_named(base_name(file.name)) == "train" for file in members):
+        return None
+    for file, named in members.items():
+        split = split_named(base_name(file.name))
+        if len(both := np.flatnonzero(named & (places != "") & (places != split))):
+            raise DataError(f"{file.where} and the list of {places[both[0]]} both name {pictures[both[0]]}.")
+        places[named] = split
+        file.used.add("")
+    splits = sorted(set(places), reverse=True)
+    return gather_splits((x or None, images.subset(np.flatnonzero(places == x))) for x in splits)
 
-    def __init__(self, files: Files, options: TableOptions) -> None:
-        self._files, self._options = files, options
-        self._partitions = find_tables(files, "partition")
-        given = options.attribute_table
-        self._named = [TableFile.at(given)] if given else find_tables(files, "attr")
-        # A table under any other name is known by its content.
-        self._faults: list[DataError] = []
-        if not given and not any(table.member for table in self._named):
-            self._named = self._by_content() or self._named
 
-    def _by_content(self) -> list[TableFile]:
-        names = [name for name in text_files(self._files) if not _NOT_ATTRIBUTES.search(base_name(name))]
-        names.sort(key=lambda name: (name.lower().endswith(".txt"), name.count("/")))
-        found = {}
-        for candidate in (TableFile.among(self._files, name) for name in names[:_TRIED]):
-            try:
-                found[candidate] = _attributes(candidate.parse(), self._options.wanted, [])
-            except DataError as fault:
-                self._faults.append(fault)
-        return [x for x in found if found[x].keys() >= set(self._options.wanted)] or list(found)
+def _has_split_column(file: TableFile) -> bool:
+    if header_among(file.columns, ("partition", "split")):
+        return True
+    column = header_among(file.columns, SPLIT_HEADERS)
+    if not column and file.columns and file.is_called("split"):
+        column = file.columns[-1]
+    return column is not None and all(map(split_named, set(file.table.cells(column))))
 
-    @property
-    def members(self) -> list[str]:
-        """The data's own files that are read as tables."""
-        tables = [*self._named, *self._partitions, *find_tables(self._files, "landmark")]
-        return [table.member for table in tables if table.member]
 
-    def partitioned(self, dataset: Dataset) -> Dataset:
-        if self._partitions and list(dataset.splits) == ["all"]:
-            return with_partition(dataset, only_one(self._partitions, "Keep one.").parse())
+def with_splits(
+    dataset: Dataset, tables: Tables, labels: Sequence[TableFile], layout: Layout, account: Account
+) -> Dataset:
+    """Split pictures that lie in one folder by a partition, a column, or lists called train and test."""
+    images = dataset.splits.get("all")
+    if images is None or layout.is_unsplit:
         return dataset
-
-    def applied_to(self, dataset: Dataset) -> Dataset:
-        options = self._options
-        if self._named:
-            try:
-                table = only_one(
-                    self._named, "Name one with --attribute_table." if options.required else "Keep one."
-                )
-                dataset = with_attributes(dataset, table.parse(), options)
-            except DataError as fault:
-                if options.required or options.attribute_table:
-                    raise
-                dataset = dataclasses.replace(
-                    dataset, notes=[*dataset.notes, f"{fault} No attributes were read."]
-                )
-        elif options.required and self._faults and not dataset.class_names:
-            raise self._faults[0]
-        return dataset
+    # Format 1 took splits only from a partition and from tables of labels.
+    candidates = labels if layout.is_v1 else tables.open_ended
+    partitions = tables.called("partition") or list(filter(_has_split_column, candidates))
+    try:
+        splits = None
+        if partitions:
+            splits = _by_column(
+                images, only_one(partitions, "Leave one out with --layout skip=NAME."), account
+            )
+        elif candidates[1:] or not layout.is_v1:
+            splits = _by_lists(images, candidates)
+    except FatalDataError:
+        raise
+    except DataError as fault:
+        raise AmbiguousError(f"{fault} {_UNSPLIT}") from fault
+    return dataclasses.replace(dataset, splits=splits) if splits else dataset

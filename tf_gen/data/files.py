@@ -1,34 +1,36 @@
 """Listing: a folder, an archive or a lone file becomes one list of named files.
 
-Archives are never unpacked by name, so no member can land outside a folder.
+An archive counts as a folder, at any depth. It is never unpacked by name, so no member can land anywhere.
 """
 
 from __future__ import annotations
 
-import bz2
+import collections
 import copy
+import fnmatch
 import functools
 import gzip
-import io
 import lzma
 import os
+import re
+import struct
 import tarfile
 import threading
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, NoReturn
+from pathlib import Path, PurePosixPath
+from typing import IO
 
-from tf_gen.data.extents import Extent, Scratch
+from tf_gen.data.extents import HEAD_BYTES, ROW_BYTES, Extent, FatalDataError
+from tf_gen.data.layout.names import ARCHIVE_SUFFIXES, base_name
 from tf_gen.errors import DataError, UserError
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+MOST_DEPTH = 64
+ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile)
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")
+_SYSTEM_NAMES = ("__MACOSX", "@eaDir", "lost+found")
 
 
 @contextmanager
@@ -38,6 +40,10 @@ def reading(name: object, *also: type[Exception]) -> Iterator[None]:
         yield
     except (UserError, MemoryError):
         raise
+    except RecursionError:
+        raise FatalDataError(f"{name} is nested too deeply; the limit is about 900 levels.") from None
+    except NotImplementedError as error:
+        raise DataError(f"{name} uses a feature that cannot be read here ({error}).") from error
     except _DAMAGE + also as error:
         raise DataError(f"{name} is truncated or damaged ({error or type(error).__name__}).") from error
 
@@ -52,28 +58,134 @@ def refuse_non_data(name: object, head: bytes) -> None:
         raise DataError(f"{name} is a Git LFS pointer, not data: run `git lfs pull`.")
 
 
-def expanded(data: bytes) -> IO[bytes]:
-    """A stream of the content, whether or not it is compressed."""
-    opener = next((x for magic, x in _DECOMPRESSORS.items() if data.startswith(magic)), None)
-    return opener(io.BytesIO(data)) if opener else io.BytesIO(data)
+class ZipMember:
+    """A file in a zip archive, which is decompressed only when it is read."""
+
+    __slots__ = ("_extent", "_info", "_zip", "size")
+
+    def __init__(self, archive: _Zip, info: zipfile.ZipInfo) -> None:
+        self._zip, self._info, self.size = archive, info, info.file_size
+        self._extent: Extent | None = None
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        where = f"{self._zip.where}/{self._info.filename}"
+        if self._info.flag_bits & 1:
+            raise FatalDataError(f"{where} is protected by a password. Unpack the archive first.")
+        with self._zip.lock, reading(where, OSError, ValueError), self._zip.file.open(self._info) as stream:
+            yield stream
+
+    def read(self, start: int = 0, size: int | None = None) -> bytes:
+        with self._opened() as stream:
+            stream.seek(start)
+            # One byte more makes zipfile reach the end, where it verifies the checksum.
+            return stream.read(self.size + 1 if size is None else size)
+
+    def extent(self) -> Extent:
+        whole, start = self._zip.extent, self._info.header_offset
+        with self._opened() as stream:
+            if self._info.compress_type == zipfile.ZIP_STORED:
+                # The member's bytes follow a 30-byte header, which ends with two lengths to skip.
+                return whole.part(
+                    start + 30 + sum(struct.unpack("<HH", whole.read(start + 26, 4))), self.size
+                )
+            self._extent = self._extent or whole.origin.unpack(stream, is_counted=True)
+            return self._extent
+
+
+Member = Extent | ZipMember
+
+
+def extent_of(member: Member) -> Extent:
+    return member if isinstance(member, Extent) else member.extent()
+
+
+class _Zip:
+    def __init__(self, where: object, extent: Extent) -> None:
+        self.where, self.extent, self.lock = where, extent, threading.Lock()
+        with reading(where, OSError, ValueError):
+            self.file = zipfile.ZipFile(extent.open())
+
+
+def zip_members(where: object, extent: Extent) -> dict[str, ZipMember]:
+    archive = _Zip(where, extent)
+    infos = [info for info in archive.file.infolist() if not info.filename.endswith("/")]
+    extent.origin.spend(sum(info.file_size + ROW_BYTES for info in infos))
+    return {info.filename: ZipMember(archive, info) for info in infos}
+
+
+def _tar_members(where: object, extent: Extent) -> Iterator[tuple[str, Member]]:
+    files, links = dict[str, Extent](), dict[str, str]()
+    decompressing = extent.decompressing()
+    stream = decompressing or extent.open()
+    with reading(where, OSError, ValueError), tarfile.open(fileobj=stream, mode="r:") as archive:
+        for member in archive:
+            name = member.name.removeprefix("./")
+            extent.origin.spend(tarfile.BLOCKSIZE)
+            if member.islnk() or member.issym():
+                # Tar stores a repeated file once, and the repeats as links.
+                folder = os.path.dirname(name) if member.issym() else ""
+                links[name] = os.path.normpath(os.path.join(folder, member.linkname))
+            elif content := archive.extractfile(member):
+                if decompressing or member.issparse():
+                    extent.origin.spend(member.size)
+                    files[name] = extent.origin.unpack(content, is_counted=True)
+                else:
+                    files[name] = extent.part(member.offset_data, member.size)
+                yield name, files[name]
+        # tarfile takes a cut between two members for the end.
+        stream.seek(archive.offset)
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("the archive has no end marker")
+        if decompressing:
+            extent.origin.unpack(stream)  # Its checksum comes last.
+    for name, target in links.items():
+        if target in files:
+            yield name, files[target]
+        elif not _is_hidden(name):
+            raise DataError(f"{where}/{name} is a link to {target}, which is no file of the archive.")
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part in _SYSTEM_FOLDERS for part in name.split("/") if part != ".")
+    return any(part.startswith(".") or part in _SYSTEM_NAMES for part in name.split("/") if part != ".")
+
+
+def _is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def _check_depth(where: object, name: str) -> None:
+    if name.count("/") > MOST_DEPTH:
+        raise FatalDataError(f"{where} has folders nested too deeply; the limit is {MOST_DEPTH} levels.")
+
+
+def _members(where: object, extent: Extent) -> Iterable[tuple[str, Member]]:
+    head = extent.read(0, HEAD_BYTES)
+    refuse_non_data(where, head)
+    is_zip = head.startswith(ZIP_MAGIC) or str(where).lower().endswith(".zip")
+    return zip_members(where, extent).items() if is_zip else _tar_members(where, extent)
 
 
 class Files:
-    """`names` are sorted, relative, with forward slashes, and without hidden files."""
+    """`names` are sorted, relative, and with forward slashes. `packed` has those that lie in archives."""
 
-    def __init__(self, root: Path, names: Iterable[str], is_lone: bool = False) -> None:
-        self.root, self.names = root, sorted(names)
+    def __init__(
+        self,
+        root: Path,
+        names: Iterable[str],
+        packed: Mapping[str, Member] | None = None,
+        is_lone: bool = False,
+    ) -> None:
+        self.root, self.names, self._packed = root, sorted(names), packed or {}
         # The user named this one file, so it is recognised by its content whatever it is called.
         self.is_lone = is_lone
-        # Listed for the sake of their places, though they have been deleted.
+        # Damaged pictures that have been deleted. They are still listed, so that the others keep their places.
         self.gone: frozenset[str] = frozenset()
+        # Hidden files, skipped files and second copies. They are not among `names`.
+        self.left_out: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return self.describe(self.names[0]) if self.is_lone else str(self.root)
+        return self.describe(self.names[0]) if self.is_lone and self.names else str(self.root)
 
     def listing(self, names: Iterable[str]) -> Files:
         """The same place, with other names."""
@@ -98,8 +210,12 @@ class Files:
 
     def with_places_for(self, full_paths: Iterable[str]) -> Files:
         present = set(self.names)
-        # A name such as train.parquet#7 is a row of a file.
-        gone = frozenset(x for x in self.among(full_paths) if present.isdisjoint((x, x.rpartition("#")[0])))
+        # A name may be a row of a file, as train.parquet#7 is, or a member of an archive.
+        gone = frozenset(
+            name
+            for name in self.among(full_paths)
+            if present.isdisjoint([name, name.rpartition("#")[0], *map(str, PurePosixPath(name).parents)])
+        )
         if self.is_lone or not gone:
             return self
         files = self.listing([*self.names, *gone])
@@ -110,115 +226,130 @@ class Files:
         """A lone file also finds the files beside it."""
         return name in self.names or (self.is_lone and (self.root / name).is_file())
 
+    def member(self, name: str) -> Member:
+        return self._packed.get(name) or Extent.of(self.root / name)
+
     def extent(self, name: str) -> Extent:
-        return Extent.of(self.root / name)
+        return extent_of(self.member(name))
+
+    def content(self, name: str) -> Extent:
+        """A file's bytes, decompressed if need be."""
+        refuse_non_data(self.describe(name), self.head(name))
+        with reading(self.describe(name), OSError):
+            return self.extent(name).decompressed()
 
     def read(self, name: str) -> bytes:
-        return self.extent(name).read()
+        return self.member(name).read()
 
     def head(self, name: str) -> bytes:
-        return self.extent(name).read(0, 512)
+        return self.member(name).read(0, HEAD_BYTES)
+
+    def expanded(self, skipped: Sequence[str], depth: int = MOST_DEPTH) -> Files:
+        """The files with each archive as a folder, and without those that match a pattern in `skipped`.
+
+        Archives that lie within `depth` others stay closed.
+        """
+        packed, left_out = dict[str, Member](), list(self.left_out)
+
+        def is_wanted(name: str) -> bool:
+            parts = (name, *name.split("/")) if skipped else ()
+            if any(x == pattern or fnmatch.fnmatchcase(x, pattern) for pattern in skipped for x in parts):
+                left_out.append(name)
+                return False
+            return True
+
+        def leaves(name: str, member: Member, around: int) -> Iterator[tuple[str, Member]]:
+            _check_depth(self, name)
+            if around == depth < MOST_DEPTH or not _is_archive(name):
+                yield name, member
+                return
+            for inner, found in _members(self.describe(name), extent_of(member)):
+                if _is_hidden(inner):
+                    left_out.append(f"{name}/{inner}")
+                elif is_wanted(f"{name}/{inner}"):
+                    yield from leaves(f"{name}/{inner}", found, around + 1)
+
+        names = list(filter(is_wanted, self.names))
+        archives = list(filter(_is_archive, names)) if depth else []
+        loose = collections.defaultdict(list)
+        for name in set(names).difference(archives, self.gone) if archives else ():
+            loose[base_name(name)].append(name)
+        for archive in archives:
+            inside = leaves(archive, self.member(archive), 0)
+            first = next((x for x in inside if packed.setdefault(*x).size), None)
+            if first and any(self._is_copy(x, first[1]) for x in loose.get(base_name(first[0]), ())):
+                packed = {name: x for name, x in packed.items() if not name.startswith(f"{archive}/")}
+                left_out.append(archive)  # It has been unpacked here.
+            else:
+                packed.update(inside)
+        files = self.listing({*names, *packed}.difference(archives))
+        files._packed, files.left_out = {**self._packed, **packed}, left_out
+        return files
+
+    def without_archive_names(self) -> Files:
+        """The members of the archives, by their paths within those."""
+        inner = re.compile(rf"(?i).*?({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})/")
+        packed = {inner.sub("", name, 1): self.member(name) for name in self.names if inner.match(name)}
+        return Files(self.root, packed, packed)
+
+    def _is_copy(self, name: str, member: Member) -> bool:
+        own = self.member(name)
+        return own.size == member.size and own.read(0, 1 << 20) == member.read(0, 1 << 20)
 
 
-class Packed(Files):
-    """Files that lie inside another."""
-
-    def __init__(self, root: Path, whole: Extent, places: dict[str, tuple[int, int]]) -> None:
-        """`places` has each file's offset and size."""
-        super().__init__(root, places)
-        self._whole, self._places = whole, places
-
-    def extent(self, name: str) -> Extent:
-        return self._whole.part(*self._places[name])
-
-
-def _open_tar(path: Path) -> Files:
-    tar = Extent.of(path)
-    head = tar.read(0, 512)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if head.startswith(magic):
-            with decompress(path) as stream:
-                tar = Scratch().add(stream)
-    places: dict[str, tuple[int, int] | str] = {}
-    with tarfile.open(tar.path, "r:") as archive:
-        for member in archive:
-            name = member.name.removeprefix("./")
-            if member.isfile():
-                places[name] = (member.offset_data, member.size)
-            elif member.islnk() or member.issym():
-                # Tar stores a repeated file once, and the repeats as links.
-                folder = os.path.dirname(name) if member.issym() else ""
-                places[name] = os.path.normpath(os.path.join(folder, member.linkname))
-        # tarfile takes a cut between two members for the end.
-        if tar.read(archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("the archive has no end marker")
-    found = {name: places.get(x) if isinstance(x, str) else x for name, x in places.items()}
-    return Packed(path, tar, {k: x for k, x in found.items() if isinstance(x, tuple) and not _is_hidden(k)})
-
-
-class _Zip(Files):
-    def __init__(self, path: Path) -> None:
-        self._archive, self._lock, self._scratch = zipfile.ZipFile(path), threading.Lock(), Scratch()
-        self._unpacked: dict[str, Extent] = {}
-        members = (member.filename for member in self._archive.infolist() if not member.is_dir())
-        super().__init__(path, [name for name in members if not _is_hidden(name)])
-
-    @contextmanager
-    def _open(self, name: str) -> Iterator[IO[bytes]]:
-        unreadable = (RuntimeError, NotImplementedError, OSError)  # a password, a method, a wild offset
-        with self._lock, reading(self.describe(name), *unreadable), self._archive.open(name) as member:
-            yield member
-
-    def extent(self, name: str) -> Extent:
-        if name not in self._unpacked:
-            with self._open(name) as member:
-                self._unpacked[name] = self._scratch.add(member)
-        return self._unpacked[name]
-
-    def read(self, name: str) -> bytes:
-        with self._open(name) as member:
-            return member.read()
-
-    def head(self, name: str) -> bytes:
-        with self._open(name) as member:
-            return member.read(512)
-
-
-def _refuse_folder(error: OSError) -> NoReturn:
-    raise DataError(f"The folder {error.filename} cannot be read ({error.strerror}).") from error
-
-
-def _walk(root: Path) -> Iterator[str]:
-    seen = set()
-    for folder, subfolders, files in os.walk(root, onerror=_refuse_folder, followlinks=True):
-        real = os.path.realpath(folder)
-        subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not _is_hidden(name))
-        if real not in seen:
-            prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-            for name in files:
-                # A link to a folder that is gone is listed among the files.
-                if "." not in name and not os.path.exists(path := os.path.join(folder, name)):
-                    raise DataError(f"{path} cannot be reached: it is a broken link, or access is denied.")
-            yield from (prefix + name for name in files if not name.startswith("."))
+def _walk(root: Path) -> Files:
+    names, left_out, seen, folders = list[str](), list[str](), set[str](), [""]
+    while folders:
+        folder = folders.pop()
+        _check_depth(root, folder)
+        if (real := os.path.realpath(root / folder)) in seen:
+            left_out.append(folder)
+            continue
         seen.add(real)
+        inner = []
+        try:
+            entries = os.scandir(root / folder)
+        except OSError as error:
+            raise DataError(f"The folder {error.filename} cannot be read ({error.strerror}).") from error
+        with entries:
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name in _SYSTEM_NAMES:
+                    left_out.append(folder + entry.name)
+                elif entry.is_dir():
+                    inner.append(entry.name)
+                elif "." in entry.name or os.path.exists(entry):
+                    names.append(folder + entry.name)
+                else:
+                    raise DataError(
+                        f"{entry.path} cannot be reached: it is a broken link, or access is denied."
+                    )
+        folders += [f"{folder}{name}/" for name in sorted(inner, reverse=True)]
+    files = Files(root, names)
+    files.left_out = left_out
+    return files
 
 
-def _is_npz(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+def open_archive(root: Path, extent: Extent) -> Files:
+    members = dict(_members(root, extent))
+    for name in members:
+        _check_depth(root, name)
+    files = Files(root, (name for name in members if not _is_hidden(name)), members)
+    files.left_out = list(filter(_is_hidden, members))
+    return files
+
+
+def _is_npz(path: Path, extent: Extent) -> bool:
+    names = _Zip(path, extent).file.namelist()
     return bool(names) and all(name.endswith(".npy") and "/" not in name for name in names)
 
 
 def open_files(path: Path) -> Files:
     if path.is_dir():
-        return Files(path, _walk(path))
-    lone = Files(path.parent, [path.name], is_lone=True)
-    head, name = lone.head(path.name), path.name.lower()
+        return _walk(path)
+    extent = Extent.of(path)
+    head = extent.read(0, HEAD_BYTES)
     refuse_non_data(path, head)
-    with reading(path, NotImplementedError, ValueError):
-        if name.endswith(TAR_SUFFIXES) or head[257:262] == b"ustar":
-            return _open_tar(path)
-        is_zip = head.startswith(b"PK\x03\x04") and not name.endswith(".npz") and not _is_npz(path)
-        if is_zip or name.endswith(".zip"):
-            return _Zip(path)
-    return lone
+    is_zip = head.startswith(ZIP_MAGIC) and path.suffix.lower() != ".npz" and not _is_npz(path, extent)
+    if is_zip or _is_archive(path.name) or head[257:262] == b"ustar":
+        return open_archive(path, extent)
+    return Files(path.parent, [path.name], {path.name: extent}, is_lone=True)

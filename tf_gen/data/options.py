@@ -6,7 +6,6 @@ import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from tf_gen.errors import SettingError
 
 FOLDERS, NUMBERS, ATTRIBUTES, NONE = "folders", "numbers", "attributes", "none"
 SPLITS, CLASSES = "splits", "classes"
+CLASS_LEVELS = OUTER, INNER, BOTH = "outer", "inner", "both"
+FORMATS = ("pictures", "cifar", "idx", "stl", "tfrecords", "parquet", "arrays", "csv")
 # Pictures, and the results of --resize, may have this many pixels.
 MAX_PIXELS = 64 << 20
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -46,6 +47,8 @@ class Layout:
 
     # SPLITS or CLASSES: what folders with names such as train and test are.
     folders: str | None = None
+    # One of CLASS_LEVELS: which of two levels of folders names the classes.
+    class_level: str | None = None
     # The letters of an array's axes, such as NCHW.
     axes: str | None = None
     # The height and width of the images in flat rows.
@@ -54,28 +57,58 @@ class Layout:
     halves: str | None = None
     # The array or column that holds the images.
     images: str | None = None
+    # One of FORMATS: what to read in a folder that holds several.
+    format: str | None = None
+    # Patterns of the files and folders to leave out.
+    skipped: tuple[str, ...] = ()
+    # The splits that a table, a column or an attribute states are ignored.
+    is_unsplit: bool = False
+    # Alpha is ignored.
+    is_opaque: bool = False
+    # The data is read as it was for run folders of format 1, so that those resume.
+    is_v1: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Layout:
-        found: dict[str, Any] = {}
-        for word in map(str.strip, text.split(",")):
-            letters = word.upper()
-            if word.lower() in (SPLITS, CLASSES):
-                found["folders"] = word.lower()
-            elif letters in ("AB", "BA"):
-                found["halves"] = letters
-            elif "".join(sorted(letters)) in ("CHNW", "HNW", "CHW", "HW"):
-                found["axes"] = letters
-            elif re.fullmatch(r"\d+X\d+", letters):
-                found["size"] = parse_size(word, "--layout")
-            elif word.startswith("images="):
-                found["images"] = word.removeprefix("images=")
-            else:
-                raise SettingError(
-                    f"--layout does not know {word!r}. It takes splits or classes, axes such as NCHW, a size "
-                    "such as 32x48, images=KEY, and AB or BA, with commas between them."
-                )
-        return cls(**found)
+        layout = cls()
+        for word in text.split(","):
+            layout = layout._with(word.strip())
+        return layout
+
+    def _with(self, word: str) -> Layout:
+        name, _, value = word.partition("=")
+        match name.lower(), value:
+            case "splits" | "classes", "":
+                return replace(self, folders=word.lower())
+            case "classes", _ if value in CLASS_LEVELS:
+                return replace(self, class_level=value)
+            case "ab" | "ba", "":
+                return replace(self, halves=word.upper())
+            case letters, "" if "".join(sorted(letters)) in ("chnw", "hnw", "chw", "hw"):
+                return replace(self, axes=word.upper())
+            case size, "" if re.fullmatch(r"\d+x\d+", size):
+                return replace(self, size=parse_size(word, "--layout"))
+            case "images", _:
+                return replace(self, images=value)
+            case "format", _ if value in FORMATS:
+                return replace(self, format=value)
+            case "skip", _ if value:
+                return replace(self, skipped=(*self.skipped, value.rstrip("/")))
+            case "unsplit", "":
+                return replace(self, is_unsplit=True)
+            case "opaque", "":
+                return replace(self, is_opaque=True)
+            case "v1", "":
+                return replace(self, is_v1=True)
+        raise SettingError(
+            f"--layout does not know {word!r}. It takes splits or classes, classes={'|'.join(CLASS_LEVELS)}, axes "
+            f"such as NCHW, a size such as 32x48, images=KEY, format={'|'.join(FORMATS)}, skip=PATTERN, unsplit, "
+            "opaque, v1, and AB or BA, with commas between them."
+        )
+
+    @property
+    def ignores_stated_splits(self) -> bool:
+        return self.is_unsplit or self.is_v1
 
 
 @dataclass(frozen=True)

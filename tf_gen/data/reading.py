@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tf_gen.data.annotations import Annotations, TableFile, TableOptions, with_attributes
-from tf_gen.data.files import ARCHIVE_SUFFIXES, Files, open_files
+from tf_gen.data.annotations import TableOptions, Tables, with_attributes, with_splits
+from tf_gen.data.files import Files, open_files
 from tf_gen.data.formats import arrays, batches, idx, parquet, pictures, pixel_tables, stl, tfrecords
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
 from tf_gen.data.label_files import LabelFiles
-from tf_gen.data.layout.account import Account, listed, printable
+from tf_gen.data.layout.account import Account, AmbiguousError, counted, either, listed, printable
 from tf_gen.data.layout.labels import with_attribute_vectors
-from tf_gen.data.layout.parts import gather_splits
-from tf_gen.data.options import ATTRIBUTES, ReadOptions
+from tf_gen.data.leftovers import OTHER_FORMATS, check_labels_found, refuse_unread, with_leftovers
+from tf_gen.data.options import ATTRIBUTES, FORMATS, Layout, ReadOptions
 from tf_gen.errors import DamagedPicturesError, DataError, NotFoundError
 
 log = logging.getLogger(__name__)
@@ -30,74 +30,63 @@ _SAMPLE_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
 )
-# A folder with several formats is read as the first; containers come before the pictures they were made from.
-_READERS = (batches, idx, stl, tfrecords, arrays, parquet, pixel_tables)
-# Their images may differ in size, so they convert each one themselves.
-_CONVERTING = (tfrecords, parquet)
+# Each has `find`, which names its files among those that no earlier one took, and `read`. The last three
+# also serve for labels and features, so beside other images they look inside.
+_READERS = dict(zip(FORMATS, (pictures, batches, idx, stl, tfrecords, parquet, arrays, pixel_tables)))
 _ANY_TABLES = TableOptions()
+_KNOWN = "pictures, npz, npy, HDF5, MATLAB, parquet, CSV, amat, CIFAR batches, idx, STL-10 or TFRecords"
 
 
-def _in_containers(
-    files: Files, options: ReadOptions, tables: TableOptions | None, account: Account
-) -> Dataset | None:
-    for reader in _READERS:
-        dataset = reader.read(files, options, account)
-        if dataset is None:
-            continue
-        if pictures.picture_names(files):
-            account.notes.append(
-                f"{files} holds both {dataset.format} and pictures; the pictures were not read."
-            )
-        if reader not in _CONVERTING and options.converts:
-            dataset = dataset.mapped(lambda images: images.mapped(options.convert))
-        dataset = LabelFiles(files, options, has_names=False).applied_to(dataset, account)
-        if tables and tables.attribute_table:
-            dataset = with_attributes(dataset, TableFile.at(tables.attribute_table).parse(), tables)
-        return dataset
-    return None
+def _claims(files: Files, layout: Layout) -> dict[str, list[str]]:
+    """The files of each format that holds images here."""
+    if layout.format:
+        names = _READERS[layout.format].find(files, ())
+        return {layout.format: names} if names else {}
+    claims, taken, rest = {}, list[str](), files
+    for format, reader in _READERS.items():
+        if rest.names and (names := reader.find(rest, taken)):
+            claims[format], taken = names, [*taken, *names]
+            rest = files.listing(set(rest.names).difference(names))
+    if len(claims) > 1 and len(claims.get(pictures.FORMAT, ())) == 1:
+        del claims[pictures.FORMAT]  # One picture beside a data set is its illustration.
+    if len(claims) > 1:
+        found = " and as ".join(f"{format} ({listed(names, 1)})" for format, names in claims.items())
+        flags = either("--layout", (f"format={format}" for format in claims))
+        raise AmbiguousError(f"{files} holds images as {found}. Choose with {flags}.")
+    return claims
 
 
-def _in_pictures(
-    files: Files, options: ReadOptions, tables: TableOptions | None, account: Account
-) -> Dataset | None:
-    if not pictures.picture_names(files):
-        return None
-    if tables is None:
-        return pictures.read(files, options, account)
-    labels = LabelFiles(files, options)
-    annotations = Annotations(files, tables)
-    # The tables would otherwise be counted as skipped.
-    others = set(files.names).difference(labels.members, annotations.members)
-    dataset = pictures.read(files.listing(others), options, account)
-    return dataset and annotations.applied_to(labels.applied_to(annotations.partitioned(dataset), account))
-
-
-def _in_archives(
-    files: Files, options: ReadOptions, tables: TableOptions | None, account: Account
-) -> Dataset | None:
-    """A folder that holds only archives: one, or one for each split."""
-    paths = [files.root / name for name in files.names if name.lower().endswith(ARCHIVE_SUFFIXES)]
-    found = {
-        path: recognise(open_files(path), options, tables, account) for path in paths if files.root.is_dir()
-    }
-    datasets = [dataset for dataset in found.values() if dataset is not None]
-    if not datasets:
-        return None
-    parts = [
-        (None if name == "all" else name, x) for dataset in datasets for name, x in dataset.splits.items()
-    ]
-    if len(parts) > len(dict(parts)) and not all("ImageNet" in dataset.format for dataset in datasets):
-        raise DataError(
-            f"{files} holds several archives of data: {paths[0].name}, {paths[1].name}. Name one."
-        )
-    return dataclasses.replace(datasets[0], splits=gather_splits(parts))
+def _v1_files(files: Files, layout: Layout) -> Files:
+    """Format 1 opened archives only where there was no other data, and neither their names nor inner ones."""
+    loose = files.expanded(layout.skipped, depth=0)
+    return (
+        loose if _claims(loose, layout) else files.expanded(layout.skipped, depth=1).without_archive_names()
+    )
 
 
 def recognise(
-    files: Files, options: ReadOptions, tables: TableOptions | None, account: Account
+    files: Files, options: ReadOptions, table_options: TableOptions | None, account: Account
 ) -> Dataset | None:
-    found = (read(files, options, tables, account) for read in (_in_containers, _in_pictures, _in_archives))
-    return next(filter(None, found), None)
+    """Read the images among `files`, and account for every file. None if there are no images."""
+    layout = options.layout
+    files = _v1_files(files, layout) if layout.is_v1 else files.expanded(layout.skipped)
+    claims = _claims(files, layout)
+    if not claims:
+        refuse_unread(files, (), layout)
+        return None
+    ((format, names),) = claims.items()
+    dataset = _READERS[format].read(files, names, options, account)
+    refuse_unread(files, account.used.union(names), layout)
+    if table_options is None and format == pictures.FORMAT:
+        return dataset
+    tables = Tables(files, names) if format == pictures.FORMAT else None
+    labels = LabelFiles(files, tables, options, account)
+    if tables:
+        dataset = with_splits(dataset, tables, list(labels.sources), layout, account)
+    dataset = with_attributes(labels.applied_to(dataset), tables, table_options or _ANY_TABLES, account)
+    if tables:
+        tables.account_for(account)
+    return with_leftovers(dataset, files, options, account)
 
 
 def files_of(source: str | os.PathLike[str]) -> Files:
@@ -120,14 +109,10 @@ def _classes_text(dataset: Dataset) -> str:
     if widths := [x.vectors.shape[1] for x in dataset.splits.values() if x.vectors is not None]:
         return f"with vectors of {widths[0]:,} values"
     if not labels:
-        return (
-            "labels that are no classes"
-            if any(x.label_fault for x in dataset.splits.values())
-            else "no labels"
-        )
-    count = len(np.unique(np.concatenate(labels)))
+        has_fault = any(x.label_fault for x in dataset.splits.values())
+        return "labels that cannot be used" if has_fault else "no labels"
     names = f" ({listed(dataset.class_names, 4)})" if dataset.class_names else ""
-    return f"{count:,} class{'es' * (count > 1)}{names}"
+    return counted(len(np.unique(np.concatenate(labels))), "class", "classes") + names
 
 
 def summary(dataset: Dataset) -> str:
@@ -145,6 +130,7 @@ def accounted(dataset: Dataset, account: Account, source: object) -> Dataset:
         notes=list(dict.fromkeys([*account.notes, *dataset.notes])),
         understood=list(dict.fromkeys(account.understood)),
         damaged=account.damaged,
+        left_out=sorted(set(map(printable, account.left_out))),
     )
     log.info("Read %s as %s.", printable(str(source)), summary(dataset))
     for note in dataset.notes:
@@ -174,11 +160,11 @@ def open_dataset(
         dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
     if dataset is None:
         raise DataError(
-            f"{source} holds no images in a known form (pictures, npz or npy, HDF5, parquet, a CSV of pixels, "
-            "CIFAR batches, idx, TFRecords, SVHN or STL-10; in a folder, a zip or a tar)."
+            f"{source} holds no images in a known form ({options.layout.format or _KNOWN}). {OTHER_FORMATS}"
         )
     if source == SAMPLE:
         dataset, account = _as_sample(dataset, options), Account()
     if options.labels == ATTRIBUTES:
         dataset = dataset.mapped(with_attribute_vectors)
+    check_labels_found(dataset, source, options)
     return accounted(dataset, account, source)

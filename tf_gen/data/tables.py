@@ -1,4 +1,4 @@
-"""Text tables with one row per picture: CelebA's lists, Kaggle's CSV, or what a spreadsheet saves."""
+"""The one reader of text tables: CelebA's lists, Kaggle's CSV, or what a spreadsheet saves."""
 
 from __future__ import annotations
 
@@ -14,23 +14,239 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tf_gen.data.extents import HEAD_BYTES, ROW_BYTES, Extent
 from tf_gen.data.files import reading, refuse_non_data
-from tf_gen.data.layout.names import FILE_HEADERS, header_among, is_row_number
+from tf_gen.data.layout.account import counted
+from tf_gen.data.layout.names import (
+    FILE_HEADERS,
+    LABEL_HEADERS,
+    PICTURE_WORDS,
+    header_among,
+    is_row_number,
+    words,
+)
 from tf_gen.data.matching import is_picture_name, match_names
 from tf_gen.errors import DataError
 
 YES_OR_NO = {"true": 1, "yes": 1, "y": 1, "false": 0, "no": 0, "n": 0}
 SPLIT_NUMBERS = {"train": 0, "training": 0, "valid": 1, "val": 1, "validation": 1, "test": 2, "testing": 2}
-# None is any run of white space.
-_DELIMITERS = (",", ";", "\t", "|", None)
+# Of those that fit equally well, the first is taken. A space stands for any run of white space.
+_DELIMITERS = "\t;|, "
 _SURVEYED = 64
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-# A line's number, and its cells without the empty ones at the end.
+# A line's number, and its cells.
 Row = tuple[int, list[str]]
+
+
+def number_in(cell: str, words: Mapping[str, int] | None = None) -> float:
+    """NaN for a cell that is neither a number nor one of `words`."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").lower()
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else (words or {}).get(cell, math.nan)
+
+
+def count_numbers(cells: Iterable[str]) -> int:
+    return len([word for cell in cells for word in cell.split() if not math.isnan(number_in(word))])
+
+
+def typed(cells: Sequence[str]) -> np.ndarray:
+    """A column as numbers if all its cells are numbers, and otherwise as text."""
+    numbers = {cell: number_in(cell) for cell in set(cells)}
+    if any(map(math.isnan, numbers.values())):
+        return np.array(cells, object)
+    return np.array([numbers[cell] for cell in cells])
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    cells = line.split()
+    if '"' in line:
+        return next(csv.reader([" ".join(cells)], delimiter=" "))
+    # A file's name may have spaces in it.
+    end = next((index for index, cell in enumerate(cells[:16]) if is_picture_name(cell)), 0)
+    if end and not (end == 1 and cells[0].isdigit() and not count_numbers(cells[2:])):
+        return [line.strip().rsplit(None, len(cells) - end - 1)[0], *cells[end + 1 :]]
+    return cells
+
+
+def _rows(lines: Sequence[str], delimiter: str | None) -> Iterator[Row]:
+    """The rows that are neither blank nor comments. With no delimiter, each has one cell."""
+    rows: Iterable[Row] = enumerate(map(_split_at_spaces, lines), 1)
+    if delimiter != " ":
+        reader = csv.reader(lines, delimiter=delimiter or "\t", skipinitialspace=True)
+        rows = ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
+    for number, cells in rows:
+        is_comment = cells and re.match(r"#.|sep=", " ".join(cells[:2]) if delimiter == " " else cells[0])
+        if any(cells) and not (is_comment and not (any(cells[1:]) and any(map(is_picture_name, cells)))):
+            yield number, cells
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """The length of a row without the empty cells at its end."""
+    return next((end for end in range(len(cells), 0, -1) if cells[end - 1]), 0)
+
+
+def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest length of the rows that have several cells, and how many have it. Later rows win a tie."""
+    widths = collections.Counter(len(cells) for _, cells in reversed(rows) if cells[1:])
+    return widths.most_common(1)[0] if widths else (1, 0)
+
+
+def _is_value(cell: str) -> bool:
+    return is_picture_name(cell) or not math.isnan(number_in(next(iter(cell.split()), ""), YES_OR_NO))
+
+
+def _names_files(header: str) -> bool:
+    return bool(header_among([header], FILE_HEADERS)) or not set(words(header)).isdisjoint(
+        [*FILE_HEADERS, *PICTURE_WORDS, "photo"]
+    )
+
+
+def _is_header(cells: Sequence[str], width: int) -> bool:
+    """Whether a row is plainly a header: it has a word such as `id` or `label`, or pandas' column numbers."""
+    if len(cells) < width - 1:
+        return False
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
+    if len(numbers) >= 16:
+        return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return not math.isfinite(number_in(cells[0])) and bool(header_among(cells, FILE_HEADERS + LABEL_HEADERS))
+
+
+def _is_data(cells: Sequence[str], width: int) -> bool:
+    """Whether a row has values. A title may have a year in it, but it is shorter than the rows."""
+    values = len(list(filter(_is_value, cells)))
+    is_long = len(cells) >= width or values > 3 or any(map(is_picture_name, cells))
+    return values > 0 and is_long and _filled(cells) >= min(2, width)
+
+
+def _find_header(rows: Sequence[Row], width: int) -> tuple[int | None, int | None]:
+    """The place of the header, and that of the first row with values. Either may be absent."""
+    start = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, width)), None)
+    if width == 1 and start and not all(_is_value(cells[0]) for _, cells in rows[start:]):
+        start = 0  # In a list of words, one happens to be a number.
+    # A title has one cell. So has the header of CelebA's list with one attribute.
+    fitting = [
+        (i, cells)
+        for i, (_, cells) in enumerate(rows[:-1])
+        if _filled(cells) > 1 or (len(cells) == 1 and width <= 2 and not cells[0].isdecimal())
+    ]
+    before_files = itertools.takewhile(lambda row: not any(map(is_picture_name, row[1])), fitting[:8])
+    if plain := [i for i, cells in before_files if _is_header(cells, width)]:
+        return plain[0], start
+    # Of a title, a header and units, the header has the most names.
+    above = {i: len(set(cells) - {""}) for i, cells in reversed(fitting) if i < (start or 0)}
+    return min(
+        above, key=lambda i: (len(rows[i][1]) not in (width - 1, width), -above[i]), default=None
+    ), start
+
+
+class Sheet:
+    """A table's header and rows. Titles, a count and units may come before the rows; none of them must."""
+
+    def __init__(self, where: str, data: bytes, is_cut: bool = False) -> None:
+        """With `is_cut`, `data` is only the start of the file."""
+        import ftfy
+
+        refuse_non_data(where, data[:HEAD_BYTES])
+        self.where, self.notes = where, list[str]()
+        with reading(where, UnicodeError, csv.Error):
+            lines = ftfy.guess_bytes(data)[0].lstrip("\ufeff").splitlines(keepends=True)
+            self._lines = lines[:-1] if is_cut else lines
+            self._delimiter = self._find_delimiter()
+            rows = self._survey(self._delimiter)
+        header, self._start = self._find_rows(rows)
+        self.first = rows[self._start][1]
+        self.header = self._aligned(*rows[header], rows[self._start :]) if header is not None else None
+        self.names = self.header or list(map(str, range(_filled(self.first))))
+        counts = [cells[0] for _, cells in rows[: self._start] if len(cells) == 1 and cells[0].isdecimal()]
+        # CelebA's lists start with the number of their rows.
+        self.announced = counts[-1] if counts else None
+
+    @classmethod
+    def of(cls, where: str, content: Extent) -> Sheet:
+        data = content.read()
+        content.origin.spend(ROW_BYTES * (data.count(b"\n") + data.count(b"\r")) // 2)
+        return cls(where, data)
+
+    def _survey(self, delimiter: str | None) -> list[Row]:
+        return list(itertools.islice(_rows(self._lines, delimiter), _SURVEYED))
+
+    def _find_delimiter(self) -> str | None:
+        """The one that gives the most rows of one length. It must part the last rows, below any title."""
+
+        def fit(delimiter: str) -> tuple[int, int]:
+            try:
+                rows = self._survey(delimiter)
+            except csv.Error:
+                return 0, 0
+            _, count = _usual_width(rows)
+            below = [cells for _, cells in rows[len(rows) // 2 :]]
+            if 2 * len([cells for cells in below if cells[1:]]) <= len(below):
+                return 0, 0
+            # A delimiter that sets the file names apart beats a comma within them.
+            return len([x for _, x in rows if x[1:] and any(map(is_picture_name, x[:16] + x[-1:]))]), count
+
+        fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS}
+        best = max(fits, key=fits.__getitem__)
+        return best if fits[best][1] else None
+
+    def _find_rows(self, rows: Sequence[Row]) -> tuple[int | None, int]:
+        """The places of the header, if there is one, and of the first row."""
+        width = _usual_width(rows)[0] if self._delimiter else 1
+        header, start = _find_header(rows, width)
+        if header is None:
+            if not rows or (start is None and width > 1):
+                raise DataError(f"{self.where} is not a table: no line has a file name and then values.")
+            return None, start or 0
+        first, *others = [any(map(_is_value, cells)) for _, cells in rows[header + 1 :]]
+        if first or not others or not all(others):
+            return header, header + 1
+        self.notes.append(
+            f"{self.where}: line {rows[header + 1][0]} has no values, so it was taken as units."
+        )
+        return header, header + 2
+
+    def _aligned(self, line: int, cells: list[str], rows: Sequence[Row]) -> list[str]:
+        """The header's names, one for each cell of a row."""
+        names, width = [cell.lstrip("'") for cell in cells], _usual_width(rows)[0]
+        firsts = [row[0] for _, row in rows]
+        usual = next((row for _, row in rows if len(row) == width), rows[0][1])
+        # CelebA gives no name to its column of files, and R none to its row numbers.
+        is_counted = firsts == [str(number + 1) for number in range(len(rows))]
+        lacks_first = not header_among(names, FILE_HEADERS) and (
+            is_picture_name(firsts[0]) or self._delimiter == " "
+        )
+        if _filled(names) == _filled(usual) - 1 == len(names) and (is_counted or lacks_first):
+            names.insert(0, "")
+        elif self._delimiter == " " and is_picture_name(firsts[0]) and not _names_files(names[0]):
+            raise DataError(
+                f"{self.where}, line {line}: the header has {counted(len(names), 'name')}, but a row has "
+                f"{counted(width - 1, 'value')}. Write a name with a space in it as Wearing_Hat, or in quotes."
+            )
+        if _filled(names) > len(usual) or _filled(usual) > len(names):
+            raise DataError(
+                f"{self.where}, line {line}: the header has {counted(_filled(names), 'name')}, but a row has "
+                f"{counted(len(usual), 'cell')}."
+            )
+        if twice := [name for name, count in collections.Counter(filter(None, names)).items() if count > 1]:
+            raise DataError(f"{self.where} has two columns called {twice[0]}.")
+        return names
+
+    def rows(self) -> Iterator[Row]:
+        """Each row, with as many cells as there are `names`."""
+        least, most = _filled(self.names), len(self.names)
+        with reading(self.where, csv.Error):
+            for number, cells in itertools.islice(_rows(self._lines, self._delimiter), self._start, None):
+                if len(cells) < least or any(cells[most:]):
+                    raise DataError(
+                        f"{self.where}, line {number}: {counted(len(cells), 'cell')}, but the table has "
+                        f"{counted(most, 'column')}."
+                    )
+                yield number, cells if len(cells) == most else (cells + [""] * most)[:most]
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A table with a row for each picture."""
+
     where: str
     files: Sequence[str]
     lines: Sequence[int]
@@ -46,8 +262,33 @@ class Table:
         coded = {name: np.array([codes[cell] for cell in cells], int) for name, cells in columns.items()}
         return cls(where, files, range(1, len(files) + 1), coded, list(codes))
 
-    def cells(self, column: str) -> list[str]:
-        return [self.spellings[code] for code in self.columns[column].tolist()]
+    @classmethod
+    def of_sheet(cls, sheet: Sheet, has_files: bool = True) -> Table:
+        """Without `has_files`, the rows are in the order of the images, and every column holds values."""
+        file_column = _file_column(sheet) if has_files else None
+        names = [name for index, name in enumerate(sheet.names) if index != file_column]
+        names = names if sheet.header else list(map(str, range(len(names))))
+        files, lines, codes = [], [], array.array("i")
+        spellings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        empty = spellings[""]
+        for line, cells in sheet.rows():
+            files.append("" if file_column is None else cells.pop(file_column))
+            lines.append(line)
+            codes.extend(map(spellings.__getitem__, cells))
+        notes = list(sheet.notes)
+        if sheet.announced not in (None, str(len(files))):
+            notes.append(f"{sheet.where} announces {sheet.announced} rows, and has {len(files)}.")
+        columns = {}
+        for index, (name, column) in enumerate(zip(names, np.array(codes).reshape(len(files), -1).T)):
+            # Only the row numbers, which come first, may go without a name.
+            if (column != empty).any() and (name or index):
+                columns[name or f"column {index + 2}"] = column
+            elif name:
+                notes.append(f"{sheet.where}: the column {name} is empty.")
+        return cls(sheet.where, files, lines, columns, list(spellings), notes, sheet.header is not None)
+
+    def cells(self, column: str, rows: np.ndarray | slice = slice(None)) -> list[str]:
+        return [self.spellings[code] for code in self.columns[column][rows].tolist()]
 
     def numbers(self, column: str, words: Mapping[str, int] | None = None) -> np.ndarray:
         """NaN for a cell that is neither a number nor one of `words`."""
@@ -77,164 +318,18 @@ class Table:
         return rows, np.flatnonzero(found < 0)
 
 
-def lines_of(where: str, data: bytes) -> list[str]:
-    import ftfy
-
-    with reading(where, UnicodeError):
-        return ftfy.guess_bytes(data)[0].lstrip("\ufeff").splitlines(keepends=True)
-
-
-def number_in(cell: str, words: Mapping[str, int] | None = None) -> float:
-    """NaN for a cell that is neither a number nor one of `words`."""
-    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").lower()
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else (words or {}).get(cell, math.nan)
-
-
-def _count_values(cells: Iterable[str]) -> int:
-    return sum(not math.isnan(number_in(cell, YES_OR_NO | SPLIT_NUMBERS)) for cell in cells)
-
-
-def _split_at_spaces(line: str) -> list[str]:
-    cells = line.split()
-    if cells and not is_picture_name(cells[0]):  # perhaps a file name with spaces in it
-        end = next((index for index, cell in enumerate(cells) if is_picture_name(cell.rstrip('"'))), 0)
-        if end and not (end == 1 and cells[0].isdigit() and _count_values(cells[2:]) == 0):
-            name, cells = line.strip().rsplit(None, len(cells) - end - 1)[0], cells[end:]
-            cells[0] = name
-        cells = [cell.strip('"') for cell in cells]
-    return cells
-
-
-def rows_in(lines: Sequence[str], delimiter: str | None) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter or " ", skipinitialspace=True)
-    numbered = (
-        ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
-        if delimiter
-        else enumerate(map(_split_at_spaces, lines), 1)
-    )
-    for number, cells in numbered:
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
-
-
-def _survey(lines: Sequence[str], delimiter: str | None) -> list[Row]:
-    return list(itertools.islice(rows_in(lines, delimiter), _SURVEYED))
-
-
-def _header_row(rows: list[Row]) -> int | None:
-    """The row that names a column of files, such as `id`, and is about as wide as the next."""
-    for index, ((_, cells), (_, below)) in enumerate(itertools.pairwise(rows)):
-        if len(cells) > 1 and any(map(is_picture_name, cells)):
-            break
-        if (
-            min(len(cells), len(below)) > 1
-            and len(cells) >= len(below) - 1
-            and header_among(cells, FILE_HEADERS)
-        ):
-            is_title = len(cells) != len(below) and header_among(below, FILE_HEADERS)
-            if not is_title:
-                return index
-    return None
-
-
-def _fit(rows: list[Row]) -> tuple[int, bool, int]:
-    """How well a delimiter does: the file names that it sets apart, then a header, then the values."""
-    split = [cells for _, cells in rows if len(cells) > 1]
-    files = sum(any(map(is_picture_name, cells)) for cells in split)
-    return files, _header_row(rows) is not None, sum(map(_count_values, split))
-
-
-def _first_data_row(rows: list[Row]) -> int | None:
-    with_files = [index for index, (_, cells) in enumerate(rows) if any(map(is_picture_name, cells))]
-    if with_files:
-        # A title may mention a file, but it has no values.
-        start = next((x for x in with_files if _count_values(rows[x][1])), None)
-        if start is None:
-            return next((x for x in with_files if len(rows[x][1]) > 1), None)
-        return start if with_files[0] == 0 else with_files[0]
-    if (header := _header_row(rows)) is not None:
-        return header + 1
-    widths = collections.Counter(len(cells) for _, cells in rows if _count_values(cells[1:]))
-    width = max(widths, key=lambda length: (widths[length], length), default=0)
-    return next(
-        (x for x, (_, cells) in enumerate(rows) if len(cells) == width and _count_values(cells[1:])), None
-    )
-
-
-def _header(
-    where: str, above: list[Row], width: int, with_files: list[int], may_be_wider: bool, notes: list[str]
-) -> list[str] | None:
-    for _, cells in reversed(above):
-        names = [cell.lstrip("'") for cell in cells]
-        # CelebA gives no name to its column of files, and R none to its row numbers.
-        if (
-            len(names) == width - 1
-            and names[0]
-            and (with_files in ([], [0]) or header_among(names, FILE_HEADERS))
-        ):
-            names.insert(0, "")
-        if len(names) == width or (may_be_wider and len(names) > width):
-            counts = collections.Counter(filter(None, names))
-            if twice := [name for name, count in counts.items() if count > 1]:
-                raise DataError(f"{where} has two columns called {twice[0]}.")
-            return names
-    if above:
-        notes.append(
-            f"{where}: line {above[-1][0]} does not name its {width} columns, so they were numbered."
-        )
-    return None
-
-
-def _file_column(header: list[str] | None, with_files: list[int]) -> int:
+def _file_column(sheet: Sheet) -> int:
     """The column with file names in it, or else the one whose header says so."""
-    if header is None:
-        return with_files[0] if with_files else 0
-    named = header_among([header[index] for index in with_files] or header, FILE_HEADERS)
-    if named is not None:
+    header = sheet.header or []
+    with_files = [
+        index for index, cell in enumerate(sheet.first[: len(sheet.names)]) if is_picture_name(cell)
+    ]
+    if named := header and header_among([header[index] for index in with_files] or header, FILE_HEADERS):
         return header.index(named)
-    counts_rows = header[0] and is_row_number(header[0]) and len(header) > 2
-    return with_files[0] if with_files else int(bool(counts_rows))
+    if with_files:
+        return with_files[0]
+    return 1 if len(header) > 2 and header[0] and is_row_number(header[0]) else 0
 
 
 def parse_table(where: str, data: bytes) -> Table:
-    """Titles, a count and a header may come before the rows; none of them must."""
-    refuse_non_data(where, data[:512])
-    lines = lines_of(where, data)
-    with reading(where, csv.Error):
-        delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(_survey(lines, delimiter)))
-        surveyed = _survey(lines, delimiter)
-        start = _first_data_row(surveyed)
-        if start is None:
-            raise DataError(f"{where} is not a table: no line has a file name and then values.")
-        first, notes = surveyed[start][1], list[str]()
-        ((width, _),) = collections.Counter(len(cells) for _, cells in surveyed[start:]).most_common(1)
-        counts = [int(cells[0]) for _, cells in surveyed[:start] if len(cells) == 1 and cells[0].isdecimal()]
-        above = [row for row in surveyed[:start] if row[1][1:] or not row[1][0].isdecimal()]
-        with_files = [index for index, cell in enumerate(first) if is_picture_name(cell)]
-        width = max(width, with_files[0] + 1) if with_files else width
-        header = _header(where, above, width, with_files, bool(delimiter), notes)
-        file_column = _file_column(header, with_files)
-        names = header or [str(index - (index > file_column)) for index in range(width)]
-        files, numbers, codes = [], [], array.array("i")
-        spellings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        for number, cells in itertools.islice(rows_in(lines, delimiter), start, None):
-            if cells[0].startswith("#") and not any(map(is_picture_name, cells)):
-                continue
-            if len(cells) > len(names) or (len(cells) < len(names) and not delimiter):
-                raise DataError(
-                    f"{where}, line {number}: {len(cells)} cells, but the table has {len(names)} columns."
-                )
-            cells += [""] * (len(names) - len(cells))
-            files.append(cells.pop(file_column))
-            numbers.append(number)
-            codes.extend(map(spellings.__getitem__, cells))
-    del names[file_column]
-    if not (files and any(names)):
-        raise DataError(f"{where} has no named column of values beside its file names.")
-    if counts and counts[-1] != len(files):
-        notes.append(f"{where} announces {counts[-1]} rows, and has {len(files)}.")
-    by_column = np.array(codes).reshape(len(files), len(names)).T
-    columns = {name: column for name, column in zip(names, by_column) if name}
-    return Table(where, files, numbers, columns, list(spellings), notes, header is not None)
+    return Table.of_sheet(Sheet(where, data))

@@ -4,85 +4,107 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 import numpy as np
 
+from tf_gen.data.extents import FatalDataError
 from tf_gen.data.files import Files
 from tf_gen.data.formats import containers
 from tf_gen.data.formats.common import one_data_set
 from tf_gen.data.formats.numpy_files import in_memory
-from tf_gen.data.formats.pictures import picture_names
 from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.account import Account, listed
-from tf_gen.data.layout.keys import Entry, LabelFinder, check_images, class_lists, image_candidates
+from tf_gen.data.layout.axes import Context
+from tf_gen.data.layout.keys import Entry, LabelFinder, class_lists, find_images
 from tf_gen.data.layout.labels import as_text, labelled, unlabelled
-from tf_gen.data.layout.names import IMAGE_KEYS, base_name
+from tf_gen.data.layout.names import IMAGE_KEYS, LABEL_KEYS, MASK_WORDS, OTHER_KEYS, base_name, stem
 from tf_gen.data.layout.parts import gather_splits
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
 
 # The downsampled ImageNet of Chrabaszcz et al. has CIFAR's planes, and counts its classes from 1.
 _IMAGENET_2017 = re.compile(r"(train_data_batch_\d+|val_data)\.npz")
-IMAGENET_2017 = "downsampled ImageNet (2017)"
+IMAGENET_2017, _SVHN = "downsampled ImageNet (2017)", "SVHN"
 
 
-def _container_names(files: Files) -> list[str]:
-    if len(files.names) == 1 and containers.is_container(files.head(files.names[0])):
-        return [name for name in files.names if not name.lower().endswith(".zip")]
-    names = [name for name in files.names if name.lower().endswith(containers.SUFFIXES)]
-    return [name for name in names if name.lower().endswith(containers.NUMPY_SUFFIXES)] or names
+def entries_of(files: Files, name: str, with_splits: bool = True) -> list[Entry]:
+    arrays = containers.open_container(files, name, with_splits)
+    return [Entry(name, key, array, is_alone=len(arrays) == 1) for key, array in arrays.items()]
 
 
-def _entries(files: Files, names: Sequence[str]) -> list[Entry]:
-    return [
-        Entry(name, key, array)
-        for name in one_data_set(files, names)
-        for key, array in containers.open_container(files, name).items()
-    ]
-
-
-def _outnumbering(
-    files: Files, names: Sequence[str], pictures: Sequence[str], options: ReadOptions
-) -> list[Entry]:
-    """Arrays beside pictures are mostly features, statistics or labels. They win only as the larger set."""
-    stems = {PurePosixPath(name).stem for name in pictures}
+def _holds_images(files: Files, name: str, rivals: int) -> bool:
+    """Beside other images, arrays are mostly their features, statistics or labels."""
     try:
-        entries = _entries(
-            files, [name for name in names if PurePosixPath(name).stem not in stems or len(names) == 1]
-        )
-        found = image_candidates(entries, str(files), options.layout.images)
-    except DataError:
-        return []
-    count = sum(len(x.array) for x in found if x.rank > 2 or x.is_called(IMAGE_KEYS))
-    wins_ties = names[0].lower().endswith(containers.NUMPY_SUFFIXES)
-    return entries if count + wins_ties > len(pictures) else []
+        entries = entries_of(files, name)
+    except FatalDataError:
+        raise
+    except DataError as fault:
+        raise DataError(
+            f"{fault} If it holds no images, add --layout skip={name} to leave it out."
+        ) from fault
+    return any(
+        sorted(x.shape[1:])[-2] >= 8 if x.is_stack else x.is_called(IMAGE_KEYS) or x.shape[0] != rivals
+        for x in entries
+        if (x.is_stack or x.is_flat) and not x.is_called(OTHER_KEYS | MASK_WORDS)
+    )
 
 
-def _is_svhn(entry: Entry) -> bool:
-    shape = entry.array.shape
-    return entry.file.lower().endswith(".mat") and entry.key == "X" and len(shape) == 4 and shape[2] in (1, 3)
+def find(files: Files, rivals: Sequence[str]) -> list[str]:
+    if len(files.names) == 1 and not rivals and containers.is_container(files.head(files.names[0])):
+        return files.names
+    names = [name for name in files.names if name.lower().endswith(containers.SUFFIXES)]
+    if not (rivals and names):
+        return names
+    if rivals[1:]:  # A file that is named after a picture belongs to that picture.
+        stems = set(map(stem, rivals))
+        names = [name for name in names if stem(name) not in stems]
+    return names if any(_holds_images(files, name, len(rivals)) for name in names) else []
 
 
-def from_entries(
-    files: Files, entries: Sequence[Entry], options: ReadOptions, account: Account, format: str = "arrays"
-) -> Dataset:
-    names = list(dict.fromkeys(x.file for x in entries))
-    where = files.describe(names[0]) if len(names) == 1 else str(files)
-    chosen = image_candidates(entries, where, options.layout.images)
-    check_images(chosen, entries, where)
-    usual = None
-    if all(_IMAGENET_2017.fullmatch(base_name(name)) for name in names):
-        format, usual = IMAGENET_2017, "NCHW"
-    elif all(map(_is_svhn, chosen)):
-        format, usual = "SVHN", "HWCN"
-    sets = image_sets(where, [x.array for x in chosen], options, account, usual)
-    finder = LabelFinder(entries, chosen, where, options.label_key)
-    lists = class_lists(entries)
+def _format_and_context(
+    files: Files, images: Sequence[Entry], others: Sequence[Entry]
+) -> tuple[str, Context]:
+    if all(_IMAGENET_2017.fullmatch(base_name(x.file)) for x in images):
+        return IMAGENET_2017, Context("NCHW")
+    is_matlab = containers.is_matlab(files, images[0].file)
+    if is_matlab and all(x.key == "X" and x.shape[2:3] in ((1,), (3,)) and len(x.shape) == 4 for x in images):
+        return _SVHN, Context("HWCN")
+    labels = [x.shape for x in others if x.shape and x.is_called(LABEL_KEYS) and x.is_numeric]
+    is_one_of_many = len({x.split for x in images}) < len(images) and len({x.shape for x in images}) == 1
+    counts = {max(shape) if 1 in shape else shape[0] for shape in labels}
+    return "arrays", Context(None, is_matlab, is_one_of_many, counts)
+
+
+def _check_understood(where: str, images: Sequence[Entry], others: Sequence[Entry]) -> None:
+    splits = {None, *(x.split for x in images)}
+    for entry in others:
+        is_unread = entry.array is None or entry.is_stack
+        if (
+            is_unread
+            and entry.split not in splits
+            and not entry.is_called(LABEL_KEYS | MASK_WORDS | OTHER_KEYS)
+        ):
+            raise DataError(
+                f"{where}: {entry} may hold the {entry.split} images, but it is no array like {images[0]}. "
+                f"Save it in the same way, or add --layout images={images[0]} to leave it out."
+            )
+
+
+def from_entries(files: Files, entries: Sequence[Entry], options: ReadOptions, account: Account) -> Dataset:
+    where = files.describe(entries[0].file) if len({x.file for x in entries}) == 1 else str(files)
+    chosen = find_images(entries, where, options.layout.images)
+    used = set(chosen)
+    others = [x for x in entries if x not in used]
+    if not (options.layout.images or options.layout.is_v1):
+        _check_understood(where, chosen, others)
+    format, context = _format_and_context(files, chosen, others)
+    arrays = [x.array for x in chosen if x.array is not None]
+    sets = image_sets(where, arrays, options, account, context)
+    finder, lists = LabelFinder(entries, chosen, where, options.label_key), class_lists(others)
 
     def with_labels(entry: Entry, images: ImageSet) -> ImageSet:
-        found = finder.candidates(entry)
+        found = finder.candidates(entry, len(images))
         if not found or options.labels == NONE or options.label_source[0]:
             return images
         if found[1:]:
@@ -99,25 +121,26 @@ def from_entries(
         values = in_memory(source.array)
         if format == IMAGENET_2017:
             values = values.astype(np.int64) - 1
-        elif format == "SVHN" and values.min() >= 1 and values.max() <= 10:
+        elif format == _SVHN and values.min() >= 1 and values.max() <= 10:
             values = values % 10  # label 10 is the digit 0
         known = [x for x in lists if x is not source]
+        known = known if len(known) == 1 else []
+        used.update([source, *known])
         if entry is chosen[0]:
             account.understood.append(f"labels from {source}")
-        return labelled(
-            images, name, values, list(map(as_text, in_memory(known[0].array))) if len(known) == 1 else ()
-        )
+        return labelled(images, name, values, [as_text(y) for x in known for y in in_memory(x.array)])
 
-    return Dataset(
-        gather_splits((x.split, with_labels(x, images)) for x, images in zip(chosen, sets)), format
-    )
+    splits = gather_splits((x.split, with_labels(x, images)) for x, images in zip(chosen, sets))
+    account.used.update(x.file for x in used)
+    for entry in others:
+        if entry not in used and entry.file in account.used:
+            account.leave_out(entry.file, [entry.key])
+    if stacks := [str(x) for x in others if x.is_stack and x not in used]:
+        account.notes.append(f"{where}: the images are {chosen[0]}, and {listed(stacks)} was left out.")
+    return Dataset(splits, format)
 
 
-def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
-    names = _container_names(files)
-    if not names:
-        return None
-    if pictures := picture_names(files):
-        entries = _outnumbering(files, names, pictures, options)
-        return from_entries(files, entries, options, account) if entries else None
-    return from_entries(files, _entries(files, names), options, account)
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+    with_splits = not options.layout.ignores_stated_splits
+    entries = [x for name in one_data_set(files, names) for x in entries_of(files, name, with_splits)]
+    return from_entries(files, entries, options, account)

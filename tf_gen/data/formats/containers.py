@@ -2,78 +2,42 @@
 
 from __future__ import annotations
 
-import io
+import math
 import re
-from typing import Any
 
 import numpy as np
 
 from tf_gen.data.extents import Extent
-from tf_gen.data.files import Files, expanded, reading, refuse_non_data
-from tf_gen.data.formats.numpy_files import NPY_MAGIC, NPZ_MAGIC, open_arrays
-from tf_gen.data.image_set import SMALL_BYTES
-from tf_gen.data.safe_pickle import load_dictionary
+from tf_gen.data.files import ZIP_MAGIC, Files, reading, refuse_non_data
+from tf_gen.data.formats.hdf5 import HDF5_MAGIC, open_hdf5
+from tf_gen.data.formats.numpy_files import NPY_MAGIC, in_memory, open_arrays
+from tf_gen.data.layout.keys import Array
+from tf_gen.data.safe_pickle import load_arrays
 
-NUMPY_SUFFIXES = (".npz", ".npy")
 _HDF5_SUFFIXES, _PICKLE_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5"), (".pkl", ".pickle", ".p", ".pkl.gz")
-SUFFIXES = (*NUMPY_SUFFIXES, *_HDF5_SUFFIXES, *_PICKLE_SUFFIXES, ".mat")
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+SUFFIXES = (".npz", ".npy", *_HDF5_SUFFIXES, *_PICKLE_SUFFIXES, ".mat")
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
+# The bytes of one value, for the classes of MATLAB that are plain arrays.
+_MATLAB_BYTES = {"double": 8, "single": 4, "logical": 1, "char": 4} | {
+    f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 
-class _Hdf5Array:
-    """A data set of an HDF5 file, read by rows."""
-
-    def __init__(self, where: str, stored: Any) -> None:
-        self._where, self._stored, self.dtype, self.shape = where, stored, stored.dtype, stored.shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
-        # h5py reads slices far faster than lists of rows.
-        runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1) if len(indices) else []
-        with reading(self._where, OSError):
-            return np.concatenate([self._stored[run[0] : run[-1] + 1] for run in runs] or [self._stored[:0]])
-
-
-def _open_hdf5(where: str, extent: Extent) -> dict[str, Any]:
-    import h5py
-
-    arrays = {}
-
-    def add(key: str, stored: Any) -> None:
-        # External storage names other files of this machine, which data has no business reading.
-        if isinstance(stored, h5py.Dataset) and stored.shape and not stored.external:
-            arrays[key] = _Hdf5Array(f"{where}[{key}]", stored)
-
-    with reading(where, OSError, RuntimeError, KeyError, ValueError, TypeError):
-        source = extent.open() if extent.offset or extent.within else extent.path
-        h5py.File(source, "r", locking=False, rdcc_nbytes=SMALL_BYTES // 2).visititems(add)
-    return arrays
-
-
-def _open_matlab(where: str, extent: Extent) -> dict[str, Any]:
+def _open_matlab(where: str, extent: Extent) -> dict[str, Array | None]:
     import scipy.io
 
-    if extent.read(512, len(_HDF5_MAGIC)) == _HDF5_MAGIC:
-        # Version 7.3 is HDF5 with the axes reversed.
-        stored = _open_hdf5(where, extent)
-        return {key: x[np.arange(len(x))].T for key, x in stored.items() if x.dtype.kind in "biuf"}
+    if extent.read(512, len(HDF5_MAGIC)) == HDF5_MAGIC:
+        # Version 7.3 is HDF5 with the axes reversed. It keeps the contents of cells under `#refs#`.
+        stored = {key: x for key, x in open_hdf5(where, extent).items() if not key.startswith("#")}
+        return {key: in_memory(x).T if x and x.dtype.kind in "biuf" else None for key, x in stored.items()}
     with reading(where, Exception):  # SciPy raises many kinds on a damaged file
-        found = scipy.io.loadmat(io.BytesIO(extent.read()))
-    return {key: x for key, x in found.items() if isinstance(x, np.ndarray) and x.dtype.kind in "biufU"}
-
-
-def open_pickle(where: str, data: bytes) -> dict[str, Any]:
-    with reading(where):
-        found = load_dictionary(where, expanded(data).read())
-    arrays = {}
-    for key, value in found.items():
-        if isinstance(value, np.ndarray | list | tuple):
-            with reading(f"{where}[{key}]", ValueError):
-                arrays[str(key)] = np.asarray(value)
-    return arrays
+        variables = scipy.io.whosmat(extent.open(), chars_as_strings=False)
+        plain = {
+            key: math.prod(x) * _MATLAB_BYTES[kind] for key, x, kind in variables if kind in _MATLAB_BYTES
+        }
+        extent.origin.spend(sum(plain.values()))
+        found = scipy.io.loadmat(extent.open(), variable_names=list(plain))
+    return {key: found[key] if isinstance(found.get(key), np.ndarray) else None for key, _, _ in variables}
 
 
 def is_pickle(head: bytes) -> bool:
@@ -81,18 +45,22 @@ def is_pickle(head: bytes) -> bool:
 
 
 def is_container(head: bytes) -> bool:
-    return head.startswith((NPY_MAGIC, NPZ_MAGIC, _HDF5_MAGIC, b"MATLAB ")) or is_pickle(head)
+    return head.startswith((NPY_MAGIC, ZIP_MAGIC, HDF5_MAGIC, b"MATLAB ")) or is_pickle(head)
 
 
-def open_container(files: Files, name: str) -> dict[str, Any]:
-    """Each array under its key. The one array of an npy file has the key ''."""
+def is_matlab(files: Files, name: str) -> bool:
+    return name.lower().endswith(".mat") or files.head(name).startswith(b"MATLAB ")
+
+
+def open_container(files: Files, name: str, with_splits: bool = True) -> dict[str, Array | None]:
+    """Each array under its key, or None for what is no plain array. The array of an npy file has the key ''."""
     where, head, lower = files.describe(name), files.head(name), name.lower()
     refuse_non_data(where, head)
-    if not head.startswith((NPY_MAGIC, NPZ_MAGIC)):
-        if head.startswith(_HDF5_MAGIC) or lower.endswith(_HDF5_SUFFIXES):
-            return _open_hdf5(where, files.extent(name))
-        if head.startswith(b"MATLAB ") or lower.endswith(".mat"):
+    if not head.startswith((NPY_MAGIC, ZIP_MAGIC)):
+        if head.startswith(HDF5_MAGIC) or lower.endswith(_HDF5_SUFFIXES):
+            return open_hdf5(where, files.extent(name), with_splits)
+        if is_matlab(files, name):
             return _open_matlab(where, files.extent(name))
         if is_pickle(head) or lower.endswith(_PICKLE_SUFFIXES):
-            return open_pickle(where, files.read(name))
+            return {**load_arrays(where, files.content(name))}
     return open_arrays(where, files.extent(name))

@@ -9,12 +9,13 @@ import warnings
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from tf_gen.data.files import refuse_non_data
 from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.ranges import find_scale, without_alpha
+from tf_gen.data.options import Layout
 from tf_gen.data.picture_kinds import DECODERS
 from tf_gen.data.transforms import from_picture
 from tf_gen.errors import DataError
@@ -23,6 +24,16 @@ from tf_gen.errors import DataError
 _SIGNED = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000")
 # Their further frames are previews, depth maps or layers of the one picture.
 _ONE_PICTURE = ("MPO", "PSD")
+# What makes a picture upright, by its EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def is_picture(head: bytes) -> bool:
@@ -56,6 +67,16 @@ def count_pages(data: bytes) -> int:
         return 1
 
 
+def _upright(picture: Image.Image) -> Image.Image:
+    """Turn a picture by its orientation tag. `ImageOps.exif_transpose` would fail on any other mistyped tag."""
+    picture.load()
+    try:
+        turn = _TURNS[picture.getexif()[ExifTags.Base.Orientation]]
+    except Exception:  # The tag is absent or unreadable, which leaves the picture sound.
+        return picture
+    return picture.transpose(turn)
+
+
 def _stored_mode(tile: Any) -> str:
     return str(tile[3][0] if isinstance(tile[3], tuple) and tile[3] else tile[3])
 
@@ -71,24 +92,25 @@ def _low_bytes(picture: Any) -> np.ndarray:
         return tile._replace(args=arguments) if hasattr(tile, "_replace") else (*tile[:3], arguments)
 
     picture.tile = list(map(reversed_tile, picture.tile))
-    ImageOps.exif_transpose(picture, in_place=True)
-    return from_picture(picture)[..., :3]
+    return from_picture(_upright(picture))[..., :3]
 
 
-def _values(picture: Any) -> np.ndarray:
-    ImageOps.exif_transpose(picture, in_place=True)
+def _values(picture: Image.Image, layout: Layout) -> np.ndarray:
     if picture.mode.startswith("I"):
         values = from_picture(picture)
         return values.astype(np.uint16) if values.min() >= 0 and values.max() < 1 << 16 else values
     if picture.mode == "F":
         return from_picture(picture)
-    mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + "A" * picture.has_transparency_data
-    pixels = without_alpha(from_picture(picture.convert(mode)))
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    pixels = from_picture(picture.convert(f"{mode}A" if picture.has_transparency_data else mode))
+    pixels = without_alpha(pixels, layout)
     is_grey_palette = picture.mode in ("P", "PA") and (pixels == pixels[..., :1]).all()
     return pixels[..., :1] if is_grey_palette else pixels
 
 
-def stored_values(name: object, data: bytes, page: int | None = None, every_bit: bool = False) -> np.ndarray:
+def stored_values(
+    name: object, data: bytes, layout: Layout, page: int | None = None, every_bit: bool = False
+) -> np.ndarray:
     """HWC with 1 or 3 channels, upright, in the file's own range. A file of several pages needs `page`."""
     refuse_non_data(name, data[:512])
     try:
@@ -99,11 +121,15 @@ def stored_values(name: object, data: bytes, page: int | None = None, every_bit:
             if page is None and (pages := _count_pages(picture)) > 1:
                 raise DataError(f"{name} has {pages} pages, which are read only if it is the one file given.")
             is_deep = any(re.fullmatch("RGB[AX]?;16[BLN]", _stored_mode(tile)) for tile in picture.tile or ())
-            values = _values(picture)
-            if is_deep:
-                low = _low_bytes(_open(data, page or 0)) if every_bit else values
-                return values.astype(np.uint16) << 8 | low
-            return values
+            picture = _upright(picture)
+            values = low = _values(picture, layout)
+            if not is_deep:
+                return values
+            if every_bit:
+                low = _low_bytes(_open(data, page or 0))
+                if picture.mode == "RGBA" and not (layout.is_opaque or layout.is_v1):
+                    low = np.where(from_picture(picture)[..., 3:] == 255, low, values)
+            return values.astype(np.uint16) << 8 | low
     except (DataError, MemoryError):
         raise
     except Exception as error:  # Pillow raises many kinds on a damaged file
@@ -113,7 +139,7 @@ def stored_values(name: object, data: bytes, page: int | None = None, every_bit:
 
 def decode(name: object, data: bytes) -> np.ndarray:
     """uint8 HWC, for a picture that stands alone."""
-    values = stored_values(name, data)
+    values = stored_values(name, data, Layout())
     if values.dtype == np.uint8:
         return values
     return find_scale(str(name), values.dtype, [values], None, Account())(values)

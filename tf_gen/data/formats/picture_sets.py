@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from tf_gen.data.extents import FatalDataError
 from tf_gen.data.files import Files
 from tf_gen.data.formats.decoding import stored_values
 from tf_gen.data.image_set import ImageSet, ImageShape, shape_text
-from tf_gen.data.layout.account import Account, AmbiguousError, listed
+from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
 from tf_gen.data.layout.ranges import BYTES, WORDS, Scale, find_scale
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.transforms import with_channels
@@ -46,7 +47,7 @@ class Pictures:
             count = len(self._skipped)
             account.damaged += map(files.full_path, self._skipped)
             account.notes.append(
-                f"Skipped {count} damaged picture{'s' * (count > 1)} in {files}: "
+                f"Skipped {counted(count, 'damaged picture')} in {files}: "
                 f"{listed(list(self._skipped), _NAMED)}."
             )
         self._survey([name for name in names if name not in self._skipped], account)
@@ -96,11 +97,13 @@ class Pictures:
         except OSError as error:
             raise DataError(f"{where} cannot be read ({error.strerror}).") from error
         every_bit = self._options.pixel_range not in (None, WORDS)
-        return stored_values(where, data, self._pages.get(name), every_bit)
+        return stored_values(where, data, self._options.layout, self._pages.get(name), every_bit)
 
     def _values(self, name: str) -> np.ndarray:
         try:
             return self._stored(name)
+        except FatalDataError:
+            raise
         except DataError as fault:
             first = {name: str(fault)}
             raise DamagedPicturesError(
@@ -115,6 +118,8 @@ class Pictures:
             for name in names[start : start + _PICTURES_PER_TASK]:
                 try:
                     self._stored(name)
+                except FatalDataError:
+                    raise
                 except DataError as fault:
                     found[name] = str(fault)
             return found

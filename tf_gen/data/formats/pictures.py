@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -13,19 +13,19 @@ from tf_gen.data.files import Files
 from tf_gen.data.formats.decoding import count_pages, is_picture
 from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, listed, printable
-from tf_gen.data.layout.folders import place_folders
+from tf_gen.data.layout.account import Account, AmbiguousError, printable
+from tf_gen.data.layout.folders import at_class_level, place_folders
 from tf_gen.data.layout.labels import unlabelled
-from tf_gen.data.layout.names import base_name
+from tf_gen.data.layout.names import as_folder, base_name
 from tf_gen.data.layout.parts import gather_splits
-from tf_gen.data.options import ReadOptions
+from tf_gen.data.options import OUTER, ReadOptions
 from tf_gen.data.picture_kinds import SUFFIXES, USUAL_SUFFIXES
 
 FORMAT = "pictures"
 
 
-def picture_names(files: Files) -> list[str]:
-    """Icons, layered drafts and the like count only where there are no usual pictures."""
+def find(files: Files, rivals: Sequence[str] = ()) -> list[str]:
+    """The picture files. Icons, layered drafts and the like count only where there are no usual pictures."""
 
     def is_usual(name: str) -> bool:
         if name.lower().endswith(USUAL_SUFFIXES) or name in files.gone:
@@ -33,10 +33,6 @@ def picture_names(files: Files) -> list[str]:
         return (len(files.names) == 1 or "." not in base_name(name)) and is_picture(files.head(name))
 
     return list(filter(is_usual, files.names)) or [x for x in files.names if x.lower().endswith(SUFFIXES)]
-
-
-def _folder(name: str) -> str:
-    return name.rpartition("/")[0]
 
 
 def _with_classes(
@@ -50,32 +46,33 @@ def _with_classes(
     return dataclasses.replace(images, labels=np.array([numbers[x] for x in groups if x]), class_names=names)
 
 
-def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
-    names = picture_names(files)
-    if not names:
-        return None
-    if skipped := sorted(set(files.names).difference(names)):
-        kinds = collections.Counter(PurePosixPath(name).suffix or base_name(name) for name in skipped)
-        account.notes.append(
-            f"Skipped {len(skipped)} file{'s' * (len(skipped) > 1)} without an image extension in {files} "
-            f"({listed([kind for kind, _ in kinds.most_common()])})."
-        )
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
     if len(files.names) == 1 and (count := count_pages(files.read(names[0]))) > 1:
+        account.used.update(names)
         pages = {f"{names[0]}#{page + 1}": page for page in range(count)}
         return Dataset(
             {"all": Pictures(files, list(pages), options, account, pages).image_set(list(pages))}, FORMAT
         )
-    places = place_folders(set(map(_folder, names)), str(files), options.layout.folders, account)
-    names = [name for name in names if _folder(name) in places]
+    layout, unpacked, doubt = options.layout, functools.cache(as_folder), None
+    folders = {name: unpacked(name.rpartition("/")[0]) for name in names}
+    places = place_folders(set(folders.values()), str(files), layout.folders, account)
+    try:
+        places = at_class_level(places, str(files), OUTER if layout.is_v1 else layout.class_level)
+    except AmbiguousError as fault:
+        doubt = str(fault)
+    names = [name for name in names if folders[name] in places]
+    account.used.update(names)
     pictures, parts = Pictures(files, names, options, account), []
     classes = sorted({place.class_name for place in places.values() if place.class_name})
     by_split = collections.defaultdict(list)
     for name in names:
-        by_split[places[_folder(name)].split].append(name)
+        by_split[places[folders[name]].split].append(name)
     for split, members in by_split.items():
-        images, groups = pictures.image_set(members), [places[_folder(name)].class_name for name in members]
-        if len({place.class_name for place in places.values()}) > 1:
-            images = _with_classes(images, groups, classes, files)
+        images = pictures.image_set(members)
+        if doubt:
+            images = unlabelled(images, doubt)
+        elif len({place.class_name for place in places.values()}) > 1:
+            images = _with_classes(images, [places[folders[x]].class_name for x in members], classes, files)
         elif classes or split is None:
             # One folder gives no labels, but a model may know its name.
             images = dataclasses.replace(

@@ -5,21 +5,29 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.account import Account
-from tf_gen.data.layout.axes import Convert, find_axes
+from tf_gen.data.layout.axes import Context, Convert, arranged, find_axes
+from tf_gen.data.layout.keys import Array
 from tf_gen.data.layout.ranges import Scale, find_scale, without_alpha
-from tf_gen.data.options import ReadOptions
+from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.errors import DataError
 
+_NOTHING_KNOWN = Context()
 
-def _chunks(array: Any) -> Iterator[np.ndarray]:
-    """They start small, since the first few images mostly show that bytes are ordinary pixels."""
+
+def emnist_context(names: Sequence[str], layout: Layout) -> Context | None:
+    """EMNIST stores its images column by column, in idx and in CSV."""
+    is_emnist = all("emnist" in name.lower().rpartition("/")[2] for name in names)
+    return Context("NWH") if is_emnist and not layout.is_v1 else None
+
+
+def _chunks(array: Array) -> Iterator[np.ndarray]:
+    """An array in pieces. They start small, since the first few images mostly settle the range of bytes."""
     most, start = max(1, (1 << 22) // math.prod(array.shape[1:])), 0
     while start < len(array):
         end = min(len(array), start + min(most, start + 1))
@@ -27,7 +35,9 @@ def _chunks(array: Any) -> Iterator[np.ndarray]:
         start = end
 
 
-def _image_set(where: str, array: Any, to_nhwc: Convert, scale: Scale, account: Account) -> ImageSet:
+def _image_set(
+    where: str, array: Array, to_nhwc: Convert, scale: Scale, layout: Layout, account: Account
+) -> ImageSet:
     height, width, channels = to_nhwc(np.empty((0, *array.shape[1:]), np.uint8)).shape[1:]
     check_pixel_count(where, (height, width))
     if channels == 4:
@@ -36,26 +46,42 @@ def _image_set(where: str, array: Any, to_nhwc: Convert, scale: Scale, account: 
     def read(indices: np.ndarray) -> np.ndarray:
         images = scale(to_nhwc(array[indices]))
         if channels == 4:
-            return np.array(list(map(without_alpha, images)), np.uint8).reshape(-1, height, width, 3)
+            return np.array([without_alpha(x, layout) for x in images], np.uint8).reshape(
+                -1, height, width, 3
+            )
         return np.ascontiguousarray(images)
 
     return ImageSet(read, len(array), (height, width, min(channels, 3)))
 
 
 def image_sets(
-    where: str, arrays: Sequence[Any], options: ReadOptions, account: Account, usual: str | None = None
+    where: str,
+    arrays: Sequence[Array],
+    options: ReadOptions,
+    account: Account,
+    context: Context | None = None,
 ) -> list[ImageSet]:
-    """`arrays` need only `shape`, `dtype` and indexing by rows. `usual` is the format's own order of axes."""
+    """The arrays of one data set, which share their order of axes and their range, converted as asked."""
+    layout, shapes = options.layout, dict.fromkeys(array.shape for array in arrays)
     for array in arrays:
         if not math.prod(array.shape):
             raise DataError(f"{where} holds no images: its shape is {array.shape}.")
         if array.dtype.kind not in "biuf":
             raise DataError(f"{where} holds {array.dtype} values, not numbers.")
-    laid_out = [find_axes(where, array, options.layout, account, usual) for array in arrays]
+    axes = {shape: find_axes(where, shape, shapes, layout, context or _NOTHING_KNOWN) for shape in shapes}
+    laid_out: list[tuple[Array, Convert]] = []
+    for array in arrays:
+        to_nhwc, phrase = arranged(where, array.shape, axes[array.shape], layout.size)
+        account.understood.append(phrase)
+        if axes[array.shape].startswith("N"):
+            laid_out.append((array, to_nhwc))
+        else:
+            laid_out.append((to_nhwc(array[np.arange(len(array))]), np.asarray))
     scales = {}
     for is_bytes in {array.dtype == np.uint8 for array in arrays}:
         alike = [array for array, _ in laid_out if (array.dtype == np.uint8) == is_bytes]
         chunks = itertools.chain.from_iterable(map(_chunks, alike))
-        kind = np.result_type(*(array.dtype for array in alike))
+        kind = np.result_type(*{array.dtype for array in alike})
         scales[is_bytes] = find_scale(where, kind, chunks, options.pixel_range, account)
-    return [_image_set(where, x, to_nhwc, scales[x.dtype == np.uint8], account) for x, to_nhwc in laid_out]
+    sets = [_image_set(where, x, y, scales[x.dtype == np.uint8], layout, account) for x, y in laid_out]
+    return [images.mapped(options.convert) for images in sets] if options.converts else sets

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,22 +22,29 @@ _IMAGES = re.compile(r"(train|test|unlabeled)_X\.bin")
 _SHAPE = (96, 96, 3)
 
 
-def _images(files: Files, name: str) -> ImageSet:
-    extent = files.extent(name)
-    refuse_non_data(files.describe(name), extent.read(0, 512))
-    count, rest = divmod(extent.size, int(np.prod(_SHAPE)))
+def find(files: Files, rivals: Sequence[str]) -> list[str]:
+    return [name for name in files.names if _IMAGES.fullmatch(base_name(name))]
+
+
+def _images(files: Files, name: str, options: ReadOptions, account: Account) -> ImageSet:
+    extent, partner = files.extent(name), name.replace("_X.bin", "_y.bin")
+    refuse_non_data(files.describe(name), files.head(name))
+    count, rest = divmod(extent.size, math.prod(_SHAPE))
     if rest:
         raise DataError(f"{files.describe(name)} is truncated: it is not whole 96x96 RGB images.")
+    account.used.update([name, partner])
     planes = StoredArray(extent, 0, np.dtype(np.uint8), (count, *_SHAPE[::-1]))
     # The planes are column-major, and the labels count from 1.
     images = ImageSet(lambda rows: planes[rows].transpose(0, 3, 2, 1).copy(), count, _SHAPE)
-    if not files.has(partner := name.replace("_X.bin", "_y.bin")):
+    images = images.mapped(options.convert)
+    if options.label_key or not files.has(partner):
         return images
     from_one = np.frombuffer(files.read(partner), np.uint8).astype(np.int64)
     return labelled(images, files.describe(partner), from_one - 1)
 
 
-def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
-    names = one_data_set(files, (name for name in files.names if _IMAGES.fullmatch(base_name(name))))
-    parts = [(split_named(base_name(name)), _images(files, name)) for name in names]
-    return Dataset(gather_splits(parts), "STL-10") if parts else None
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+    parts = [
+        (split_named(base_name(x)), _images(files, x, options, account)) for x in one_data_set(files, names)
+    ]
+    return Dataset(gather_splits(parts), "STL-10")

@@ -1,178 +1,225 @@
-"""Uncompressed TFRecord files of raw pixels, in the layouts of Glow, MMD-GAN and DNA-GAN.
-
-The files are indexed once; after that a record is read when it is needed.
-"""
+"""TFRecord files of raw pixels (Glow, StyleGAN, MMD-GAN, DNA-GAN) or of encoded pictures (TFDS, TF-Slim)."""
 
 from __future__ import annotations
 
-import array
 import dataclasses
+import functools
+import logging
 import math
-import os
 import re
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from tf_gen.data.extents import Extent
+from tf_gen.data.cache import cached
 from tf_gen.data.files import Files, refuse_non_data
-from tf_gen.data.formats.common import check_pixel_count
-from tf_gen.data.formats.record_frames import HEADER_BYTES, features_of, record_spans
-from tf_gen.data.image_set import Dataset, ImageSet, ImageShape, shape_text
-from tf_gen.data.layout.account import Account, AmbiguousError
-from tf_gen.data.layout.labels import labelled, unlabelled
-from tf_gen.data.layout.names import natural_key, split_of_path
+from tf_gen.data.formats.common import Cells, check_pixel_count, column_called, image_column
+from tf_gen.data.formats.decoding import is_picture
+from tf_gen.data.formats.numpy_files import one_array, open_arrays
+from tf_gen.data.formats.picture_sets import Pictures
+from tf_gen.data.formats.record_frames import HEADER_BYTES, Features, features_of, record_spans
+from tf_gen.data.formats.record_index import Schema, build_index
+from tf_gen.data.image_set import Dataset, ImageSet, shape_text
+from tf_gen.data.layout.account import Account, AmbiguousError, listed
+from tf_gen.data.layout.axes import Shape, folded, to_nhwc
+from tf_gen.data.layout.labels import as_text, labelled, unlabelled
+from tf_gen.data.layout.names import LABEL_HEADERS, base_name, header_among, natural_key, split_of_path
 from tf_gen.data.layout.parts import check_shards, gather_splits
-from tf_gen.data.options import ReadOptions
+from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
 
-SUFFIXES = (".tfrecords", ".tfrecord")
-# Glow's shards: the resolution is 2 ** RR.
-_SHARD = re.compile(r"(?P<set>.*-r(?P<resolution>\d\d))-s-(?P<number>\d{4})-of-(?P<count>\d{4})\.tfrecords")
+log = logging.getLogger(__name__)
+
+_NAME = re.compile(r"(?i)\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?$")
+# Glow's and StyleGAN's files have the resolution 2 ** RR.
+_RESOLUTION = re.compile(r"(?P<set>.*)-r(?P<resolution>\d\d)(-s-\d{4}-of-\d{4})?\.tfrecords")
+_ENCODED = "image/encoded"
+# Smaller sets are indexed in an instant, and would only clutter the cache.
+_CACHED_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Record:
-    pixels: np.ndarray
-    label: int | None
-    attributes: dict[str, int]
-    name: str | None = None
+def _is_records(files: Files, name: str) -> bool:
+    if _NAME.search(name):
+        return True
+    if "." in base_name(name) and len(files.names) > 1:
+        return False
+    # An Example starts with the tag of its features.
+    head = files.head(name)
+    fits = 0 < int.from_bytes(head[:8], "little") < files.member(name).size
+    return fits and head[HEADER_BYTES : HEADER_BYTES + 1] == b"\n"
 
 
-def _shapeless(where: str, pixels: np.ndarray, options: ReadOptions) -> np.ndarray:
+def find(files: Files, rivals: Sequence[str]) -> list[str]:
+    return [name for name in files.names if _is_records(files, name)]
+
+
+def _schema(where: str, features: Features, options: ReadOptions) -> Schema:
+    """Recognise a file's kind of records by its first."""
+    numbers = {key: list(value.int64_list.value) for key, value in features.items() if value.int64_list.value}
+    blobs = {key: value.bytes_list.value[0] for key, value in features.items() if value.bytes_list.value}
+    sides = ("image/height", "image/width")
+    raw_size = 3 * math.prod(numbers.get(side, [0])[0] for side in sides)
+    if "data" in blobs and "shape" in numbers:
+        names = tuple(map(str, range(len(numbers.get("attr", ())))))
+        return Schema("data", shape=("shape",), label="label", attributes=("attr",), attribute_names=names)
+    if _ENCODED in blobs and len(blobs[_ENCODED]) == raw_size:
+        names = tuple(sorted(numbers.keys() - set(sides)))
+        return Schema(_ENCODED, shape=sides, attributes=names, attribute_names=names, name="image/id_name")
+    pictures = sorted(key for key, blob in blobs.items() if key == _ENCODED or is_picture(blob[:512]))
+    if "x" in features and not pictures:
+        return Schema("x", is_float="x" not in blobs, label="y")
+    if not (image := image_column(where, sorted(blobs), pictures, options.layout)):
+        raise DataError(
+            f"{where} has the features {listed(sorted(features), 12)}, which hold no known image."
+        )
+    single = [key for key in sorted(features) if key in blobs or len(numbers.get(key, ())) == 1]
+    return Schema(image, is_encoded=True, label=header_among(single, ("imageclasslabel", *LABEL_HEADERS)))
+
+
+def _flat_layout(where: str, count: int, options: ReadOptions) -> tuple[Shape, str]:
     """MMD-GAN's records store no shape. Square ones need none; colour needs its order of axes."""
-    shape, size = options.record_shape, options.layout.size
-    if size and not shape and len(pixels) // math.prod(size) in (1, 3):
-        shape = (*size, len(pixels) // math.prod(size))
-    for channels in () if shape else (3, 1):
-        side = math.isqrt(len(pixels) // channels)
-        shape = shape or ((side, side, channels) if side * side * channels == len(pixels) else None)
-    if shape is None or math.prod(shape) != len(pixels):
+    shape = options.record_shape or folded(count, options.layout.size)
+    if shape is None or math.prod(shape) != count or shape[2] == 4:
         wanted = f"{math.prod(shape)} ({shape_text(shape)})" if shape else "those of a square image"
-        raise DataError(f"{where}: a record has {len(pixels)} values, not {wanted}.")
+        raise DataError(f"{where}: a record has {count} values, not {wanted}.")
     named = re.findall(r"CHW|HWC", options.layout.axes or "") or re.findall(r"N(CHW|HWC)", where)
     planes = named[-1] == "CHW" if named else options.record_channels_first
     if planes is None and shape[2] > 1:
         raise AmbiguousError(
             f"{where} does not store the order of its pixels. Give it with --layout NCHW or --layout NHWC."
         )
-    return pixels.reshape(shape[2], *shape[:2]).transpose(1, 2, 0) if planes else pixels.reshape(shape)
+    return ((shape[2], *shape[:2]), "NCHW") if planes else (shape, "NHWC")
 
 
-def _shaped(where: str, data: bytes, shape: tuple[int, ...]) -> np.ndarray:
-    check_pixel_count(where, shape)
-    if len(shape) != 3 or shape[2] not in (1, 3) or math.prod(shape) != len(data):
-        raise DataError(f"{where}: a record has {len(data)} bytes of pixels, and claims {shape_text(shape)}.")
-    return np.frombuffer(data, np.uint8).reshape(shape)
+def _stated_layout(where: str, size: int, shape: Shape, options: ReadOptions) -> tuple[Shape, str]:
+    """Glow's shapes have their channels last, and StyleGAN's first."""
+    fitting = [axes for axes in ("NHWC", "NCHW") if shape[axes.index("C") - 1] in (1, 3)]
+    if not fitting or math.prod(shape) != size or min(shape) < 1:
+        raise DataError(f"{where}: a record has {size} bytes of pixels, and claims {shape_text(shape)}.")
+    axes = options.layout.axes if options.layout.axes in fitting else fitting[0]
+    check_pixel_count(where, [shape[axes.index(letter) - 1] for letter in "HW"])
+    return shape, axes
 
 
-def _parse(where: str, data: bytes, options: ReadOptions) -> _Record:
-    features = features_of(where, data)
-    numbers = {key: list(value.int64_list.value) for key, value in features.items() if value.int64_list.value}
-    blobs = {key: value.bytes_list.value[0] for key, value in features.items() if value.bytes_list.value}
-    if "data" in blobs and "shape" in numbers:
-        attributes = {str(index): value for index, value in enumerate(numbers.get("attr", ()))}
-        pixels = _shaped(where, blobs["data"], tuple(numbers["shape"]))
-        return _Record(pixels, numbers.get("label", [None])[0], attributes)
-    if "image/encoded" in blobs and {"image/height", "image/width"} <= set(numbers):
-        shape = (numbers.pop("image/height")[0], numbers.pop("image/width")[0], 3)
-        name = blobs.get("image/id_name", b"").decode(errors="replace") or None
-        attributes = {key: numbers[key][0] for key in sorted(numbers)}
-        return _Record(_shaped(where, blobs["image/encoded"], shape), None, attributes, name)
-    if "x" in features:
-        values = (
-            np.frombuffer(blobs["x"], np.uint8) if "x" in blobs else np.array(features["x"].float_list.value)
-        )
-        if not len(values) or not np.array_equal(values, np.clip(np.rint(values), 0, 255)):
-            raise DataError(f"{where}: the values of `x` are not pixels from 0 to 255.")
-        return _Record(_shapeless(where, values.astype(np.uint8), options), numbers.get("y", [None])[0], {})
-    raise DataError(f"{where} has the features {sorted(features)}, which fit no known layout of images.")
+class _Shard:
+    """One file of records, with its index."""
 
+    def __init__(self, files: Files, name: str, options: ReadOptions, is_cached: bool) -> None:
+        self.name, self.where, self._options = name, files.describe(name), options
+        refuse_non_data(self.where, files.head(name))
+        self.extent = files.extent(name)
+        features = features_of(self.where, self.extent.read(*next(record_spans(self.where, self.extent))))
+        self.features, self.schema = sorted(features), _schema(self.where, features, options)
+        if options.label_key:
+            label = column_called(self.where, self.features, options.label_key, "--labels :")
+            self.schema = dataclasses.replace(self.schema, label=label)
+        # The file is known by its path, its size and its times.
+        self.key = (files.full_path(name), self.extent.origin.stamp, self.schema)
+        build = functools.partial(self._build, is_cached and name == files.names[0])
+        self.index = cached("records", self.key, build) if is_cached else build()
 
-def _records(where: str, extent: Extent) -> Iterator[tuple[int, bytes]]:
-    """The offset and the content of each record, whose checksums TensorFlow's reader verifies."""
-    from tf_gen.compat import tf, tf_record_random_reader
+    def _build(self, announces: bool) -> dict[str, np.ndarray]:
+        if announces:
+            log.info("Indexing the records, from %s on. The index is kept for later runs.", self.where)
+        return build_index(self.where, self.extent, self.schema)
 
-    refuse_non_data(where, extent.read(0, 512))
-    with closing(tf_record_random_reader(os.fsencode(extent.path.absolute()))) as reader:
-        # The lengths are checked first, since the reader would allocate whatever they claim.
-        for start, _ in record_spans(where, extent):
-            try:
-                data, _ = reader.read(extent.offset + start - HEADER_BYTES)
-            except tf.errors.DataLossError as error:
-                raise DataError(
-                    f"{where} is damaged: the record at byte {start - HEADER_BYTES} fails its checksum."
-                ) from error
-            yield start, data
+    def _layout(self, size: int, *shape: int) -> tuple[Shape, str]:
+        if not self.schema.shape:
+            return _flat_layout(self.where, size // 4 if self.schema.is_float else size, self._options)
+        # DNA-GAN stores a height and a width, and is always in colour.
+        return _stated_layout(self.where, size, (*shape[:2], shape[2] or 3), self._options)
 
-
-def _shard(where: str, extent: Extent, options: ReadOptions) -> ImageSet:
-    starts, lengths, labels, values, names = array.array("q"), array.array("q"), [], array.array("b"), []
-    shape: ImageShape | None = None
-
-    def pixels(record: _Record) -> np.ndarray:
-        if options.record_shape and record.pixels.shape != options.record_shape:
-            found, wanted = shape_text(record.pixels.shape), shape_text(options.record_shape)
-            raise DataError(f"{where}: a record is {found}, not {wanted}.")
-        return options.convert(record.pixels[None])[0]
-
-    for start, data in _records(where, extent):
-        record = _parse(where, data, options)
-        if shape is None:
-            shape, columns = pixels(record).shape, list(record.attributes)
-        if not (options.size and options.channels) and (found := pixels(record).shape) != shape:
+    def raw_images(self) -> ImageSet:
+        options, starts, sizes, kinds = self._options, *(self.index[x] for x in ("starts", "sizes", "kinds"))
+        layouts = [self._layout(*row) for row in self.index["shapes"].tolist()]
+        stored = [to_nhwc(np.empty((0, *shape)), axes).shape[1:] for shape, axes in layouts]
+        if options.record_shape and (odd := set(stored) - {options.record_shape}):
+            found, wanted = shape_text(odd.pop()), shape_text(options.record_shape)
+            raise DataError(f"{self.where}: a record is {found}, not {wanted}.")
+        shape, *others = {_converted_shape(x, options): None for x in stored}
+        if others:
             raise DataError(
-                f"{where} mixes {shape_text(shape)} and {shape_text(found)} images. "
-                "Make them alike with --resize."
+                f"{self.where} mixes {shape_text(shape)} and {shape_text(others[0])} images. "
+                "Make them alike with --resize and --channels."
             )
-        starts.append(start)
-        lengths.append(len(data))
-        labels += [] if record.label is None else [record.label]
-        names += [record.name] if record.name else []
-        values.extend(1 if record.attributes.get(column, -1) > 0 else -1 for column in columns)
 
-    def record_at(index: int) -> _Record:
-        return _parse(where, extent.read(starts[index], lengths[index]), options)
+        def unconverted(rows: np.ndarray) -> np.ndarray:
+            data = b"".join(self.extent.read_many(starts[rows].tolist(), sizes[rows].tolist()))
+            values = np.frombuffer(data, "<f4" if self.schema.is_float else np.uint8).astype(np.uint8)
+            own, axes = layouts[kinds[rows[0]]]
+            return to_nhwc(values.reshape(len(rows), *own), axes)
 
-    def read(indices: np.ndarray) -> np.ndarray:
-        return np.stack([pixels(record_at(index)) for index in indices])
+        def read(rows: np.ndarray) -> np.ndarray:
+            images = np.empty((len(rows), *shape), np.uint8)
+            for kind in np.unique(kinds[rows]):
+                alike = kinds[rows] == kind
+                images[alike] = options.convert(unconverted(rows[alike]))
+            return images
 
-    assert shape is not None
-    table = np.array(values).reshape(len(starts), len(columns))
-    images = ImageSet(read, len(starts), shape, attributes=dict(zip(columns, table.T)))
-    images = dataclasses.replace(
-        images,
-        names=names if len(names) == len(starts) else None,
-        uncropped=(lambda index: record_at(index).pixels) if options.crop else None,
-        unconverted=lambda index: record_at(index).pixels,
-    )
-    if len(labels) == len(starts):
-        return labelled(images, where, labels)
-    return unlabelled(images, f"Only some records of {where} have a label." if labels else None)
+        return ImageSet(
+            read,
+            len(starts),
+            (shape[0], shape[1], shape[2]),
+            attributes=dict(zip(self.schema.attribute_names, self.index["attributes"].T)),
+            names=self.index["names"].tolist() if len(self.index["names"]) == len(starts) else None,
+            uncropped=(lambda row: unconverted(np.array([row]))[0]) if options.crop else None,
+        )
+
+    def with_labels(self, images: ImageSet, files: Files, account: Account) -> ImageSet:
+        schema, labels = self.schema, self.index["labels"]
+        account.used.add(self.name)
+        used = (schema.image, schema.label, schema.name, *schema.shape, *schema.attributes)
+        account.leave_out(self.name, (key for key in self.features if key not in used))
+        if self._options.labels == NONE:
+            return images
+        # StyleGAN keeps its labels in an npy file, and TFDS the names of its classes in a text file.
+        array = _RESOLUTION.sub(r"\g<set>-rxx.labels", self.name)
+        names = f"{self.name.removesuffix(base_name(self.name))}{schema.label}.labels.txt"
+        if not len(labels) and array != self.name and files.has(array):
+            account.used.add(array)
+            where = files.describe(array)
+            return labelled(images, where, one_array(where, open_arrays(where, files.extent(array)), None))
+        if len(labels) != len(images):
+            return unlabelled(
+                images, f"Only some records of {self.where} have a label." if len(labels) else None
+            )
+        account.used.add(names)
+        known = files.read(names).splitlines() if files.has(names) else []
+        return labelled(images, self.where, labels, list(map(as_text, known)))
 
 
-def _one_resolution(files: Files, names: list[str], options: ReadOptions) -> list[str]:
-    """Glow keeps each resolution in its own shards. Take the one asked for, or the largest."""
-    shards = {name: match for name in names if (match := _SHARD.fullmatch(name))}
-    if not shards or len(files.names) == 1:
-        return names
-    resolutions = {int(match["resolution"]) for match in shards.values()}
+def _converted_shape(shape: Shape, options: ReadOptions) -> Shape:
+    if options.size and not options.crop:  # Records of many sizes need not each be tried.
+        shape = (*options.size, shape[2])
+    return options.convert(np.zeros((1, *shape), np.uint8)).shape[1:]
+
+
+def _one_resolution(names: Sequence[str], options: ReadOptions) -> list[str]:
+    """Glow and StyleGAN keep each resolution in its own files. Take the one asked for, or the largest."""
+    found = {name: int(match["resolution"]) for name in names if (match := _RESOLUTION.fullmatch(name))}
     wanted = options.record_shape or options.size or options.crop
-    enough = [resolution for resolution in resolutions if wanted and 2**resolution >= wanted[0]]
-    resolution = min(enough) if enough else max(resolutions)
-    return [name for name, match in shards.items() if int(match["resolution"]) == resolution]
+    enough = [resolution for resolution in found.values() if wanted and 2**resolution >= wanted[0]]
+    resolution = min(enough) if enough else max(found.values(), default=0)
+    return [name for name in names if found.get(name, resolution) == resolution]
 
 
-def read(files: Files, options: ReadOptions, account: Account) -> Dataset | None:
-    names = _one_resolution(files, [name for name in files.names if name.lower().endswith(SUFFIXES)], options)
-    if not names:
-        return None
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+    names = sorted(_one_resolution(names, options), key=natural_key)
     if not files.is_lone:
         check_shards(names, files.describe)
+    is_cached = sum(files.member(name).size for name in names) >= _CACHED_BYTES
+    shards = [_Shard(files.listing(names[:1]), name, options, is_cached) for name in names]
+    cells = Cells(files)
+    encoded = {
+        x: cells.add(x.name, x.extent, x.index["starts"], x.index["sizes"])
+        for x in shards
+        if x.schema.is_encoded
+    }
+    sets = {}
+    if encoded:
+        pictures = Pictures(cells, cells.names, options, account)
+        sets = {x: dataclasses.replace(pictures.image_set(rows), names=None) for x, rows in encoded.items()}
     parts = [
-        (split_of_path(name), _shard(files.describe(name), files.extent(name), options))
-        for name in sorted(names, key=natural_key)
+        (split_of_path(x.name), x.with_labels(sets.get(x) or x.raw_images(), files, account)) for x in shards
     ]
     return Dataset(gather_splits(parts), "TFRecords")

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from tf_gen.data.layout.account import Account, AmbiguousError, listed
+from tf_gen.data.layout.account import Account, AmbiguousError, either, listed
 from tf_gen.data.layout.names import (
     HELD_OUT,
     MASK_WORDS,
@@ -21,7 +21,7 @@ from tf_gen.data.layout.names import (
     split_named,
     words,
 )
-from tf_gen.data.options import CLASSES, SPLITS
+from tf_gen.data.options import BOTH, CLASS_LEVELS, CLASSES, INNER, OUTER, SPLITS
 
 Parts = tuple[str, ...]
 # The names at one depth, each with the names directly below it.
@@ -188,6 +188,36 @@ def _find_classes(paths: Mapping[Parts, tuple[str | None, Parts]]) -> dict[Parts
         path: sole[split] or next(iter(rest[len(starts[split]) :]), None)
         for path, (split, rest) in paths.items()
     }
+
+
+def _inner_folder(folder: str, place: Place) -> str | None:
+    """The folder directly below a class folder, passing over holders, splits and repeats."""
+    below = folder.split("/")
+    below = below[below.index(place.class_name) :] if place.class_name in below else []
+    others = (x for x in below if x != place.class_name and not is_holder(x))
+    return next((x for x in others if not place.split or split_named(x) != place.split), None)
+
+
+def at_class_level(places: dict[str, Place], where: str, level: str | None) -> dict[str, Place]:
+    """Choose between two levels of folders that could both be the classes."""
+    inner = {folder: _inner_folder(folder, place) for folder, place in places.items()}
+    pairs = sorted({(str(places[folder].class_name), name) for folder, name in inner.items() if name})
+    if level is None and len(pairs) > len(dict(pairs)):
+        # Initials, as in a/abbey and a/alley, only keep the folders small.
+        if not all(len(outer) <= 2 and name.lower().startswith(outer.lower()) for outer, name in pairs):
+            raise AmbiguousError(
+                f"{where}: in {listed(list(map('/'.join, pairs)), 3)}, either level could be the classes. Choose "
+                f"with {either('--layout', (f'classes={x}' for x in CLASS_LEVELS))}."
+            )
+        level = INNER
+    if level in (None, OUTER):
+        return places
+    names = {
+        folder: f"{places[folder].class_name}/{name}" if level == BOTH else name
+        for folder, name in inner.items()
+        if name
+    }
+    return {folder: Place(x.split, names.get(folder, x.class_name)) for folder, x in places.items()}
 
 
 def place_folders(

@@ -6,9 +6,9 @@ import dataclasses
 import logging
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.account import listed, printable
@@ -16,8 +16,11 @@ from tf_gen.errors import DataError, SettingError, did_you_mean
 
 log = logging.getLogger(__name__)
 
+# A conditional model has weights for every number up to the largest label.
+MOST_CLASSES = 1_000_000
 
-def as_text(value: Any) -> str:
+
+def as_text(value: object) -> str:
     return printable(value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value))
 
 
@@ -88,14 +91,16 @@ def with_attribute_vectors(images: ImageSet) -> ImageSet:
     return dataclasses.replace(images, vectors=vectors, class_names=tuple(names))
 
 
-def labelled(images: ImageSet, where: object, values: Any, class_names: Sequence[str] = ()) -> ImageSet:
+def labelled(images: ImageSet, where: object, given: ArrayLike, class_names: Sequence[str] = ()) -> ImageSet:
     """Values that are no classes stop only those who need labels."""
-    values = np.atleast_1d(values)
+    values = np.atleast_1d(given)
     values = values[0] if values.shape == (1, len(images)) else values
     if len(values) != len(images):
         raise DataError(
             f"{where} has {len(values)} labels for {len(images)} images. --labels none reads the images alone."
         )
+    if values.dtype.kind == "i" and values.ndim == 1 and (values == -1).all():
+        return unlabelled(images)  # Hugging Face and TFDS mark a split without labels in this way.
     try:
         labels, found = _numbered(where, values)
     except DataError as fault:
@@ -109,6 +114,11 @@ def needed_labels(images: ImageSet, needed_by: str, which: str = "the") -> np.nd
         raise DataError(f"{needed_by} needs labels for {which} images. {images.label_fault}")
     if images.labels is None:
         raise DataError(f"{needed_by} needs labels, and {which} images have none (see --labels).")
+    if (largest := images.labels.max(initial=0)) >= MOST_CLASSES:
+        raise DataError(
+            f"{needed_by} needs labels, and {which} images have the label {largest:,}; the limit is "
+            f"{MOST_CLASSES:,} classes. Number them from 0 (see --labels)."
+        )
     return images.labels
 
 

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterable
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 SPLIT_ORDER = ("all", "train", "valid", "test", "extra")
 # Images that are kept from training, by a name that does not say what for.
 HELD_OUT = "held out"
@@ -42,7 +43,10 @@ LABEL_HEADERS = (
     *("category", "categoryid", "target", "y", "species", "breed", "digit", "emotion", "diagnosis"),
 )
 SPLIT_HEADERS = ("partition", "split", "subset", "set", "usage")
+# Beside a split's name, these words say that a file or an array lists its members.
+_LIST_WORDS = {"is", "idx", "ind", "index", "indices", "id", "ids", "list", "names", "mask", "splits"}
 
+_ARCHIVE_SUFFIX = re.compile(rf"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=/|$)")
 _GLUED = re.compile(rf"^({'|'.join(_SPLIT_OF_WORD)})({'|'.join(sorted(HOLDER_WORDS))})$")
 
 
@@ -70,6 +74,24 @@ def other_words(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if word not in _SPLIT_OF_WORD and word not in HOLDER_WORDS)
 
 
+def states_splits(name: str) -> bool:
+    """Whether a file, an array or a column of this name says which images are in which split."""
+    found = set(words(name))
+    if not found.isdisjoint(("split", "splits", "partition")):
+        return set(other_words(name)) <= {*_LIST_WORDS, "partition"}
+    return split_named(name) not in (None, "extra") and set(other_words(name)) <= _LIST_WORDS
+
+
+def states_labels(name: str) -> bool:
+    """Whether a file, an array or a column of this name holds labels."""
+    return any(word.endswith(("label", "labels", "annotations")) for word in words(base_name(name)))
+
+
+def as_folder(path: str) -> str:
+    """The path with each archive in it named as the folder that it would unpack to."""
+    return _ARCHIVE_SUFFIX.sub("", path)
+
+
 def is_holder(name: str) -> bool:
     found = set(words(name))
     return bool(found - {"x"}) and found <= HOLDER_WORDS
@@ -88,6 +110,10 @@ def is_row_number(header: str) -> bool:
 
 def base_name(name: str) -> str:
     return name.rpartition("/")[2]
+
+
+def stem(name: str) -> str:
+    return base_name(name).rpartition(".")[0] or base_name(name)
 
 
 def natural_key(name: str) -> list[object]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.account import AmbiguousError
-from tf_gen.data.layout.names import HELD_OUT, SPLIT_ORDER, split_named
+from tf_gen.data.layout.names import ARCHIVE_SUFFIXES, HELD_OUT, SPLIT_ORDER, split_named
 from tf_gen.errors import DataError
 
 Part = tuple[str | None, ImageSet]
@@ -48,21 +48,30 @@ def gather_splits(parts: Iterable[Part]) -> dict[str, ImageSet]:
 
 
 def one_folder(names: Collection[str], describe: Callable[[str], str]) -> None:
-    """Refuse files of one format that lie in several folders, unless those are splits."""
-    folders = sorted({name.rpartition("/")[0] for name in names})
-    places = {"/".join(x for x in folder.split("/") if not split_named(x)): folder for folder in folders}
+    """Refuse files of one format that lie in several folders, unless those are splits or archives."""
+
+    def place(folder: str) -> tuple[str, ...]:
+        parts = filter(None, folder.split("/"))
+        return tuple(x for x in parts if not (split_named(x) or x.lower().endswith(ARCHIVE_SUFFIXES)))
+
+    places = {place(folder): folder for folder in sorted({name.rpartition("/")[0] for name in names})}
     if len(places) > 1:
         both = " and ".join(describe(folder) for folder in list(places.values())[:2])
-        raise AmbiguousError(f"There is a data set in each of {both}. Name the one that you mean.")
+        raise AmbiguousError(
+            f"There is a data set in each of {both}. Name the one that you mean, or add --layout skip=NAME."
+        )
 
 
-def check_one_series(titles: Iterable[tuple[str | None, str]], where: object, advice: str) -> None:
-    """Several parts of one split must be numbered shards. `titles` has the split and the name of each."""
+def check_one_series(titles: Iterable[tuple[str | None, str]], where: object) -> None:
+    """Several files of one split must be numbered shards. `titles` has the split and the name of each."""
     first: dict[str | None, str] = {}
     for split, title in titles:
         other = first.setdefault(split, title)
         if _NUMBERING.sub("", other) != _NUMBERING.sub("", title):
-            raise AmbiguousError(f"{where}: both {other} and {title} could be the images. {advice}")
+            raise AmbiguousError(
+                f"{where}: both {other} and {title} could be the images. Name the file that you mean, or leave "
+                f"one out with --layout skip={other} or --layout skip={title}."
+            )
 
 
 def first_gap(numbers: Collection[int], start: int) -> int:

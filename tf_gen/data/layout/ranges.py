@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tf_gen.data.layout.account import Account, AmbiguousError
+from tf_gen.data.options import Layout
 from tf_gen.errors import DataError
 
 Range = tuple[float, float]
@@ -18,6 +19,8 @@ _SLACK = 1e-3
 _DIMMEST = {BYTES: 32, WORDS: 1 << 14}
 # A generator or a sharp filter overshoots 0..1 by less than this.
 _OVERSHOOT = 0.25
+# A picture with nothing darker than this would all but vanish on white.
+_NEARLY_WHITE = 224
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ def _judged(dtype: np.dtype, low: float, high: float) -> Range | None:
 
 def _likely(low: float, high: float) -> str:
     """A range to suggest."""
+    if high <= 1.5 and low > -_OVERSHOOT:
+        return "0,1"
     if high <= 1.5 and low >= -1.5:
-        return "0,1" if low > -_OVERSHOOT else "-0.5,0.5" if high < 0.51 else "-1,1"
+        return "-0.5,0.5" if high < 0.51 else "-1,1"
     return f"0,{2 ** int(high).bit_length() - 1}" if low >= 0 and high > 255 else f"{min(low, 0):g},{high:g}"
 
 
@@ -109,19 +114,27 @@ def find_scale(
     return scale
 
 
-def without_alpha(image: np.ndarray) -> np.ndarray:
-    """uint8 HWC. Alpha is dropped, unless that would lose the picture, as it would a black icon on nothing.
+def _ground(colour: np.ndarray, alpha: np.ndarray, layout: Layout) -> int | None:
+    """The grey level to lay a picture on, or None to ignore its alpha."""
+    if layout.is_opaque or alpha.min() == 255:
+        return None
+    if not layout.is_v1:
+        return 0 if alpha.any() and colour[alpha > 0].min() >= _NEARLY_WHITE else 255
+    # Format 1 used alpha only where the picture was drawn in it.
+    if alpha.min() == alpha.max():
+        return None
+    hidden = np.median(colour[alpha == alpha.min()], axis=0)
+    if (colour[alpha > alpha.max() // 2] == hidden).all(axis=-1).mean() <= 0.5:
+        return None
+    return 255 if hidden.mean() < 128 else 0
 
-    Such a picture is laid on white, or on black if it is drawn in a light colour.
-    """
+
+def without_alpha(image: np.ndarray, layout: Layout) -> np.ndarray:
+    """A uint8 HWC picture laid on white, or on black if all that shows of it is white."""
     if image.shape[-1] not in (2, 4):
         return image
-    colour, alpha = image[..., :-1], image[..., -1]
-    faintest, strongest = alpha.min(), alpha.max()
-    if faintest == strongest:
+    colour, ground = image[..., :-1], _ground(image[..., :-1], image[..., -1], layout)
+    if ground is None:
         return colour
-    hidden = np.median(colour[alpha == faintest], axis=0)
-    if (colour[alpha > strongest // 2] == hidden).all(axis=-1).mean() <= 0.5:
-        return colour
-    share = alpha[..., None] / 255
-    return np.rint(colour * share + (255 if hidden.mean() < 128 else 0) * (1 - share)).astype(np.uint8)
+    alpha = image[..., -1:].astype(np.uint16)
+    return ((colour * alpha + (ground * (255 - alpha) + 127)) // 255).astype(np.uint8)

@@ -1,0 +1,144 @@
+"""What no reader used. It is listed, or refused if it may hold images, labels or splits."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection
+
+from tf_gen.data.files import Files
+from tf_gen.data.formats import containers
+from tf_gen.data.image_set import Dataset
+from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
+from tf_gen.data.layout.names import (
+    ARCHIVE_SUFFIXES,
+    base_name,
+    split_named,
+    states_labels,
+    states_splits,
+    stem,
+)
+from tf_gen.data.options import ATTRIBUTES, NONE, NUMBERS, Layout, ReadOptions
+from tf_gen.errors import DataError
+
+OTHER_FORMATS = "For another format, pass an indexable object to tf_gen.train (see docs/data.md)."
+# Archives, databases, arrays and pictures of kinds that are not read.
+_UNREAD = (
+    *ARCHIVE_SUFFIXES,
+    *(".7z", ".rar", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".z", ".tbz", ".tbz2", ".txz", ".001", ".z01"),
+    *(
+        ".mdb",
+        ".lmdb",
+        ".rec",
+        ".beton",
+        ".mds",
+        ".sqlite",
+        ".feather",
+        ".avro",
+        ".array_record",
+        ".zarr",
+        ".nc",
+    ),
+    *(".pt", ".pth", ".t7", ".safetensors", ".joblib", ".rds", ".rdata", ".arff", ".ubyte"),
+    *(
+        ".heic",
+        ".heif",
+        ".jxl",
+        ".exr",
+        ".dcm",
+        ".nii",
+        ".mha",
+        ".nrrd",
+        ".dng",
+        ".cr2",
+        ".cr3",
+        ".nef",
+        ".arw",
+    ),
+)
+_TABLES = (
+    ".txt",
+    ".csv",
+    ".csv.gz",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".xml",
+    ".xls",
+    ".xlsx",
+    ".ods",
+    ".lst",
+    ".parquet",
+)
+_ANNOTATIONS = (*_TABLES, *containers.SUFFIXES)
+
+
+def _may_hold_images(files: Files, name: str) -> bool:
+    """Whether a file is of a kind that holds images, or is binary and has a split's name or no suffix."""
+    if name.lower().endswith((*_ANNOTATIONS, ".pyc")):
+        return False
+    if name.lower().endswith(_UNREAD):
+        return True
+    return bool("." not in base_name(name) or split_named(stem(name))) and b"\0" in files.head(name)
+
+
+def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> None:
+    """Refuse any other file that may hold images. One such as a.dng beside a.jpg is the same picture."""
+    others = () if layout.is_v1 or files.is_lone else (x for x in files.names if x not in understood)
+    suspects = [name for name in others if _may_hold_images(files, name)]
+    siblings = {name.rpartition(".")[0] or name for name in understood} if suspects else set()
+    if suspects := [name for name in suspects if name.rpartition(".")[0] not in siblings]:
+        kind = base_name(suspects[0]).rpartition(".")[2]
+        pattern = (
+            f"'*.{kind}'" if suspects[1:] and all(x.endswith(f".{kind}") for x in suspects) else suspects[0]
+        )
+        raise DataError(
+            f"{files.describe(suspects[0])} may hold images, in a form that is not read. Unpack or convert it, or "
+            f"add --layout skip={pattern} to leave it out. {OTHER_FORMATS}"
+        )
+
+
+def _titles(files: Files, unused: Collection[str], account: Account) -> dict[str, str]:
+    """The name of each file, array and column that was left out and may say something about the images."""
+    names = [name for name in unused if name.lower().endswith(_ANNOTATIONS)]
+    # Many files of arrays are one for each picture.
+    for name in [x for x in names if x.lower().endswith(containers.SUFFIXES)][:16]:
+        try:
+            account.leave_out(name, containers.open_container(files, name))
+        except DataError:
+            continue  # It has been named with --layout format, or belongs to a picture.
+    return {name: stem(name) for name in names} | {x: x.rpartition(":")[2] for x in account.left_out}
+
+
+def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account: Account) -> Dataset:
+    """List what was left out, and check that it hides no splits and no labels."""
+    unused = [name for name in files.names if name not in account.used]
+    titles = _titles(files, unused, account)
+    account.left_out += [*unused, *files.left_out]
+    if unused and dataset.format == "pictures":
+        account.notes.append(f"Skipped {counted(len(unused), 'file')} in {files} ({listed(unused, 3)}).")
+    stating = [files.describe(name) for name, title in titles.items() if states_splits(title)]
+    stating += [f"The column {x}" for x in dataset.splits[dataset.default_split].attributes if states_splits(x)]
+    if stating and list(dataset.splits) == ["all"] and not options.layout.ignores_stated_splits:
+        raise AmbiguousError(
+            f"{stating[0]} may say which images are held out, in a form that is not read. Split the "
+            "images by folders, files or a column called split, or add --layout unsplit to ignore it."
+        )
+    labels = [name for name, title in titles.items() if states_labels(title)]
+    splits = dataset.splits.values()
+    if (
+        labels
+        and options.labels != NONE
+        and not any(x.label_fault or x.conditions(slice(0)) is not None for x in splits)
+    ):
+        fault = f"{files.describe(labels[0])} may hold the labels, but it was not understood (see --labels)."
+        return dataset.mapped(lambda images: dataclasses.replace(images, label_fault=fault))
+    return dataset
+
+
+def check_labels_found(dataset: Dataset, source: object, options: ReadOptions) -> None:
+    splits = dataset.splits.values()
+    if options.labels in (None, NONE, NUMBERS) or options.layout.is_v1:
+        return
+    if all(images.conditions(slice(0)) is None for images in splits):
+        fault = next((x.label_fault for x in splits if x.label_fault), f"{source} has no such labels.")
+        raise DataError(fault if options.labels == ATTRIBUTES else f"--labels {options.labels}: {fault}")
