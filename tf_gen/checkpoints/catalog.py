@@ -29,10 +29,16 @@ def run_folder(prefix: Path) -> Path:
     return prefix.parent.parent if prefix.parent.name == OWN_FOLDER else prefix.parent
 
 
+def files_by_prefix(folder: Path) -> dict[Path, list[Path]]:
+    """The files of each checkpoint in a folder. The index comes last: a checkpoint exists once it does."""
+    found: dict[Path, list[Path]] = {}
+    for path in sorted(folder.iterdir(), key=lambda path: (path.suffix == ".index", path.name)):
+        found.setdefault(folder / _PART.sub("", path.name), []).append(path)
+    return found
+
+
 def files_of(prefix: Path) -> list[Path]:
-    """The index comes last: a checkpoint exists from the moment that it does."""
-    found = [x for x in prefix.parent.iterdir() if _PART.sub("", x.name) == prefix.name and x.is_file()]
-    return sorted(found, key=lambda path: (path.suffix == ".index", path.name))
+    return [path for path in files_by_prefix(prefix.parent).get(prefix, ()) if path.is_file()]
 
 
 def step_in_name(prefix: Path) -> int | None:

@@ -109,9 +109,8 @@ class RunFolder:
         return prefix
 
     def prune(self, keep: int, spared: Collection[int]) -> None:
-        for step, prefix in list(self.checkpoints().items())[: -keep or 0]:
-            if step not in spared:
-                remove_checkpoint(prefix)
+        old = list(self.checkpoints().items())[: -keep or 0]
+        remove_checkpoints([prefix for step, prefix in old if step not in spared])
 
     def clear_after(self, step: int) -> None:
         """Tidy up after a kill, and set aside the damaged checkpoints that a resume has passed over."""
@@ -119,10 +118,9 @@ class RunFolder:
         folders = [own, *self._legacy_folders(self.path, _LEGACY_DEPTH)]
         for leftover in [x for folder in folders for x in folder.glob(f"{atomic.PARTIAL_PREFIX}*")]:
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        for prefix in (prefix for later, prefix in self.checkpoints().items() if later > step):
+        for file in _files_of([prefix for later, prefix in self.checkpoints().items() if later > step]):
             (own / "damaged").mkdir(exist_ok=True)
-            for file in reversed(catalog.files_of(prefix)):
-                file.replace(own / "damaged" / file.name)
+            file.replace(own / "damaged" / file.name)
 
     @classmethod
     def _legacy_folders(cls, folder: Path, depth: int) -> Iterator[Path]:
@@ -183,8 +181,16 @@ class RunFolder:
         return True
 
 
-def remove_checkpoint(prefix: Path) -> None:
-    for file in reversed(catalog.files_of(prefix)):
+def _files_of(prefixes: Collection[Path]) -> list[Path]:
+    """The files of some checkpoints, each one's index first. A folder is listed only once."""
+    listings = {folder: catalog.files_by_prefix(folder) for folder in {prefix.parent for prefix in prefixes}}
+    return [
+        x for prefix in prefixes for x in reversed(listings[prefix.parent].get(prefix, ())) if x.is_file()
+    ]
+
+
+def remove_checkpoints(prefixes: Collection[Path]) -> None:
+    for file in _files_of(prefixes):
         file.unlink()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tf_gen.checkpoints import catalog
-from tf_gen.checkpoints.folder import RunFolder, remove_checkpoint
+from tf_gen.checkpoints.folder import RunFolder, remove_checkpoints
 from tf_gen.compat import tf
 from tf_gen.data.writing import plain_name
 from tf_gen.models.gene_gan.objective import PICTURES
@@ -33,8 +33,7 @@ def prune_numbered(folder: Path, keep: int) -> None:
     numbered = sorted(
         (step, x) for x in catalog.prefixes_in(folder) if (step := catalog.step_in_name(x)) is not None
     )
-    for prefix in [prefix for _, prefix in numbered if RunFolder(folder).wrote(prefix)][: -keep or 0]:
-        remove_checkpoint(prefix)
+    remove_checkpoints([prefix for _, prefix in numbered if RunFolder(folder).wrote(prefix)][: -keep or 0])
 
 
 def to_pixels(images: np.ndarray) -> np.ndarray:
