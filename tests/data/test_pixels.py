@@ -269,6 +269,14 @@ def test_a_csv_of_pixels(tmp_path, header, rows, delimiter):
     assert images.labels.tolist() == (Y + 50).tolist()
 
 
+def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(tmp_path):
+    rows = [["label", *PIXELS], ["#DIV/0!", *ROWS[0]], ["# checked"], [1, *ROWS[1]], [2, *ROWS[2]]]
+    (tmp_path / "a.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    images = read(tmp_path)
+    np.testing.assert_array_equal(images[:], GREY[:3])
+    assert "#DIV/0!" in images.label_fault
+
+
 @pytest.mark.parametrize("name", ["a.tga", "a.jp2", "a.pcx", "a.sgi", "a"])
 def test_whatever_pillow_decodes(tmp_path, name):
     Image.fromarray(X[0]).save(tmp_path / name, None if "." in name else "PNG")

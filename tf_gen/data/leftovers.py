@@ -117,7 +117,9 @@ def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account
     if unused and dataset.format == "pictures":
         account.notes.append(f"Skipped {counted(len(unused), 'file')} in {files} ({listed(unused, 3)}).")
     stating = [files.describe(name) for name, title in titles.items() if states_splits(title)]
-    stating += [f"The column {x}" for x in dataset.splits[dataset.default_split].attributes if states_splits(x)]
+    stating += [
+        f"The column {x}" for x in dataset.splits[dataset.default_split].attributes if states_splits(x)
+    ]
     if stating and list(dataset.splits) == ["all"] and not options.layout.ignores_stated_splits:
         raise AmbiguousError(
             f"{stating[0]} may say which images are held out, in a form that is not read. Split the "

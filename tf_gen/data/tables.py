@@ -74,9 +74,15 @@ def _rows(lines: Sequence[str], delimiter: str | None) -> Iterator[Row]:
         reader = csv.reader(lines, delimiter=delimiter or "\t", skipinitialspace=True)
         rows = ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
     for number, cells in rows:
-        is_comment = cells and re.match(r"#.|sep=", " ".join(cells[:2]) if delimiter == " " else cells[0])
-        if any(cells) and not (is_comment and not (any(cells[1:]) and any(map(is_picture_name, cells)))):
+        if any(cells) and not _is_comment(cells, delimiter):
             yield number, cells
+
+
+def _is_comment(cells: Sequence[str], delimiter: str | None) -> bool:
+    """A row of a spreadsheet may start with #DIV/0!, but it has further cells."""
+    if not cells[0].startswith(("#", "sep=")) or is_picture_name(cells[0]):
+        return False
+    return delimiter == " " or not any(cells[1:])
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -278,13 +284,12 @@ class Table:
         notes = list(sheet.notes)
         if sheet.announced not in (None, str(len(files))):
             notes.append(f"{sheet.where} announces {sheet.announced} rows, and has {len(files)}.")
-        columns = {}
-        for index, (name, column) in enumerate(zip(names, np.array(codes).reshape(len(files), -1).T)):
-            # Only the row numbers, which come first, may go without a name.
-            if (column != empty).any() and (name or index):
-                columns[name or f"column {index + 2}"] = column
-            elif name:
-                notes.append(f"{sheet.where}: the column {name} is empty.")
+        # A column without a name counts unless it is empty or, as the first, numbers the rows.
+        columns = {
+            name or f"column {index + 2}": column
+            for index, (name, column) in enumerate(zip(names, np.array(codes).reshape(len(files), -1).T))
+            if name or (index and (column != empty).any())
+        }
         return cls(sheet.where, files, lines, columns, list(spellings), notes, sheet.header is not None)
 
     def cells(self, column: str, rows: np.ndarray | slice = slice(None)) -> list[str]:
