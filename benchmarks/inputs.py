@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import io
 import itertools
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -118,4 +121,62 @@ def scale() -> None:
             f"{form}, ten times the images: a step takes {many['step'] / few['step']:.2f} of the time "
             f"({1000 * many['step']:.0f} ms); {own:.0f} MB more memory = {1e6 * own / (counts[1] - counts[0]):.0f} "
             f"bytes an image of 3,072; {mapped:.0f} MB more of mapped files"
+        )
+
+
+def _write_records(folder: Path, count: int, is_encoded: bool, is_split: bool) -> str:
+    """Records of 32x32 RGB images that all differ, in ten shards."""
+    start_tensorflow()
+    from tf_gen.data.writing import write_examples
+
+    def example(number: int) -> dict[str, object]:
+        image = np.full((32, 32, 3), number % 200 + 50, np.uint8)
+        image[0, 0] = list(number.to_bytes(3, "little"))
+        if not is_encoded:
+            return {"shape": image.shape, "data": image.tobytes(), "label": number % 10}
+        Image.fromarray(image).save(stream := io.BytesIO(), "PNG", compress_level=1)
+        return {"image": stream.getvalue(), "label": number % 10}
+
+    for shard in range(10):
+        place = folder / ("train" if is_split else "") / f"{shard}.tfrecords"
+        write_examples(place, map(example, range(shard, count, 10)))
+    if is_split:
+        write_examples(folder / "test" / "0.tfrecords", map(example, range(count, count + 100)))
+    return str(folder)
+
+
+def _seconds_of_a_start(data: str, run_dir: str) -> float:
+    """A whole training command, which takes one step."""
+    line = [
+        sys.executable,
+        "-m",
+        "tf_gen",
+        "train",
+        "glow",
+        "--preset",
+        "tiny",
+        "--depth",
+        "1",
+        "--max_steps",
+        "1",
+    ]
+    environment = {**os.environ, "TF_GEN_CACHE": f"{data}/.cache"}
+    line += ["--n_test", "64", "--data", data, "--run_dir", run_dir]
+    return seconds(lambda: subprocess.run(line, env=environment, check=True, capture_output=True))
+
+
+def starting() -> None:
+    """A first and a second start on 300,000 records, against the same on 3,000."""
+    for name, is_encoded, is_split in (
+        ("raw", False, True),
+        ("raw, unsplit", False, False),
+        ("PNG", True, True),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            sets = [_write_records(Path(folder, str(n)), n, is_encoded, is_split) for n in (3_000, 300_000)]
+            times = np.array([[_seconds_of_a_start(x, f"{x}-run{turn}") for x in sets] for turn in range(4)])
+        (first_few, first_many), (few, many) = times[0], times[1:].min(axis=0)
+        print(
+            f"{name} records, 100 times as many: the first start takes {first_many / first_few:.2f} times as long, "
+            f"and a later one {many / few:.2f} times ({many:.1f} s against {few:.1f} s)"
         )

@@ -10,12 +10,24 @@ from __future__ import annotations
 import argparse
 import sys
 
-from inputs import scale, waiting
+from inputs import scale, starting, waiting
 from peers import normflows, probability
 from sampler import bfloat16_sampler, pixelsnail_sampler, sampler
 from training import depth, glow, options, pixelcnn, ranks, save_memory
 
-USUAL = (sampler, pixelcnn, glow, waiting, ranks, save_memory, scale, pixelsnail_sampler, depth, options)
+USUAL = (
+    sampler,
+    pixelcnn,
+    glow,
+    waiting,
+    ranks,
+    save_memory,
+    scale,
+    starting,
+    pixelsnail_sampler,
+    depth,
+    options,
+)
 BY_NAME = {benchmark.__name__: benchmark for benchmark in (*USUAL, bfloat16_sampler, normflows, probability)}
 
 if __name__ == "__main__":

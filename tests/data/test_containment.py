@@ -123,6 +123,12 @@ def test_a_zip_that_understates_a_size_is_not_unpacked_whole(tmp_path):
     assert peak < len(data) // 2
 
 
+def test_the_search_for_damage_gives_up(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_gen.data.formats.picture_sets.MOST_DAMAGED", 2)
+    tree(tmp_path, {"0.png": None, "1.png": "x", "2.png": "x", "3.png": "x"})
+    assert "over 2 others" in command.refuses("tf_gen", "inspect", ".", "--skip_damaged")
+
+
 @pytest.mark.parametrize("name", ["labels.json", "dataset.json", "metadata.jsonl", "class_names.json"])
 def test_json_nested_too_deeply(command, tmp_path, name):
     tree(tmp_path, {"1.png": None, "2.png": None, name: "[" * 100000 + "]" * 100000})

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tf_gen.data.extents import ROW_BYTES
 from tf_gen.data.files import Files, reading, refuse_non_data
 from tf_gen.data.formats.common import Cells, column_called, image_column, one_data_set, split_by_column
 from tf_gen.data.formats.picture_sets import Pictures
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
 
 FORMAT = "parquet"
 _ROWS = 256
+# What a number in a list, and a cell, cost once they are Python objects.
+_VALUE_BYTES, _CELL_BYTES = 16, 1024
 # `datasets.map` leaves its results beside the data.
 _CACHED = re.compile(r"(^|/)cache-[^/]*\.arrow$")
 
@@ -73,9 +74,7 @@ class _Table:
             chunks = [group.column(index) for index in range(group.num_columns)]
             chunks = [x for x in chunks if f"{x.path_in_schema}.".startswith(f"{column}.")]
             size = sum(x.total_uncompressed_size for x in chunks)
-            self.extent.origin.spend(
-                size + 8 * sum(x.num_values for x in chunks) + ROW_BYTES * group.num_rows
-            )
+            self.extent.origin.spend(size + _VALUE_BYTES * sum(x.num_values for x in chunks))
             # Every row may repeat one value that is as large as its whole chunk.
             rows = max(1, min(_ROWS, SMALL_BYTES // max(1, size)))
             yield from file.iter_batches(rows, [number], [column], use_threads=False)
@@ -84,9 +83,10 @@ class _Table:
         with reading(self.where, *self._faults):
             for batch in self._batches(column):
                 values = batch.column(column)
-                self.extent.origin.spend(values.nbytes + ROW_BYTES * len(values))
+                self.extent.origin.spend(_CELL_BYTES * len(values))
                 for cell in values:
-                    yield cell.as_py()
+                    self.extent.origin.spend(_size(content := cell.as_py()))
+                    yield content
 
     def kind(self, column: str) -> str:
         return str(self.schema.field(column).type)
@@ -108,6 +108,10 @@ class _Table:
 def _encoded(cell: object) -> bytes:
     content = cell.get("bytes") if isinstance(cell, dict) else cell
     return content if isinstance(content, bytes) else b""
+
+
+def _size(cell: object) -> int:
+    return len(cell) if isinstance(cell, str | list) else len(_encoded(cell))
 
 
 def find(files: Files, rivals: Sequence[str]) -> list[str]:
@@ -135,7 +139,7 @@ def _pictures(
                 raise DataError(
                     f"{table.where} holds only the paths of its pictures, such as {cell['path']}. Name their folder."
                 )
-            sizes.append(origin.unpack(io.BytesIO(_encoded(cell))).size)
+            sizes.append(origin.unpack(io.BytesIO(_encoded(cell)), is_counted=True).size)
         first.size = sum(sizes)
         members.append(cells.add(table.name, first, np.cumsum([0, *sizes])[:-1], np.array(sizes)))
     if not cells.names:

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # The size, channels and range of a large folder are judged from this many files, and checked as others are read.
 SURVEYED = 2048
+MOST_DAMAGED = 20_000
 _NAMED = 50
 _PICTURES_PER_TASK = 256
 
@@ -128,8 +129,13 @@ class Pictures:
             log.info("Checking all %s pictures in %s for damage.", f"{len(names):,}", self._files)
         threads = ThreadPoolExecutor(os.cpu_count())
         try:
-            found = threads.map(check, range(0, len(names), _PICTURES_PER_TASK))
-            return {name: fault for part in found for name, fault in part.items()}
+            faults: dict[str, str] = {}
+            for part in threads.map(check, range(0, len(names), _PICTURES_PER_TASK)):
+                faults |= part
+                if len(faults) > MOST_DAMAGED:
+                    first = next(iter(faults.values()))
+                    raise FatalDataError(f"{first} Nor can over {MOST_DAMAGED:,} others, which is the limit.")
+            return faults
         finally:
             threads.shutdown(cancel_futures=True)
 
