@@ -277,6 +277,13 @@ def test_a_row_that_starts_with_a_spreadsheets_error_is_no_comment(tmp_path):
     assert "#DIV/0!" in images.label_fault
 
 
+def test_a_faulty_table_of_pixels_beside_a_sound_one(tmp_path):
+    for name, header in (("train.csv", PIXELS), ("test.csv", PIXELS[2:])):
+        np.savetxt(tmp_path / name, ROWS, "%d", ",", header=",".join(header), comments="")
+    with pytest.raises(DataError, match=r"test\.csv, line 1: the header has 1,022 names"):
+        read(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["a.tga", "a.jp2", "a.pcx", "a.sgi", "a"])
 def test_whatever_pillow_decodes(tmp_path, name):
     Image.fromarray(X[0]).save(tmp_path / name, None if "." in name else "PNG")

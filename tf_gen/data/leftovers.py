@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from tf_gen.data.files import Files
 from tf_gen.data.formats import containers
@@ -73,12 +75,11 @@ _ANNOTATIONS = (*_TABLES, *containers.SUFFIXES)
 
 
 def _may_hold_images(files: Files, name: str) -> bool:
-    """Whether a file is of a kind that holds images, or is binary and has a split's name or no suffix."""
-    if name.lower().endswith((*_ANNOTATIONS, ".pyc")):
-        return False
+    """Whether a file is of a kind that holds images, or is raw bytes with a split's name or with no suffix."""
     if name.lower().endswith(_UNREAD):
-        return True
-    return bool("." not in base_name(name) or split_named(stem(name))) and b"\0" in files.head(name)
+        return not name.lower().endswith(_ANNOTATIONS)
+    is_raw_split = name.lower().endswith((".bin", ".dat", ".data", ".raw")) and split_named(stem(name))
+    return bool(is_raw_split or "." not in base_name(name)) and b"\0" in files.head(name)
 
 
 def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> None:
@@ -87,13 +88,11 @@ def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> 
     suspects = [name for name in others if _may_hold_images(files, name)]
     siblings = {name.rpartition(".")[0] or name for name in understood} if suspects else set()
     if suspects := [name for name in suspects if name.rpartition(".")[0] not in siblings]:
-        kind = base_name(suspects[0]).rpartition(".")[2]
-        pattern = (
-            f"'*.{kind}'" if suspects[1:] and all(x.endswith(f".{kind}") for x in suspects) else suspects[0]
-        )
+        suffix = PurePosixPath(suspects[0]).suffix
+        pattern = f"*{suffix}" if suffix and suspects[1:] else suspects[0].replace(",", "?")
         raise DataError(
             f"{files.describe(suspects[0])} may hold images, in a form that is not read. Unpack or convert it, or "
-            f"add --layout skip={pattern} to leave it out. {OTHER_FORMATS}"
+            f"add --layout skip={shlex.quote(pattern)} to leave it out. {OTHER_FORMATS}"
         )
 
 

@@ -93,7 +93,7 @@ class Layout:
             case "format", _ if value in FORMATS:
                 return replace(self, format=value)
             case "skip", _ if value:
-                return replace(self, skipped=(*self.skipped, value.rstrip("/")))
+                return replace(self, skipped=(*self.skipped, value.strip("'").rstrip("/")))
             case "unsplit", "":
                 return replace(self, is_unsplit=True)
             case "opaque", "":

@@ -202,8 +202,9 @@ class Sheet:
             if not rows or (start is None and width > 1):
                 raise DataError(f"{self.where} is not a table: no line has a file name and then values.")
             return None, start or 0
-        first, *others = [any(map(_is_value, cells)) for _, cells in rows[header + 1 :]]
-        if first or not others or not all(others):
+        first, *others = [len(list(filter(_is_value, cells))) for _, cells in rows[header + 1 :]]
+        # One value in a row may be an id that happens to be a number.
+        if first or min(others, default=0) < 2:
             return header, header + 1
         self.notes.append(
             f"{self.where}: line {rows[header + 1][0]} has no values, so it was taken as units."

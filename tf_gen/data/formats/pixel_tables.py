@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf_gen.data.extents import FatalDataError
 from tf_gen.data.files import Files
 from tf_gen.data.formats.common import column_called, one_data_set, split_by_column
 from tf_gen.data.formats.pixels import emnist_context, image_sets
@@ -35,20 +34,20 @@ _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".amat")
 _FEWEST_PIXELS = 16
 # A title, a header and some rows fit into this many bytes.
 _HEAD_BYTES = 1 << 22
+_MANY_NUMBERS = re.compile(rb"([,;| \t][-\d.e]{1,24}){15}")
 _PIXEL_HEADER = re.compile(r"(?i)pixel|^\d+x\d+$")
 
 
 def _holds_pixels(files: Files, name: str, has_rivals: bool) -> bool:
     if name.lower().endswith(".amat"):
         return True
+    content = files.content(name) if name.lower().endswith(".gz") else files.extent(name)
+    head = content.read(0, _HEAD_BYTES)
     try:
-        content = files.content(name)
-        sheet = Sheet(name, content.read(0, _HEAD_BYTES), content.size > _HEAD_BYTES)
-    except FatalDataError:
-        raise
+        sheet = Sheet(name, head, is_cut=content.size > _HEAD_BYTES)
     except DataError:
-        # Unless it is the only data, a faulty table is for whoever needs its labels to refuse.
-        return files.is_lone or name.lower().endswith(".gz")
+        # `read` names the fault of a table of pixels. That of any other is for whoever needs its labels.
+        return files.is_lone or (not has_rivals and bool(_MANY_NUMBERS.search(head)))
     # A table of many attributes is as wide, so beside other images the header must speak of pixels.
     is_named = any(map(_PIXEL_HEADER.search, sheet.header or ()))
     return count_numbers(sheet.first) >= _FEWEST_PIXELS and (is_named or not has_rivals)
