@@ -109,7 +109,7 @@ def test_any_tree_reads_back_or_is_refused(splits, classes, around, inside, is_c
     ("files", "expected"),
     [
         ({"a1.png": None, "b2.png": None, "labels.csv": "id,label\nb2,cat\na1,dog\n"}, {"all": "dog cat"}),
-        ({**dict.fromkeys(["ab.png", "1.png"]), "labels.csv": "id,label\nab,x\n1,y\n"}, {"all": "y x"}),
+        ({**dict.fromkeys(["ab.png", "1.png"]), "labels.csv": "id,label\nab,p\n1,q\n"}, {"all": "q p"}),
         ({"1.png": None, "2.png": None, "labels.csv": ",id,label\n0,2,7\n1,1,3\n"}, {"all": "3 7"}),
         ({"01.png": None, "02.png": None, "labels.txt": "02.png 0\n01.png 4\n"}, {"all": "4 0"}),
         ({"фото.png": None, "b.png": None, "x.csv": "class,file\nb,b.png\n1,фото.png"}, {"all": "b 1"}),

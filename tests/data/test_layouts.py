@@ -51,6 +51,7 @@ READINGS = {
 }
 # As version 0.1.0 read them.
 RECORDED = {
+    "attribute_with_a_space": {"all": "ef5e5acc2a842b46"},
     "imagenet_archives": {"all": "8c4f1eafa84cbf7b"},
     "emnist": {"train": "7c6722ffdb8baa56"},
     "array_for_each_image": {"all": "fda2b8986dcacd7d"},

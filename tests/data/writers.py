@@ -271,3 +271,8 @@ def cut_outs(folder):
     for index, image in enumerate(X):
         Image.fromarray(np.dstack([image, np.tri(32, dtype=np.uint8) * 255])).save(folder / f"{index}.png")
     return folder
+
+
+def attribute_with_a_space(folder):
+    table = "2\nBangs Wearing Hat\n1.png -1 1\n2.png 1 1\n"
+    return tree(folder, {"1.png": None, "2.png": None, "list_attr.txt": table})

@@ -79,24 +79,24 @@ def _json_table(where: str, content: Extent) -> Table:
 class TableFile:
     """A file that may hold a table. It is parsed once, and remembers which of its columns were used."""
 
-    def __init__(self, files: Files, name: str, is_own: bool = True) -> None:
+    def __init__(self, files: Files, name: str, is_own: bool = True, is_v1: bool = False) -> None:
         self.files, self.name, self.where = files, name, files.describe(name)
         # Whether it is one of the data's own files.
-        self.is_own = is_own
+        self.is_own, self._is_v1 = is_own, is_v1
         self.used: set[str] = set()
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> TableFile:
+    def at(cls, path: str | os.PathLike[str], is_v1: bool = False) -> TableFile:
         file = Path(path).expanduser()
         if not file.is_file():
             raise NotFoundError(f"The table {file} does not exist.")
-        return cls(Files(file.parent, [file.name]), file.name, is_own=False)
+        return cls(Files(file.parent, [file.name]), file.name, is_own=False, is_v1=is_v1)
 
     def read(self, has_files: bool = True) -> Table:
         content = self.files.content(self.name)
         if self.name.lower().endswith((".json", ".jsonl")):
             return _json_table(self.where, content)
-        return Table.of_sheet(Sheet.of(self.where, content), has_files)
+        return Table.of_sheet(Sheet.of(self.where, content, self._is_v1), has_files)
 
     @functools.cached_property
     def outcome(self) -> Table | DataError:
@@ -125,12 +125,12 @@ class TableFile:
 class Tables:
     """The files among some pictures that may be tables of them."""
 
-    def __init__(self, files: Files, pictures: Sequence[str]) -> None:
-        self._files = files
+    def __init__(self, files: Files, pictures: Sequence[str], is_v1: bool = False) -> None:
+        self._files, self._is_v1 = files, is_v1
         names = [x for x in files.names if x.lower().endswith(_SUFFIXES) or base_name(x) in JSON_TABLES]
         # A file that is named after a picture is its caption.
         stems = set(map(stem, pictures)) if names and pictures[1:] else set()
-        self.own = [TableFile(files, name) for name in names if stem(name) not in stems]
+        self.own = [TableFile(files, name, is_v1=is_v1) for name in names if stem(name) not in stems]
         # These may hold labels or attributes.
         self.open_ended = [x for x in self.own if not _OTHER_TABLES.search(base_name(x.name))]
 
@@ -140,7 +140,7 @@ class Tables:
         for place in _CELEBA_PLACES if len(self._files.names) > 1 else ():
             paths = sorted(Path(os.path.normpath(self._files.root / place)).glob(f"list_*{word}*"))
             found = found or [
-                TableFile.at(x) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()
+                TableFile.at(x, self._is_v1) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()
             ]
         # The same list as text and as CSV counts once.
         return list({table.where.rpartition(".")[0]: table for table in found}.values())
@@ -234,11 +234,13 @@ def _with_attributes_of(
 
 
 def with_attributes(
-    dataset: Dataset, tables: Tables | None, options: TableOptions, account: Account
+    dataset: Dataset, tables: Tables | None, options: TableOptions, layout: Layout, account: Account
 ) -> Dataset:
     """Add the attributes of the table that the user names, that is named for them, or that holds yes and no."""
     if options.attribute_table:
-        return _with_attributes_of(TableFile.at(options.attribute_table), dataset, options, account)
+        return _with_attributes_of(
+            TableFile.at(options.attribute_table, layout.is_v1), dataset, options, account
+        )
     if tables is None:
         return dataset
     found, faults = tables.called("attr"), []

@@ -11,66 +11,19 @@ from tf_gen.data.files import Files
 from tf_gen.data.formats import containers
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
-from tf_gen.data.layout.names import (
-    ARCHIVE_SUFFIXES,
-    base_name,
-    split_named,
-    states_labels,
-    states_splits,
-    stem,
-)
+from tf_gen.data.layout.names import base_name, split_named, states_labels, states_splits, stem
 from tf_gen.data.options import ATTRIBUTES, NONE, NUMBERS, Layout, ReadOptions
 from tf_gen.errors import DataError
 
 OTHER_FORMATS = "For another format, pass an indexable object to tf_gen.train (see docs/data.md)."
 # Archives, databases, arrays and pictures of kinds that are not read.
 _UNREAD = (
-    *ARCHIVE_SUFFIXES,
     *(".7z", ".rar", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".z", ".tbz", ".tbz2", ".txz", ".001", ".z01"),
-    *(
-        ".mdb",
-        ".lmdb",
-        ".rec",
-        ".beton",
-        ".mds",
-        ".sqlite",
-        ".feather",
-        ".avro",
-        ".array_record",
-        ".zarr",
-        ".nc",
-    ),
-    *(".pt", ".pth", ".t7", ".safetensors", ".joblib", ".rds", ".rdata", ".arff", ".ubyte"),
-    *(
-        ".heic",
-        ".heif",
-        ".jxl",
-        ".exr",
-        ".dcm",
-        ".nii",
-        ".mha",
-        ".nrrd",
-        ".dng",
-        ".cr2",
-        ".cr3",
-        ".nef",
-        ".arw",
-    ),
+    *(".mdb", ".lmdb", ".rec", ".beton", ".mds", ".sqlite", ".feather", ".avro", ".array_record", ".nc"),
+    *(".pt", ".pth", ".t7", ".safetensors", ".joblib", ".rds", ".rdata", ".arff", ".ubyte", ".mha", ".nrrd"),
+    *(".heic", ".heif", ".jxl", ".exr", ".dcm", ".nii", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
-_TABLES = (
-    ".txt",
-    ".csv",
-    ".csv.gz",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".xml",
-    ".xls",
-    ".xlsx",
-    ".ods",
-    ".lst",
-    ".parquet",
-)
+_TABLES = (".txt", ".csv", ".csv.gz", ".tsv", ".json", ".jsonl", ".xml", ".xls", ".xlsx", ".ods", ".parquet")
 _ANNOTATIONS = (*_TABLES, *containers.SUFFIXES)
 
 
@@ -125,12 +78,8 @@ def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account
             "images by folders, files or a column called split, or add --layout unsplit to ignore it."
         )
     labels = [name for name, title in titles.items() if states_labels(title)]
-    splits = dataset.splits.values()
-    if (
-        labels
-        and options.labels != NONE
-        and not any(x.label_fault or x.conditions(slice(0)) is not None for x in splits)
-    ):
+    is_read = any(x.label_fault or x.conditions(slice(0)) is not None for x in dataset.splits.values())
+    if labels and options.labels != NONE and not is_read:
         fault = f"{files.describe(labels[0])} may hold the labels, but it was not understood (see --labels)."
         return dataset.mapped(lambda images: dataclasses.replace(images, label_fault=fault))
     return dataset

@@ -79,11 +79,13 @@ def recognise(
     refuse_unread(files, account.used.union(names), layout)
     if table_options is None and format == pictures.FORMAT:
         return dataset
-    tables = Tables(files, names) if format == pictures.FORMAT else None
+    tables = Tables(files, names, layout.is_v1) if format == pictures.FORMAT else None
     labels = LabelFiles(files, tables, options, account)
     if tables:
         dataset = with_splits(dataset, tables, list(labels.sources), layout, account)
-    dataset = with_attributes(labels.applied_to(dataset), tables, table_options or _ANY_TABLES, account)
+    dataset = with_attributes(
+        labels.applied_to(dataset), tables, table_options or _ANY_TABLES, layout, account
+    )
     if tables:
         tables.account_for(account)
     return with_leftovers(dataset, files, options, account)

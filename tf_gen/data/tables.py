@@ -101,9 +101,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _names_files(header: str) -> bool:
-    return bool(header_among([header], FILE_HEADERS)) or not set(words(header)).isdisjoint(
-        [*FILE_HEADERS, *PICTURE_WORDS, "photo"]
-    )
+    return not {*FILE_HEADERS, *PICTURE_WORDS, "photo"}.isdisjoint(words(header))
 
 
 def _is_header(cells: Sequence[str], width: int) -> bool:
@@ -139,20 +137,19 @@ def _find_header(rows: Sequence[Row], width: int) -> tuple[int | None, int | Non
         return plain[0], start
     # Of a title, a header and units, the header has the most names.
     above = {i: len(set(cells) - {""}) for i, cells in reversed(fitting) if i < (start or 0)}
-    return min(
-        above, key=lambda i: (len(rows[i][1]) not in (width - 1, width), -above[i]), default=None
-    ), start
+    ranked = sorted(above, key=lambda i: (len(rows[i][1]) not in (width - 1, width), -above[i]))
+    return next(iter(ranked), None), start
 
 
 class Sheet:
     """A table's header and rows. Titles, a count and units may come before the rows; none of them must."""
 
-    def __init__(self, where: str, data: bytes, is_cut: bool = False) -> None:
-        """With `is_cut`, `data` is only the start of the file."""
+    def __init__(self, where: str, data: bytes, is_cut: bool = False, is_v1: bool = False) -> None:
+        """With `is_cut`, `data` is only the start of the file. Format 1 let the lengths of rows differ."""
         import ftfy
 
         refuse_non_data(where, data[:HEAD_BYTES])
-        self.where, self.notes = where, list[str]()
+        self.where, self.notes, self._is_v1 = where, list[str](), is_v1
         with reading(where, UnicodeError, csv.Error):
             lines = ftfy.guess_bytes(data)[0].lstrip("\ufeff").splitlines(keepends=True)
             self._lines = lines[:-1] if is_cut else lines
@@ -167,10 +164,10 @@ class Sheet:
         self.announced = counts[-1] if counts else None
 
     @classmethod
-    def of(cls, where: str, content: Extent) -> Sheet:
+    def of(cls, where: str, content: Extent, is_v1: bool = False) -> Sheet:
         data = content.read()
         content.origin.spend(ROW_BYTES * (data.count(b"\n") + data.count(b"\r")) // 2)
-        return cls(where, data)
+        return cls(where, data, is_v1=is_v1)
 
     def _survey(self, delimiter: str | None) -> list[Row]:
         return list(itertools.islice(_rows(self._lines, delimiter), _SURVEYED))
@@ -211,7 +208,7 @@ class Sheet:
         )
         return header, header + 2
 
-    def _aligned(self, line: int, cells: list[str], rows: Sequence[Row]) -> list[str]:
+    def _aligned(self, line: int, cells: list[str], rows: Sequence[Row]) -> list[str] | None:
         """The header's names, one for each cell of a row."""
         names, width = [cell.lstrip("'") for cell in cells], _usual_width(rows)[0]
         firsts = [row[0] for _, row in rows]
@@ -223,6 +220,9 @@ class Sheet:
         )
         if _filled(names) == _filled(usual) - 1 == len(names) and (is_counted or lacks_first):
             names.insert(0, "")
+        elif self._is_v1:
+            is_padded = len(names) > width and self._delimiter != " "
+            return names if len(names) == width or is_padded else None
         elif self._delimiter == " " and is_picture_name(firsts[0]) and not _names_files(names[0]):
             raise DataError(
                 f"{self.where}, line {line}: the header has {counted(len(names), 'name')}, but a row has "
@@ -239,7 +239,7 @@ class Sheet:
 
     def rows(self) -> Iterator[Row]:
         """Each row, with as many cells as there are `names`."""
-        least, most = _filled(self.names), len(self.names)
+        least, most = 1 if self._is_v1 else _filled(self.names), len(self.names)
         with reading(self.where, csv.Error):
             for number, cells in itertools.islice(_rows(self._lines, self._delimiter), self._start, None):
                 if len(cells) < least or any(cells[most:]):
