@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.data.cache import cache_folder
 from tf_gen.data.downloads import Download
 from tf_gen.data.files import reading
 from tf_gen.errors import DataError, NotFoundError
@@ -28,11 +29,6 @@ SIDE, FEATURES, CLASSES = 299, 2048, 1008
 _PLAUSIBLE_BYTES = range(90_000_000, 100_000_000)
 _BATCH = 50
 _ORIGINAL_NODES, _TFGAN_NODES = {"ExpandDims", "pool_3", "softmax/logits/MatMul"}, {"Mul", "pool_3", "logits"}
-
-
-def cache_folder() -> Path:
-    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tf_gen")
-    return Path(os.environ.get("TF_GEN_CACHE") or shared).expanduser()
 
 
 def _flat(x: Tensor) -> Tensor:

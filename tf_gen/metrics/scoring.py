@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen import atomic
+from tf_gen.data.cache import cache_folder
 from tf_gen.data.extents import Extent
 from tf_gen.data.formats.numpy_files import in_memory, open_arrays
 from tf_gen.data.image_set import ImageSet
@@ -21,7 +22,7 @@ from tf_gen.data.order import generator
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DataError, DivergenceError, NotFoundError, UserError
 from tf_gen.metrics.formulas import ClassifierScore, Moments, frechet_distance, kernel_distances
-from tf_gen.metrics.inception import Inception, cache_folder
+from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.protocols import Protocol
 from tf_gen.report.progress import progress_bar
 
