@@ -1,5 +1,8 @@
 """Other programs' TFRecords, and the index that is kept of them."""
 
+import dataclasses
+import shutil
+
 import numpy as np
 import pytest
 
@@ -95,3 +98,28 @@ def test_the_index_is_built_once_for_each_content(tmp_path, monkeypatch):
     assert_reads(x, y, 9)
     monkeypatch.setenv("TF_GEN_CACHE", str(tmp_path / "a.tfrecords" / "cache"))
     assert_reads(x, y, 9)
+
+
+@pytest.mark.parametrize("is_encoded", [False, True])
+def test_a_second_start_knows_the_digests_without_reading_the_pixels(tmp_path, monkeypatch, is_encoded):
+    monkeypatch.setenv("TF_GEN_CACHE", str(tmp_path / "cache"))
+    for shard, images in enumerate((X[:5], X[5:])):
+        examples = [
+            {"image": png_bytes(x)} if is_encoded else {"shape": x.shape, "data": x.tobytes()} for x in images
+        ]
+        write_examples(tmp_path / "set" / f"{shard}.tfrecords", examples)
+
+    def digests(size):
+        whole = open_dataset(tmp_path / "set", ReadOptions(size)).split()
+        labelled = dataclasses.replace(whole, labels=Y)
+        inverted = dataclasses.replace(whole, read=lambda rows: 255 - whole.read(rows))
+        sets = [whole.subset(np.arange(4)), whole.subset(np.arange(4, 8)), whole, labelled, inverted]
+        return [(x.fingerprint, x.keys.tolist()) for x in sets]
+
+    expected = {size: digests(size) for size in (None, (8, 8))}
+    monkeypatch.setattr(tfrecords, "_CACHED_BYTES", 0)
+    for _ in range(2):
+        assert {size: digests(size) for size in expected} == expected
+    whole = open_dataset(tmp_path / "set", ReadOptions((8, 8))).split()
+    shutil.rmtree(tmp_path / "set")
+    assert (whole.fingerprint, whole.keys.tolist()) == expected[8, 8][2]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tf_gen.data.cache import kept, known_as
 from tf_gen.errors import DataError
 
 # Up to this many bytes of pixels are simply held in memory, and all count towards a fingerprint.
@@ -89,7 +90,7 @@ class ImageSet:
         shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
         damaged = [np.zeros(len(part), bool) if part.damaged is None else part.damaged for part in parts]
         return cls(
-            read,
+            known_as(read, [part.read for part in parts]),
             int(starts[-1]),
             first.shape,
             np.concatenate(labels) if len(labels) == len(parts) else None,
@@ -119,7 +120,7 @@ class ImageSet:
     def subset(self, indices: np.ndarray) -> ImageSet:
         whole = self.uncropped
         part = ImageSet(
-            lambda chosen: self.read(indices[chosen]),
+            known_as(lambda chosen: self.read(indices[chosen]), [self.read], indices),
             len(indices),
             self.shape,
             None if self.labels is None else self.labels[indices],
@@ -163,7 +164,8 @@ class ImageSet:
     def held_if_small(self) -> ImageSet:
         if self.count * math.prod(self.shape) > SMALL_BYTES:
             return self
-        return dataclasses.replace(self, read=self[:].__getitem__)
+        pixels = kept(self.read, "pixels", lambda: self[:])
+        return dataclasses.replace(self, read=known_as(pixels.__getitem__, [self.read]))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -172,15 +174,22 @@ class ImageSet:
         for values in (self.labels, *(self.attributes[name] for name in sorted(self.attributes))):
             digest.update(b"" if values is None else values.astype("<i8").tobytes())
         digest.update(b"" if self.vectors is None else self.vectors.astype("<f4").tobytes())
-        size = int(np.prod(self.shape))
-        chosen = self.subset(np.arange(0, self.count, -(-self.count * size // SMALL_BYTES)))
-        for images in chosen.batches(max(1, (1 << 22) // size)):
-            digest.update(images.tobytes())
-        return digest.hexdigest()[:16]
+
+        def with_pixels() -> np.ndarray:
+            size = int(np.prod(self.shape))
+            chosen = self.subset(np.arange(0, self.count, -(-self.count * size // SMALL_BYTES)))
+            for images in chosen.batches(max(1, (1 << 22) // size)):
+                digest.update(images.tobytes())
+            return np.array(digest.hexdigest()[:16])
+
+        return str(kept(self.read, digest.hexdigest(), with_pixels))
 
     @functools.cached_property
     def keys(self) -> np.ndarray:
         """A uint64 digest of each image as it is stored. Its place, format, label and conversions do not count."""
+        return kept(self.read, "keys", self._keys)
+
+    def _keys(self) -> np.ndarray:
         keys = np.zeros(self.count, np.uint64)
         sound = np.arange(self.count) if self.damaged is None else np.flatnonzero(~self.damaged)
         for start in range(0, len(sound), _KEYED_AT_ONCE):

@@ -203,4 +203,4 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Acco
     parts = (
         part for table, images in filled for part in _parts(table, columns[table], images, options, account)
     )
-    return Dataset(gather_splits(parts), FORMAT)
+    return Dataset(gather_splits(parts), FORMAT).mapped(ImageSet.held_if_small)

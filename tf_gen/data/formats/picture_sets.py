@@ -189,6 +189,4 @@ class Pictures:
 
         damaged = np.array([name in self._skipped for name in names]) if self._skipped else None
         stored = (lambda index: self._unconverted(names[index])) if self._options.converts else None
-        return ImageSet(
-            read, len(names), self.shape, names=names, damaged=damaged, unconverted=stored
-        ).held_if_small()
+        return ImageSet(read, len(names), self.shape, names=names, damaged=damaged, unconverted=stored)

@@ -50,9 +50,8 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Acco
     if len(files.names) == 1 and (count := count_pages(files.read(names[0]))) > 1:
         account.used.update(names)
         pages = {f"{names[0]}#{page + 1}": page for page in range(count)}
-        return Dataset(
-            {"all": Pictures(files, list(pages), options, account, pages).image_set(list(pages))}, FORMAT
-        )
+        images = Pictures(files, list(pages), options, account, pages).image_set(list(pages))
+        return Dataset({"all": images.held_if_small()}, FORMAT)
     layout, unpacked, doubt = options.layout, functools.cache(as_folder), None
     folders = {name: unpacked(name.rpartition("/")[0]) for name in names}
     places = place_folders(set(folders.values()), str(files), layout.folders, account)
@@ -68,7 +67,7 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Acco
     for name in names:
         by_split[places[folders[name]].split].append(name)
     for split, members in by_split.items():
-        images = pictures.image_set(members)
+        images = pictures.image_set(members).held_if_small()
         if doubt:
             images = unlabelled(images, doubt)
         elif len({place.class_name for place in places.values()}) > 1:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
+import PIL
 
-from tf_gen.data.cache import cached
+from tf_gen.data.cache import KnownRead, cached
 from tf_gen.data.files import Files, refuse_non_data
 from tf_gen.data.formats.common import Cells, check_pixel_count, column_called, image_column
 from tf_gen.data.formats.decoding import is_picture
@@ -156,13 +158,17 @@ class _Shard:
                 images[alike] = options.convert(unconverted(rows[alike]))
             return images
 
+        def stored_image(row: int) -> np.ndarray:
+            return unconverted(np.array([row]))[0]
+
         return ImageSet(
             read,
             len(starts),
             (shape[0], shape[1], shape[2]),
             attributes=dict(zip(self.schema.attribute_names, self.index["attributes"].T)),
             names=self.index["names"].tolist() if len(self.index["names"]) == len(starts) else None,
-            uncropped=(lambda row: unconverted(np.array([row]))[0]) if options.crop else None,
+            uncropped=stored_image if options.crop else None,
+            unconverted=stored_image if options.converts else None,
         )
 
     def with_labels(self, images: ImageSet, files: Files, account: Account) -> ImageSet:
@@ -215,11 +221,17 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Acco
         for x in shards
         if x.schema.is_encoded
     }
-    sets = {}
-    if encoded:
-        pictures = Pictures(cells, cells.names, options, account)
-        sets = {x: dataclasses.replace(pictures.image_set(rows), names=None) for x, rows in encoded.items()}
-    parts = [
-        (split_of_path(x.name), x.with_labels(sets.get(x) or x.raw_images(), files, account)) for x in shards
-    ]
-    return Dataset(gather_splits(parts), "TFRecords")
+    pictures, parts = Pictures(cells, cells.names, options, account) if encoded else None, []
+    # The range and the channels of pictures are judged from all the files.
+    context = hashlib.sha256(ascii([x.key for x in encoded]).encode()).hexdigest()
+    for shard in shards:
+        if pictures and shard in encoded:
+            images = dataclasses.replace(pictures.image_set(encoded[shard]), names=None)
+        else:
+            images = shard.raw_images()
+        if is_cached:
+            identity = (shard.key, re.findall("NCHW|NHWC", shard.where), context, options, PIL.__version__)
+            images = dataclasses.replace(images, read=KnownRead(images.read, identity))
+        parts.append((split_of_path(shard.name), shard.with_labels(images, files, account)))
+    dataset = Dataset(gather_splits(parts), "TFRecords")
+    return dataset.mapped(ImageSet.held_if_small) if encoded else dataset
