@@ -296,3 +296,22 @@ def test_every_image_of_any_tree_is_read_listed_or_refused(leaves):
         assert found.count(image) == (0 if is_listed else 1), name
         if name.endswith(".npz") and not is_listed:
             assert f"{name}:other" in dataset.left_out
+
+
+def test_inspect_lists_what_is_left_out_and_draws_the_first_images(command, tmp_path):
+    tree(tmp_path / "set", {"cat/1.png": None, "dog/2.png": None, "notes.md": "Mine."})
+    previews = []
+    for labels in ("folders", "none"):
+        facts = command(
+            "tf_gen", "inspect", "set", "-o", "seen.png", "--resize", 16, "--labels", labels, "--json"
+        )
+        assert facts.json()["left_out"] == ["notes.md"]
+        previews.append(np.asarray(Image.open("seen.png")))
+    for preview in previews:
+        shown = [preview[18:114:6, left : left + 96 : 6] for left in (0, 102)]
+        np.testing.assert_array_equal(shown, ReadOptions((16, 16)).convert(X[:2]))
+    assert previews[0][114:].min() < 100 and previews[1][114:].min() == 255
+    assert "notes.md" in command("tf_gen", "inspect", "set").out
+    Path("mine.png").write_bytes(png_bytes(X[0]))
+    assert "--overwrite" in command.refuses("tf_gen", "inspect", "set", "-o", "mine.png")
+    assert "part of the data" in command.refuses("tf_gen", "inspect", "set", "-o", "set/seen.png")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 
 def tile(images: np.ndarray, columns: int | None = None, gap: int = 0, fill: float = 255) -> np.ndarray:
@@ -20,6 +22,31 @@ def tile(images: np.ndarray, columns: int | None = None, gap: int = 0, fill: flo
     grid = cells.reshape(rows, columns, height + gap, width + gap, channels).swapaxes(1, 2)
     sheet = grid.reshape(rows * (height + gap), columns * (width + gap), channels)
     return sheet[: sheet.shape[0] - gap, : sheet.shape[1] - gap]
+
+
+def captioned(groups: Mapping[str, tuple[np.ndarray, Sequence[str]]], columns: int = 8) -> np.ndarray:
+    """An RGB grid for each titled group of uint8 NHWC images, with a caption below each image."""
+    from matplotlib import font_manager
+
+    # Small images are enlarged by a whole factor, so that no pixel is blurred.
+    least, line, gap = 96, 18, 6
+    font, blocks = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 12), []
+
+    def text(words: str, width: int) -> np.ndarray:
+        strip = Image.new("RGB", (width, line), "white")
+        ImageDraw.Draw(strip).text((0, 1), words, "black", font)
+        return np.asarray(strip)
+
+    for title, (images, captions) in groups.items():
+        factor = math.ceil(least / max(images.shape[1:3]))
+        large = np.broadcast_to(images, (*images.shape[:3], 3)).repeat(factor, 1).repeat(factor, 2)
+        cells = np.stack([np.vstack([x, text(words, x.shape[1])]) for x, words in zip(large, captions)])
+        grid = tile(cells, columns, gap)
+        blocks += [text(title, grid.shape[1]), grid]
+    width = max(block.shape[1] for block in blocks)
+    return np.vstack(
+        [np.pad(x, [(0, 0), (0, width - x.shape[1]), (0, 0)], constant_values=255) for x in blocks]
+    )
 
 
 def write_picture(target: Path | io.BytesIO, image: np.ndarray, extension: str = ".png") -> None:

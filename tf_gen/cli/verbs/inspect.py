@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import argparse
+import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_reading_arguments, read_options
-from tf_gen.cli.flags import Parser
+from tf_gen.cli.flags import Parser, add_overwrite
 from tf_gen.cli.model_arguments import add_model_arguments, open_model
 from tf_gen.errors import NotFoundError, SettingError, UnknownSizeError
 from tf_gen.settings.options import Role
+
+if TYPE_CHECKING:
+    from tf_gen.data.image_set import Dataset, ImageSet
+
+log = logging.getLogger(__name__)
+
+_PREVIEWED, _LISTED = 16, 50
 
 
 def add_arguments(parser: Parser) -> None:
     add_model_arguments(parser)
     add_reading_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="F.png", help="for data: draw the first images with their labels"
+    )
+    add_overwrite(parser)
 
 
 def _model_facts(arguments: argparse.Namespace, prefixes: list[Path]) -> dict[str, Any]:
@@ -46,15 +58,46 @@ def _model_facts(arguments: argparse.Namespace, prefixes: list[Path]) -> dict[st
     }
 
 
+def _captions(images: ImageSet, count: int) -> list[str]:
+    if images.labels is None:
+        return [""] * count
+    labels = images.labels[:count].tolist()
+    return [f"{x}: {images.class_names[x]}" if images.class_names else str(x) for x in labels]
+
+
+def _write_preview(path: Path, dataset: Dataset) -> None:
+    from tf_gen.report.image_files import save_picture
+    from tf_gen.report.sheets import captioned
+
+    firsts = {name: images[:_PREVIEWED] for name, images in dataset.splits.items()}
+    save_picture(
+        path, captioned({name: (x, _captions(dataset.splits[name], len(x))) for name, x in firsts.items()})
+    )
+    log.info("Wrote %s.", path)
+
+
 def _data_facts(arguments: argparse.Namespace) -> dict[str, Any]:
     import numpy as np
 
     from tf_gen.data.reading import open_dataset
+    from tf_gen.outputs import Outputs
+    from tf_gen.report.image_files import is_sheet
 
     if arguments.family_flags:
         raise SettingError(f"{arguments.model} is no model, so it takes no {arguments.family_flags[0]}.")
-    dataset = open_dataset(str(arguments.model), read_options(arguments))
-    dataset = dataset.mapped(lambda images: images.without_damaged())
+    options, preview = read_options(arguments), arguments.output
+    if preview:
+        if not is_sheet(str(preview)):
+            raise SettingError(f"-o {preview} must end in .png or .jpg.")
+        if arguments.model.is_dir() and preview.resolve().is_relative_to(arguments.model.resolve()):
+            raise SettingError(f"-o {preview} would become part of the data. Name a place outside it.")
+        Outputs(arguments.overwrite, [arguments.model, options.label_source[0]]).claim(preview)
+    dataset = open_dataset(str(arguments.model), options).mapped(lambda images: images.without_damaged())
+    if preview:
+        _write_preview(preview, dataset)
+    left_out = list(dataset.left_out)
+    if left_out[_LISTED:] and not arguments.json:
+        left_out[_LISTED:] = [f"and {len(left_out) - _LISTED:,} more (see --json)"]
     splits = {
         name: {
             "count": len(images),
@@ -75,6 +118,7 @@ def _data_facts(arguments: argparse.Namespace) -> dict[str, Any]:
         "class_names": list(dataset.class_names),
         "attributes": list(first.attributes),
         "splits": splits,
+        "left_out": left_out,
     }
 
 
@@ -90,5 +134,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise
         prefixes = []
     is_model = prefixes and (path.is_dir() or catalog.is_checkpoint(prefixes[0]))
+    if is_model and arguments.output:
+        raise SettingError(f"-o draws data, and {path} is a model. `tf_gen sample` draws its images.")
     facts = _model_facts(arguments, prefixes) if is_model else _data_facts(arguments)
     print(to_json(facts) if arguments.json else facts_text(facts))
