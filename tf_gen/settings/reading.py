@@ -35,7 +35,7 @@ class Reading(Options):
         None,
         role=Role.FREE,
         help="what the data leaves in doubt: splits or classes, axes such as NCHW, a size such as 32x48, "
-        "images=KEY, AB or BA",
+        "images=KEY, skip=PATTERN, AB or BA, and others (see docs/data.md)",
     )
     skip_damaged: bool = our_option(False, role=Role.FREE, help="leave out pictures that cannot be decoded")
     damaged_pictures: tuple[str, ...] = derived((), role=Role.FREE, help="those that the run has found")

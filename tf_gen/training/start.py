@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from tf_gen.checkpoints.folder import RUN_FILES, RunFolder
 from tf_gen.checkpoints.record import known_settings, remembered_settings
 from tf_gen.data.splits import TrainingData, changed_data
 from tf_gen.data.usage import Usage
-from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.errors import CheckpointError, DamagedPicturesError, DataError, SettingError
 from tf_gen.inference.held_out import same_path, usage_with_keys
 from tf_gen.inference.recognition import check_code, provenance_of, settings_for
 from tf_gen.outputs import Outputs
@@ -177,6 +178,20 @@ def check_changes_take_effect(start: Start, run: Run, step: int) -> None:
             f"{run.folder.path} holds a finished run with {' and '.join(flags)}, so no step would be taken with the "
             f"new setting. Use another --run_dir, or a --max_steps above {step} to train on."
         )
+
+
+@contextmanager
+def naming_the_v1_layout(start: Start) -> Iterator[None]:
+    """Tell whoever resumes a run of format 1 how to have its data read as it was then."""
+    try:
+        yield
+    except DataError as error:
+        words = [word for word in (start.settings.get("layout") or "").split(",") if word]
+        is_old = start.origin is Origin.OWN and start.usage.seed is not None
+        if not is_old or "v1" in words or isinstance(error, DamagedPicturesError):
+            raise
+        flag = f"--layout {','.join([*words, 'v1'])}"
+        raise DataError(f"{error}\nIf the files are unchanged, {flag} reads them as this run did.") from error
 
 
 def the_same_data(start: Start, data: TrainingData) -> TrainingData:

@@ -39,6 +39,7 @@ from tf_gen.training.start import (
     check_changes_take_effect,
     check_nothing_is_lost,
     choose_start,
+    naming_the_v1_layout,
     set_variables,
     the_same_data,
 )
@@ -145,7 +146,7 @@ def train(
         start = cluster.from_chief(lambda: choose_start(training_kind, config, typed, folder, cluster.size))
         reader = training_kind.MODEL.DATA(config_kind.of(start.settings))
         doing = functools.partial(phase, shown=cluster.is_chief)
-        with doing("reading the data"):
+        with doing("reading the data"), naming_the_v1_layout(start):
             data = the_same_data(start, _read_data(reader, start, cluster))
         config = reader.config_for(data)
 
