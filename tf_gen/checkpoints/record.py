@@ -51,7 +51,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         return {}
     try:
         record = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         record = {}
     if "format" in record:
         _check_format(record["format"], path)

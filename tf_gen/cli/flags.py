@@ -98,7 +98,7 @@ def read_settings(path: Path, kind: type[Options]) -> dict[str, Any]:
         raise NotFoundError(f"The settings file {path} does not exist.")
     try:
         settings = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SettingError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(settings, dict):
         raise SettingError(f"{path} must hold one JSON object of settings.")
