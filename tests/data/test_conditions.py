@@ -95,3 +95,12 @@ def test_fine_tuning_keeps_the_known_classes_and_the_first_output(command, train
 def test_a_run_is_scored_with_its_own_weight_of_the_classifier():
     with tf_gen.load(ROOT / "tests/conformance/format_1") as model:
         assert model.config.weight_y == 0.1
+
+
+def test_withheld_test_labels_leave_the_validation_split_to_test_on(command, without_samples):
+    x, y = IMAGES, np.arange(20) % 2
+    splits = {"train": (x[:12], y[:12]), "valid": (x[12:17], y[12:17]), "test": (x[17:], [-1] * 3)}
+    np.savez("a.npz", **{f"{key}_{split}": v for split, pair in splits.items() for key, v in zip("xy", pair)})
+    command(*GLOW, "--ycond", "--data", "a.npz", "--run_dir", "run", "--max_steps", 1)
+    figure = command("tf_gen", "evaluate", "run", "--json").json()
+    assert (figure["split"], figure["count"]) == ("valid", 5)

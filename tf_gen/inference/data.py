@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic
@@ -16,6 +17,8 @@ from tf_gen.data.splits import TrainingData, for_training, validation_split
 from tf_gen.data.usage import Usage
 from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.settings.config import ConfigT
+
+log = logging.getLogger(__name__)
 
 NAME_THE_DATA = "Name the images with --data (`--data sample` is built in)."
 
@@ -44,6 +47,17 @@ class Data(Generic[ConfigT]):
         """Convert default data for scoring, in a family that opens it at another size in order to train."""
         return images
 
+    def with_scorable_test(self, dataset: Dataset) -> Dataset:
+        """A conditional model is tested on the validation split where the test split's labels are withheld."""
+        config, test = self.config, dataset.splits.get("test")
+        is_conditional = getattr(config, config.CONDITION_SETTING or "classes", None)
+        if not is_conditional or test is None or "valid" not in dataset.splits:
+            return dataset
+        if test.label_fault or test.conditions(slice(0)) is not None:
+            return dataset
+        log.info("The test images have no labels, so the validation images are tested on.")
+        return replace(dataset, splits={name: x for name, x in dataset.splits.items() if x is not test})
+
     def _split_up(self, options: ReadOptions, earlier: Usage, resumes: bool) -> TrainingData:
         config, damaged = self.config, list[str]()
         valid: int | ImageSet | None = None
@@ -55,7 +69,8 @@ class Data(Generic[ConfigT]):
                 dataset, config.valid, earlier.fingerprints.get("valid") if resumes else None
             )
             damaged += dataset.damaged
-        data = for_training(self.open(config.data, options), valid, config.hold_out, earlier, resumes)
+        dataset = self.with_scorable_test(self.open(config.data, options))
+        data = for_training(dataset, valid, config.hold_out, earlier, resumes)
         data.read_held_out()
         return replace(data, damaged=[*data.damaged, *damaged])
 

@@ -152,7 +152,7 @@ def images_to_test(
         raise SettingError(NAME_THE_DATA)
     is_its_data = run is not None and _names_the_runs_data(reader.config, run, source)
     options = _remembered(run, is_its_data).overridden_by(reader.config.read_options()).overridden_by(options)
-    dataset = reader.open(source, options)
+    dataset = reader.with_scorable_test(reader.open(source, options))
     data = _recognised(model, dataset, source, options, is_its_data)
     if prefer and not split:
         split = (
