@@ -20,6 +20,7 @@ from tests.support import (
     subprocess_environment,
 )
 from tf_gen.checkpoints.checkpoint import open_checkpoint
+from tf_gen.cli import mistakes
 from tf_gen.parallel.devices import gpus_of_rank
 from tf_gen.parallel.launcher import Launch, find_launch
 from tf_gen.training.trainer import train
@@ -137,6 +138,51 @@ def test_a_launcher_of_another_mpi_is_not_silent(cluster, tmp_path):
     )
     assert status == 2 and "started 2 processes" in output and "install" in output
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags", "words"),
+    [
+        (MPIRUN, ["--no_such_flag"], "--no_such_flag"),
+        (MPIRUN, ["--data", "absent"], "absent"),
+        pytest.param(
+            HOROVODRUN, ["--data", "absent"], "absent", marks=[pytest.mark.horovod, pytest.mark.slow]
+        ),
+    ],
+)
+def test_a_mistake_is_printed_once(launcher, flags, words, tmp_path):
+    status, output = finish(spawn("train_glow", "--preset", "tiny", *flags, launcher=launcher, cwd=tmp_path))
+    (line,) = (line for line in output.splitlines() if "train_glow: error:" in line)
+    assert status == 2 and words in line
+
+
+def test_a_mistake_is_printed_by_any_rank_that_meets_it_first(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(mistakes, "_SECONDS_FOR_CHIEF", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    for rank, mistake in enumerate(["shared", "shared", "its own", "its own"]):
+        monkeypatch.setenv("SLURM_PROCID", str(rank))
+        mistakes.report_mistake("train", mistake)
+    assert capsys.readouterr().err.splitlines() == ["train: error: shared", "train: error: its own"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_hung_rank_is_reported_and_a_signal_ends_the_job(launcher, data, tmp_path):
+    process = spawn("tests.cluster.hang", data, tmp_path / "run", launcher=launcher)
+    assert any("a rank that has not answered" in line for line in process.stdout)
+    os.kill(int((tmp_path / "run.pid").read_text()), signal.SIGTERM)
+    status, output = finish(process, 60)
+    assert status == 75 and "Stopping on the signal" in output, output
+    assert toy.run(tmp_path / "run", data, nr_gpu=2).start == 4
+
+
+def test_a_command_typed_into_the_terminal_of_srun_is_alone():
+    task = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"}
+    assert find_launch({**task, "SLURM_TASK_PID": str(os.getpgrp())}) == Launch("srun", 0, 4)
+    typed = {**task, "SLURM_TASK_PID": str(os.getpgrp() + 1), "PMI_RANK": "0", "PMI_SIZE": "2"}
+    assert find_launch(typed) is None
+    assert find_launch({**typed, "MPI_LOCALNRANKS": "2"}) == Launch("mpirun (MPICH)", 0, 2)
 
 
 def test_launchers_are_recognised():

@@ -1,10 +1,15 @@
-"""Submits examples/train.sbatch to a real Slurm. `make test-slurm` starts the cluster and runs this file."""
+"""Runs examples/train.sbatch and srun on a real Slurm. `make test-slurm` starts the cluster and runs this file."""
 
 import json
+import os
+import pty
+import signal
 import subprocess
 import time
 
-from tests.support import ROOT, arrays_of, assert_same_arrays, subprocess_environment
+import pytest
+
+from tests.support import ROOT, arrays_of, assert_same_arrays, finish, spawn, subprocess_environment
 
 ONE_NODE = ("--nodes=1", "--ntasks-per-node=2", "--gpus-per-node=2")
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL"}
@@ -75,6 +80,55 @@ def test_a_job_outlasts_its_time_limit(tmp_path):
     assert unbroken.wait() == "COMPLETED"
     assert unbroken["Restarts"] == "0"
     assert_same_arrays(arrays_of(broken.run), arrays_of(unbroken.run))
+
+
+def srun(options, *line, cwd):
+    done = subprocess.run(
+        ["srun", "--ntasks=2", *options.split(), *map(str, line)],
+        env=subprocess_environment(),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmi2", "pmix"])
+def test_a_trainer_in_an_interactive_shell_runs_alone(mpi, tmp_path):
+    typed = "for x in auto horovod; do train_glow --preset tiny --cluster $x --run_dir $x >&log; done; exit\n"
+    terminal, line = pty.openpty()
+    os.write(terminal, typed.encode())
+    shell = ["srun", f"--mpi={mpi}", "--ntasks=4", "--pty", "bash", "--norc"]
+    subprocess.run(shell, env=subprocess_environment(), cwd=tmp_path, stdin=line, stdout=line, timeout=300)
+    for run in ("auto", "horovod"):
+        assert json.loads((tmp_path / run / "run.json").read_text())["towers"] == 1
+
+
+@pytest.mark.parametrize(
+    ("mpi", "flags", "words"),
+    [
+        ("none", [], "srun --mpi=pmix"),
+        ("pmi2", ["--cluster", "horovod"], "srun --mpi=pmix"),
+        ("pmix", ["--no_such_flag"], "--no_such_flag"),
+        ("pmix", ["--data", "absent"], "absent"),
+        ("pmix", ["--data", "absent", "--cluster", "horovod"], "absent"),
+    ],
+)
+def test_a_mistake_is_printed_once(mpi, flags, words, tmp_path):
+    status, output = srun(f"--mpi={mpi}", "train_glow", "--preset", "tiny", *flags, cwd=tmp_path)
+    (line,) = (line for line in output.splitlines() if "train_glow: error:" in line)
+    assert status == 2 and words in line, output
+
+
+@pytest.mark.parametrize("cluster", ["mpi4py", "horovod"])
+def test_a_signal_ends_a_hung_job_so_that_it_can_be_requeued(cluster, data, tmp_path):
+    launcher = ("srun", "--ntasks=2", "--mpi=pmix", "--kill-on-bad-exit=0")
+    process = spawn("tests.cluster.hang", data, tmp_path / "run", cluster, launcher=launcher)
+    assert any("a rank that has not answered" in line for line in process.stdout)
+    os.kill(int((tmp_path / "run.pid").read_text()), signal.SIGTERM)
+    status, output = finish(process, 120)
+    assert status == 75, output
 
 
 def test_a_crash_is_recorded(tmp_path):

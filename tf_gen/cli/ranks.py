@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import logging
-import sys
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tf_gen.cli.command import INTERRUPTED, MISTAKE
 from tf_gen.cli.memory import explaining_memory
+from tf_gen.cli.mistakes import report_mistake
 from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.watchdog import watching_for_hangs
 from tf_gen.errors import SettingError, UserError
 from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+
+if TYPE_CHECKING:
+    from tf_gen.parallel.cluster import Cluster
 
 
 @contextmanager
 def ranks(
     program: str, kind: str, settings: Collection[str] = ("batch_size",), or_alone: bool = False
-) -> Iterator[Any]:
+) -> Iterator[Cluster]:
     """Give this process's cluster. An exception within ends all of its ranks.
 
     `kind` is the value of --cluster, and `settings` are the names of the command's own flags. With
@@ -42,14 +46,14 @@ def ranks(
     if not cluster.is_chief:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)
     try:
-        with explaining_memory(settings):
+        with watching_for_hangs(cluster), explaining_memory(settings):
             yield cluster
     except BaseException as error:
         if cluster.size == 1:
             raise
         # The other ranks may be waiting in a collective, so returning would hang the job.
         if isinstance(error, UserError | OSError):
-            print(f"{program}: error: {error}", file=sys.stderr)
+            report_mistake(program, error)
             cluster.abort(MISTAKE)
         if isinstance(error, KeyboardInterrupt):
             cluster.abort(INTERRUPTED)

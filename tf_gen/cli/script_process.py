@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tf_gen.cli.command import MISTAKE, run_command
+from tf_gen.cli.mistakes import report_mistake
 from tf_gen.cli.quiet import without_chatter
 from tf_gen.legacy.tf1 import check, failure, script, supplies
 from tf_gen.parallel import driver
@@ -40,5 +41,5 @@ def main() -> None:
     except Exception as error:
         if (line := failure.explain(error)) is None:
             raise
-        print(f"{_NAME}: error: {line}", file=sys.stderr)
+        report_mistake(_NAME, line)
         sys.exit(MISTAKE)

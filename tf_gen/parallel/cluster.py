@@ -9,7 +9,9 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -19,7 +21,7 @@ from tf_gen.errors import SettingError, UserError
 from tf_gen.optim.packing import Packing
 from tf_gen.parallel import driver
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.launcher import Launch, find_launch, let_open_mpi_start_alone
+from tf_gen.parallel.launcher import Launch, find_launch, prepare_mpi
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -37,10 +39,21 @@ class Cluster:
     rank, size = 0, 1
     # Among the ranks that share this host and see the same GPUs.
     local_rank, local_size = 0, 1
+    # When this rank entered the collective that it is in, by `time.monotonic`.
+    waiting_since: float | None = None
 
     @property
     def is_chief(self) -> bool:
         return self.rank == 0
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Mark a call that cannot return until every rank has made it."""
+        self.waiting_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self.waiting_since = None
 
     def sum(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Sum each float32 tensor over the ranks, in the graph."""
@@ -138,10 +151,12 @@ class MpiCluster(Cluster):
         return packing.unpack([total])
 
     def collect(self, value: T) -> list[T]:
-        return self._world.allgather(value)
+        with self.waiting():
+            return self._world.allgather(value)
 
     def broadcast(self, value: T) -> T:
-        return self._world.bcast(value)
+        with self.waiting():
+            return self._world.bcast(value)
 
     def abort(self, status: int) -> NoReturn:
         sys.stdout.flush()
@@ -161,6 +176,9 @@ class HorovodCluster(Cluster):
                 f"Horovod does not load ({str(error).splitlines()[0]}). Run `install_horovod` in this "
                 "environment, which must hold one MPI only."
             ) from error
+        # Horovod announces a deadlock whenever rank 0 works alone for a minute. The commands watch for hangs.
+        if not any(name.startswith("HOROVOD_STALL_") for name in os.environ):
+            os.environ["HOROVOD_STALL_CHECK_DISABLE"] = "1"
         hvd.init()
         self._hvd, self._names = hvd, itertools.count()
         self.rank, self.size = hvd.rank(), hvd.size()
@@ -176,9 +194,13 @@ class HorovodCluster(Cluster):
         with tf.name_scope(f"tf_gen_sum_{next(self._names)}/"):
             return self._hvd.grouped_allreduce(list(tensors), op=self._hvd.Sum)
 
+    def _exchange(self, collective: Tensor, own: np.ndarray) -> np.ndarray:
+        with self.waiting():
+            return self._session.run(collective, {self._bytes: own})
+
     def collect(self, value: T) -> list[T]:
         own = np.frombuffer(pickle.dumps(value), np.uint8)
-        stream = io.BytesIO(self._session.run(self._gathered, {self._bytes: own}).tobytes())
+        stream = io.BytesIO(self._exchange(self._gathered, own).tobytes())
         return [pickle.load(stream) for _ in range(self.size)]
 
     def broadcast(self, value: T) -> T:
@@ -187,8 +209,21 @@ class HorovodCluster(Cluster):
         if not self.is_chief:
             message = np.empty(length, np.uint8)
         chunks = [message[start : start + self._CHUNK] for start in range(0, length, self._CHUNK)]
-        received = [self._session.run(self._from_chief, {self._bytes: chunk}) for chunk in chunks]
+        received = [self._exchange(self._from_chief, chunk) for chunk in chunks]
         return value if self.is_chief else pickle.loads(b"".join(received))
+
+    def abort(self, status: int) -> NoReturn:
+        # When a task merely exits, srun kills the others and reports their status in place of this one.
+        with suppress(ImportError, RuntimeError):
+            import mpi4py
+
+            mpi4py.rc(initialize=False)
+            from mpi4py import MPI
+
+            if MPI.Is_initialized():
+                sys.stdout.flush()
+                MPI.COMM_WORLD.Abort(status)
+        super().abort(status)
 
 
 def _size_mismatch(launch: Launch, cluster: Cluster) -> SettingError:
@@ -228,7 +263,7 @@ def _join(choice: str) -> Cluster:
                 "--cluster alone: each of the %d processes does the whole work by itself.", launch.size
             )
         return Cluster()
-    let_open_mpi_start_alone()
+    prepare_mpi()
     cluster = HorovodCluster() if choice == "horovod" else MpiCluster()
     if launch and launch.size != cluster.size:
         raise _size_mismatch(launch, cluster)

@@ -6,13 +6,15 @@ import functools
 from typing import Any
 
 from tf_gen.errors import SettingError
-from tf_gen.parallel.launcher import find_launch, let_open_mpi_start_alone
+from tf_gen.parallel.launcher import find_launch, prepare_mpi
 
 
 def amend_mpi4py(_: Any) -> None:
-    """The Open MPI of the `mpi` extra cannot start without a launcher unless it is told where it lies."""
-    if find_launch() is None:
-        let_open_mpi_start_alone()
+    """MPI starts as the script imports `mpi4py.MPI`."""
+    launch = find_launch()
+    # Under another MPI's launcher, Open MPI must abort, or each process would train alone.
+    if launch is None or launch.by_srun:
+        prepare_mpi()
 
 
 def amend_horovod(horovod: Any) -> None:
@@ -21,7 +23,7 @@ def amend_horovod(horovod: Any) -> None:
 
     @functools.wraps(init)
     def checked_init(*arguments: Any, **keywords: Any) -> None:
-        let_open_mpi_start_alone()
+        prepare_mpi()
         init(*arguments, **keywords)
         launch = find_launch()
         # With arguments, the script chooses its ranks itself.
