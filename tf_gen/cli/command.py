@@ -10,10 +10,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tf_gen.cli.mistakes import report_mistake
 from tf_gen.errors import DamagedPicturesError, UserError
 
 MISTAKE = 2
 INTERRUPTED = 130
+# EX_TEMPFAIL: the run resumes from its last checkpoint, so a scheduler may queue it again.
+STOPPED_BY_SIGNAL = 75
 
 
 class _AboveProgressBar(logging.Handler):
@@ -53,7 +56,7 @@ def run_command(name: str, action: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, OSError) as error:
-        print(f"{name}: error: {error}", file=sys.stderr, flush=True)
+        report_mistake(name, error)
         return MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED

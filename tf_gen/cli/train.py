@@ -12,17 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tf_gen.checkpoints.record import settings_in_force
-from tf_gen.cli.command import run_command
+from tf_gen.cli.command import STOPPED_BY_SIGNAL, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.cli.ranks import ranks
 from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.launcher import find_launch
 from tf_gen.settings.reading import Reading
-
-# EX_TEMPFAIL: the run was saved, and a scheduler may queue it again.
-STOPPED_BY_SIGNAL = 75
-
 
 _OWN_PRESETS = {
     "demo": "a small model on the built-in images, which takes minutes on a CPU",

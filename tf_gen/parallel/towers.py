@@ -212,7 +212,8 @@ class Update:
                 session.execute([self._accumulate, dequeued], feed)
             else:
                 wanted = [self._values, self._watched, [] if record is None else self._gradients]
-                values, watched, gradients, *_ = session.execute([*wanted, self._finish, dequeued], feed)
+                with self._towers.cluster.waiting():
+                    values, watched, gradients, *_ = session.execute([*wanted, self._finish, dequeued], feed)
                 self._towers.watched.update(zip(self._watched_names, map(float, watched)))
         if record is not None:
             record.append((values, gradients))
