@@ -2,6 +2,7 @@
  *
  * Only the calls whose answers TensorFlow reads are written out; stand_in.py adds all the others.
  * STAND_IN_GPUS is the number of GPUs (2), and CUDA_VISIBLE_DEVICES chooses among them as usual.
+ * STAND_IN_CAPABILITY is their major compute capability (8).
  */
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -91,7 +92,9 @@ int cuDeviceGetAttribute(int *value, int attribute) {
       [13] = 1410000, [36] = 1410000, [37] = 5120, [38] = 40 << 20, /* clocks, bus, cache */
       [75] = 8, [102] = 1,                                        /* capability 8.0, virtual addresses */
   };
+  const char *major = attribute == 75 ? getenv("STAND_IN_CAPABILITY") : 0;
   *value = attribute < 128 ? values[attribute] : 0;
+  if (major) *value = atoi(major);
   return 0;
 }
 
