@@ -5,11 +5,11 @@ cd "$(dirname "$0")/.."
 horovod_needs=$(python3 -c 'from tf_gen.cli.install_horovod import HOROVOD_NEEDS as x; print(*x, sep="\n")')
 
 lock() {
-    printf '%s\n' "$horovod_needs" "$2" |
-        uv pip compile setup.cfg - --quiet --no-header --no-annotate --python-platform x86_64-manylinux_2_35 \
-            --python-version 3.11 > "docker/$1.new"
+    echo "$horovod_needs" |
+        uv pip compile setup.cfg - "${@:2}" --quiet --no-header --no-annotate \
+            --python-platform x86_64-manylinux_2_35 --python-version 3.11 > "docker/$1.new"
     mv "docker/$1.new" "docker/$1.lock"
 }
 
-lock cpu tensorflow
-lock gpu 'tensorflow[and-cuda]'
+lock cpu
+lock gpu --extra cuda

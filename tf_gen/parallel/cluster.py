@@ -210,7 +210,7 @@ class HorovodCluster(Cluster):
             message = np.empty(length, np.uint8)
         chunks = [message[start : start + self._CHUNK] for start in range(0, length, self._CHUNK)]
         received = [self._exchange(self._from_chief, chunk) for chunk in chunks]
-        return value if self.is_chief else pickle.loads(b"".join(received))
+        return value if self.is_chief else pickle.loads(np.concatenate(received).data)
 
     def abort(self, status: int) -> NoReturn:
         # When a task merely exits, srun kills the others and reports their status in place of this one.
@@ -247,8 +247,10 @@ def join_cluster(choice: str = "auto") -> Cluster:
         log.warning(
             "%s has an NVIDIA driver but no usable GPU, so this runs on the CPU: %s.",
             socket.gethostname(),
-            driver.advice(),
+            driver.advice(tf.test.is_built_with_cuda()),
         )
+    if not cluster.local_rank and (mismatch := driver.cudnn_mismatch()):
+        log.warning("On %s, %s", socket.gethostname(), mismatch)
     return cluster
 
 

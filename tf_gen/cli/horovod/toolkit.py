@@ -6,7 +6,6 @@ whereas TensorFlow's CUDA 12 also runs on older ones.
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import os
 import re
@@ -16,13 +15,12 @@ from pathlib import Path
 
 from tf_gen.cli.horovod.tools import find_tool, run_pip, run_tool
 from tf_gen.errors import UserError
+from tf_gen.parallel.driver import TURING, capabilities, cuda_version
 
 log = logging.getLogger(__name__)
 
 _WHEELS = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]==13.0.*"
 _CONDA_PACKAGES = ("cuda-version=12", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static")
-_CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
-_TURING = (7, 5)
 
 
 @dataclass(frozen=True)
@@ -32,23 +30,9 @@ class Driver:
 
     @classmethod
     def find(cls) -> Driver | None:
-        try:
-            library = ctypes.CDLL("libcuda.so.1")
-        except OSError:
+        if (version := cuda_version()) is None:
             return None
-
-        def ask(function: str, *arguments: int) -> int:
-            answer = ctypes.c_int()
-            getattr(library, function)(ctypes.byref(answer), *arguments)
-            return answer.value
-
-        library.cuInit(0)
-        capabilities = [
-            tuple(ask("cuDeviceGetAttribute", attribute, gpu) for attribute in _CAPABILITY_ATTRIBUTES)
-            for gpu in range(ask("cuDeviceGetCount"))
-        ]
-        version = ask("cuDriverGetVersion") // 1000
-        return cls(min(version, 12) if min(capabilities, default=_TURING) < _TURING else version)
+        return cls(min(version, 12) if min(capabilities(), default=TURING) < TURING else version)
 
 
 def _installed_toolkits() -> list[Path]:

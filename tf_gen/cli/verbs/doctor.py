@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tf_gen import __version__
 from tf_gen.cli.flags import Parser
@@ -25,6 +25,9 @@ from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES
 from tf_gen.parallel import driver
 from tf_gen.settings.config import RunConfig
+
+if TYPE_CHECKING:
+    from tf_gen.parallel.cluster import Cluster
 
 # What was checked, what was found, and what to do if that is a gap.
 Finding = tuple[str, str, str | None]
@@ -82,11 +85,11 @@ def _devices() -> Iterator[Finding]:
     yield "cores", str(os.cpu_count()), None
     if gpus := tf.config.list_physical_devices("GPU"):
         names = {tf.config.experimental.get_device_details(gpu).get("device_name", "unnamed") for gpu in gpus}
-        yield "gpus", f"{len(gpus)} ({', '.join(sorted(names))})", None
+        yield "gpus", f"{len(gpus)} ({', '.join(sorted(names))})", driver.cudnn_mismatch()
     elif not driver.expects_gpus():
         yield "gpus", "none; towers run one after another on the CPU", None
     else:
-        yield "gpus", "none, although there is an NVIDIA driver", driver.advice()
+        yield "gpus", "none, although there is an NVIDIA driver", driver.advice(tf.test.is_built_with_cuda())
 
 
 def _mpi() -> Iterator[Finding]:
@@ -130,7 +133,7 @@ def _findings() -> Iterator[Finding]:
     )
 
 
-def _checks(names: list[str], jit: bool, cluster: Any) -> Iterator[Finding]:
+def _checks(names: list[str], jit: bool, cluster: Cluster) -> Iterator[Finding]:
     """Every rank takes part, and gets the same findings."""
     from tf_gen.parallel.cluster import Cluster
     from tf_gen.parallel.devices import Devices
@@ -140,7 +143,7 @@ def _checks(names: list[str], jit: bool, cluster: Any) -> Iterator[Finding]:
     devices = Devices.find(cluster.local_rank, cluster.local_size)
     towers = Towers(max(cluster.collect(len(devices.names))), devices.names, cluster, seed=0)
     is_reference = towers.total == 1 and not devices.gpus and not jit
-    yield "check", towers.describe() + ", compiled with XLA" * jit, None
+    yield "check", towers.describe() + (", compiled with XLA" if jit else ""), None
     for family in (family for family in FAMILIES if family.name in names or not names):
         trial = try_steps(family.training, {"nr_gpu": towers.count, "jit": jit}, cluster, devices)
         on_cpu = functools.partial(

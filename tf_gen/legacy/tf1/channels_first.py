@@ -39,7 +39,8 @@ def _transposing(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(operation)
     def build(*arguments: Any, **keywords: Any) -> Tensor:
         given = dict(signature.bind(*arguments, **keywords).arguments)
-        if given.get("data_format") not in ("NCHW", b"NCHW") or driver.expects_gpus():
+        may_use_gpu = tf.test.is_built_with_cuda() and driver.expects_gpus()
+        if given.get("data_format") not in ("NCHW", b"NCHW") or may_use_gpu:
             return operation(*arguments, **keywords)
         name = given.pop("name", None)
         converted = operation(**{key: _channels_last(key, value) for key, value in given.items()})
