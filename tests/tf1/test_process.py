@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tests.support import finish, spawn
@@ -60,6 +61,23 @@ def test_what_is_gone_is_one_line(tmp_path, line, words):
     assert result.status == 2
     (message,) = result.err.splitlines()
     assert message.startswith("tf_gen run: error: helpers.py:2: ") and words in message
+
+
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy 1 widens the numbers")
+@pytest.mark.parametrize(
+    "line", ["sum(np.ones(300, np.uint8))", "np.uint8(3) - 5", "np.ones(2, np.uint8) * 256"]
+)
+def test_an_overflow_that_numpy_1_avoided_is_an_error(tmp_path, line):
+    script = f"""
+        import numpy as np, warnings
+        warnings.filterwarnings("ignore")
+        print(np.exp(1000.0), np.full(1, 200, np.uint8) + 100)
+        {line}
+    """
+    result = run(tmp_path, write(tmp_path / "train.py", script))
+    assert (result.status, result.out) == (2, "inf [44]\n")
+    place, advice = result.err.splitlines()
+    assert "train.py:4: " in place and "pip install . 'numpy<2'" in advice
 
 
 def test_mpi4py_starts_without_a_launcher(tmp_path):

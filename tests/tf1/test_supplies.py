@@ -13,6 +13,7 @@ from tests.support import ROOT, subprocess_environment
 from tests.tf1.scripts import run, write
 
 SCRIPT = Path(__file__).with_name("old_style.py")
+CHANGED = Path(__file__).with_name("changed.py")
 CASE = ROOT / "tests/reference/tf1"
 DESCRIPTION = json.loads((CASE / "case.json").read_text())
 GROUPS = [group for groups in DESCRIPTION["files"].values() for group in groups]
@@ -20,7 +21,7 @@ GROUPS = [group for groups in DESCRIPTION["files"].values() for group in groups]
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """One process runs both scripts, as on a host without Horovod."""
+    """One process runs all the scripts, as on a host without Horovod."""
     folder = tmp_path_factory.mktemp("tf1")
     write(folder / "old_style.py", SCRIPT.read_text())
     write(folder / "memory_saving_gradients.py", "raise SystemExit('The project has a copy of its own.')")
@@ -30,6 +31,8 @@ def folder(tmp_path_factory):
         supplies._has_horovod = lambda: False
         runpy.run_path("old_style.py", run_name="__main__")
         runpy.run_path({str(CASE / "compute.py")!r}, run_name="__main__")
+        sys.argv[1] = "changed.json"
+        runpy.run_path({str(CHANGED)!r}, run_name="__main__")
     """
     result = run(folder, write(folder / "both.py", both), "values.npz", *GROUPS)
     assert result.status == 0, result.err
@@ -57,6 +60,11 @@ def test_the_values_are_those_of_the_real_libraries(folder, group):
             np.testing.assert_allclose(actual[key], value, err_msg=key, **DESCRIPTION["tolerance"])
         else:
             np.testing.assert_array_equal(actual[key], value, err_msg=key)
+
+
+def test_what_has_changed_behaves_as_on_tensorflow_1_15(folder):
+    recorded = json.loads(CHANGED.with_suffix(".json").read_text())
+    assert json.loads((folder / "changed.json").read_text()) == recorded
 
 
 def test_every_form_of_import_gives_the_same_things(found):
@@ -114,6 +122,29 @@ def test_check_lists_names_and_runs_nothing(command):
     assert "train.py:6: tf.contrib.seq2seq.BasicDecoder: it moved" in missing
     assert "old/plot.py:1: Python 2 syntax" in missing
     assert "Files: 2." in missing and not list(Path().rglob("ran"))
+    assert listing.endswith("Not read: 1, so this check is incomplete.\n")
+
+
+@pytest.mark.slow
+def test_memory_stats_are_those_of_the_sessions_gpu(tmp_path):
+    script = """
+        import tensorflow as tf
+        from tensorflow.contrib import memory_stats
+        from tf_gen.parallel import driver
+        with tf.device("/gpu:0"):
+            weights = tf.Variable(tf.random_normal([1 << 22]))
+            figures = [memory_stats.BytesInUse(), memory_stats.MaxBytesInUse(), memory_stats.BytesLimit()]
+        options = tf.GPUOptions(allow_growth=True, visible_device_list="1")
+        with tf.Session(config=tf.ConfigProto(gpu_options=options)) as session:
+            before = session.run(figures[0])
+            session.run(weights.initializer)
+            print(before, *session.run(figures), *driver.opened())
+    """
+    gpus = {"LD_LIBRARY_PATH": str(stand_in.build(tmp_path / "driver")), "STAND_IN_GPUS": "2"}
+    result = run(tmp_path, write(tmp_path / "train.py", script), env=subprocess_environment() | gpus)
+    assert result.status == 0, result.err
+    before, in_use, peak, limit, opened = map(int, result.out.split())
+    assert before < 1 << 24 <= in_use <= peak < 1 << 27 and limit > 1 << 33 and opened == 1
 
 
 @pytest.mark.slow

@@ -24,7 +24,6 @@ _SUCCESSORS = {
             "gan": "TF-GAN replaced it, and `tf_gen score` gives IS, FID and KID",
             "graph_editor": "nothing replaced it; `import memory_saving_gradients` works without it",
             "lookup": "tf.lookup replaced it",
-            "memory_stats": "tf.config.experimental.get_memory_info replaced it",
             "nn": "tf.nn replaced it",
             "quantize": "the TensorFlow Model Optimization Toolkit replaced it",
             "summary": "tf.summary replaced it",
@@ -33,6 +32,7 @@ _SUCCESSORS = {
         for name in names.split()
     },
     "keras": "`keras` is tf.compat.v1.keras here, which has no such name",
+    "tensorboard": "TensorFlow no longer brings TensorBoard (pip install tensorboard), or today's lacks it",
     "horovod": "the real Horovod may have it (run `install_horovod`)",
     "scipy.misc": "imageio, Pillow, scipy.special and scipy.datasets replaced that module",
     **{f"numpy.{name}": "numpy-financial replaced it" for name in ("fv", "irr", "npv", "pmt", "pv")},
@@ -53,6 +53,10 @@ _SUCCESSORS = {
         )
     },
 }
+NUMPY_1 = (
+    "NumPy 2 no longer widens small types. For NumPy 1, run in tf_gen's checkout, with Python 3.12 or older: "
+    "python3 -m venv .venv-numpy1 && .venv-numpy1/bin/pip install . 'numpy<2', and use that environment's tf_gen"
+)
 PYTHON_2 = "tf_gen runs Python 3 only. Convert the project with 2to3, and check each `/` between integers"
 PYTHON_2_NAMES = {
     *(

@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from tensorflow.python.framework.tensor_util import constant_value_as_shape
 from tensorflow.python.ops import gen_array_ops, gen_nn_ops
 
 from tf_gen.compat import Tensor, tf
@@ -44,10 +43,7 @@ def _transposing(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
             return operation(*arguments, **keywords)
         name = given.pop("name", None)
         converted = operation(**{key: _channels_last(key, value) for key, value in given.items()})
-        result = tf.transpose(converted, _TO_FIRST, name=name)
-        if "input_sizes" in given:
-            result.set_shape(constant_value_as_shape(tf.convert_to_tensor(given["input_sizes"])))
-        return result
+        return tf.transpose(converted, _TO_FIRST, name=name)
 
     return build
 

@@ -94,6 +94,9 @@ def report(project: Path) -> str:
                 f"{shown}:{error.lineno}: {'Python 2 syntax' if advice.is_python_2(error) else error.msg}"
             )
             continue
+        except (OSError, ValueError) as error:
+            unread.append(f"{shown}: {error}")
+            continue
         for name, line in uses:
             if supplies.MEMORY_SAVING in name.split("."):
                 supplied.add(supplies.MEMORY_SAVING)
@@ -115,4 +118,9 @@ def report(project: Path) -> str:
         line for title, body in sections.items() if body for line in (f"{title}:", *(f"  {x}" for x in body))
     ]
     summary = f"Files: {len(files)}. Supplied: {len(supplied)}. Not supplied: {len(missing)}."
+    if unread:
+        summary = (
+            f"Files: {len(files)}. In those that were read, {len(supplied)} names are supplied and {len(missing)} "
+            f"are not. Not read: {len(unread)}, so this check is incomplete."
+        )
     return "\n".join([*lines, summary])

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from tf_gen.errors import UserError
-from tf_gen.legacy.tf1 import advice
+from tf_gen.legacy.tf1 import advice, numpy_overflow
 from tf_gen.legacy.tf1.names import used_names
 
 _LIBRARIES = (
@@ -55,8 +55,13 @@ def _as_written(name: str, frame: traceback.FrameSummary) -> str:
     return name
 
 
+def _is_numpy_overflow(error: Exception) -> bool:
+    words = (numpy_overflow.WARNING, "Python integer ")
+    return isinstance(error, RuntimeWarning | OverflowError) and str(error).startswith(words)
+
+
 def explain(error: Exception) -> str | None:
-    """One line for such an error, with the script's file and line. None for any other error."""
+    """A line or two for such an error, with the script's file and line. None for any other error."""
     if isinstance(error, SyntaxError) and advice.is_python_2(error):
         return f"{_place(error.filename, error.lineno)}: this is Python 2 syntax. {advice.PYTHON_2}."
     frames = traceback.extract_tb(error.__traceback__)
@@ -64,6 +69,8 @@ def explain(error: Exception) -> str | None:
     place, name = _place(frame.filename, frame.lineno), _missing_name(error)
     if isinstance(error, UserError):
         return f"{place}: {error}"
+    if _is_numpy_overflow(error):
+        return f"{place}: {error}.\n{advice.NUMPY_1}."
     if name is None:
         return None
     if successor := advice.successor(name := _as_written(name, frame)):

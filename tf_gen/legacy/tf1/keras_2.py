@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from tf_gen.compat import Tensor
 from tf_gen.data.downloads import refuse_if_offline
 
 
@@ -14,6 +18,24 @@ def amend_augmentation(image: Any) -> None:
     from keras_preprocessing.image import apply_affine_transform
 
     image.apply_affine_transform = apply_affine_transform
+
+
+def amend_losses(losses: ModuleType) -> None:
+    """In TensorFlow 1.15 this loss was the cosine. Keras's own package negated it, as TensorFlow 2 does."""
+    negated = losses.cosine_similarity
+
+    @functools.wraps(negated)
+    def cosine_similarity(y_true: Tensor, y_pred: Tensor, axis: int = -1) -> Tensor:
+        return -negated(y_true, y_pred, axis)
+
+    vars(losses).update(cosine_similarity=cosine_similarity, negated_cosine=negated)
+
+
+def amend_layer(base_layer: ModuleType) -> None:
+    def apply(layer: Callable[..., Tensor], *arguments: object, **keywords: object) -> Tensor:
+        return layer(*arguments, **keywords)
+
+    base_layer.Layer.apply = apply
 
 
 def amend_downloads(dataset: Any) -> None:

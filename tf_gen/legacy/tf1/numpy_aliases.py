@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen.legacy.tf1 import numpy_overflow
+
 _RENAMED = {
     "Inf": "inf",
     "Infinity": "inf",
@@ -80,6 +82,8 @@ def amend(numpy: Any) -> None:
     for name, value in ALIASES.items():
         vars(numpy).setdefault(name, value)
     numpy.lib.pad = np.pad
+    if not np.__version__.startswith("1."):
+        numpy_overflow.amend()
     from_text, reshape = np.fromstring, np.reshape
 
     def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:

@@ -1,11 +1,13 @@
-"""What Python's own library, Pillow and a system's NumPy offered in the days of Python 3.6."""
+"""What Python's own library, Pillow, TensorBoard and a system's NumPy offered in the days of Python 3.6."""
 
 from __future__ import annotations
 
 import collections
 import collections.abc
 import importlib
+import inspect
 import os
+from types import FunctionType, ModuleType
 from typing import Any
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
@@ -15,16 +17,36 @@ def amend_collections(module: Any) -> None:
     vars(module).update({name: getattr(collections.abc, name) for name in collections.abc.__all__})
 
 
-def amend_inspect(inspect: Any) -> None:
-    vars(inspect).setdefault("getargspec", lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4]))
+def amend_inspect(module: ModuleType) -> None:
+    vars(module).setdefault("getargspec", lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4]))
 
 
 def amend_time(time: Any) -> None:
     time.clock = time.process_time
 
 
+def _default_to_nearest(function: FunctionType, parameter: str) -> None:
+    """Pillow 7 made bicubic the default, which gives a mask or a map of labels values that it never held."""
+    parameters = inspect.signature(function).parameters.values()
+    defaults = {x.name: x.default for x in parameters if x.default is not x.empty}
+    defaults[parameter] = importlib.import_module("PIL.Image").NEAREST
+    function.__defaults__ = tuple(defaults.values())
+
+
 def amend_pillow(image: Any) -> None:
     vars(image).update(ANTIALIAS=image.LANCZOS, LINEAR=image.BILINEAR, CUBIC=image.BICUBIC)
+    _default_to_nearest(image.Image.resize, "resample")
+
+
+def amend_pillow_operations(operations: ModuleType) -> None:
+    for name, parameter in (("fit", "method"), ("pad", "method"), ("scale", "resample")):
+        _default_to_nearest(getattr(operations, name), parameter)
+
+
+def amend_tensorboard(summary: ModuleType) -> None:
+    """This module held the summaries of version 1, and now holds those of version 2."""
+    version_1 = importlib.import_module("tensorboard.summary.v1")
+    vars(summary).update({name: x for name, x in vars(version_1).items() if not name.startswith("_")})
 
 
 def amend_pyximport(_: Any) -> None:

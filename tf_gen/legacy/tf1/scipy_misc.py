@@ -1,8 +1,12 @@
-"""The image functions of `scipy.misc`. They stretch any array that is not uint8 to the range 0..255."""
+"""The image functions of `scipy.misc`. They stretch any array that is not uint8 to the range 0..255.
+
+What other parts of SciPy have lost is at the end.
+"""
 
 from __future__ import annotations
 
 from numbers import Integral, Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -116,3 +120,14 @@ def imfilter(arr: Any, ftype: str) -> np.ndarray:
 
 def amend_ndimage(ndimage: Any) -> None:
     ndimage.imread = imread
+
+
+def amend_linalg(linalg: ModuleType) -> None:
+    """SciPy 1.18 removed `disp`, with which the original FID code and its copies ask for a root and its error."""
+    root_of = linalg.sqrtm
+
+    def sqrtm(A: np.ndarray, disp: bool = True, blocksize: int = 64) -> np.ndarray | tuple[np.ndarray, float]:
+        root = root_of(A)
+        return root if disp else (root, float(np.linalg.norm(root @ root - A) ** 2 / np.linalg.norm(A)))
+
+    vars(linalg)["sqrtm"] = sqrtm

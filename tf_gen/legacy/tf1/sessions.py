@@ -12,6 +12,9 @@ from tensorflow.python.eager import context
 
 from tf_gen.compat import tf
 
+# The sessions of a process must agree on its GPUs, so any one's settings tell them.
+latest_config = tf.ConfigProto()
+
 
 def _take_own_gpu(options: Any, gpu_count: int) -> None:
     horovod = sys.modules.get("horovod.tensorflow")
@@ -38,11 +41,14 @@ def amend() -> None:
 
     @functools.wraps(start_session)
     def start_adapted(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
-        start_session(self, target, graph, _adapted(config))
+        config = _adapted(config)
+        latest_config.CopyFrom(config)
+        start_session(self, target, graph, config)
 
     def start_without_gpus(self: Any) -> None:
         """Tracing a function, as `Dataset.map` does, starts this context. It would take all memory of every GPU."""
-        if self._initialized or context.default_execution_mode == context.EAGER_MODE:
+        is_eager = context.default_execution_mode == context.EAGER_MODE
+        if self._initialized or is_eager or self is not context.context_safe():
             return start_context(self)
         with mock.patch.object(context.Context, "config", tf.ConfigProto(device_count={"GPU": 0})):
             return start_context(self)

@@ -40,7 +40,7 @@ _HPARAMS, _MNIST = f"{_HERE}.hparams", f"{_HERE}.mnist"
 # Scripts import these and often never use them. So they exist, and a name in them fails where it is used.
 _EMPTY = (
     *("bayesflow", "crf", "cudnn_rnn", "eager", "estimator", "graph_editor", "legacy_seq2seq", "lookup"),
-    *("memory_stats", "nn", "opt", "quantize", "resampler", "seq2seq", "summary", "tpu"),
+    *("nn", "opt", "quantize", "resampler", "seq2seq", "summary", "tpu"),
 )
 _CONTRIB: dict[str, Sequence[Source]] = {
     **dict.fromkeys(_EMPTY, ()),
@@ -71,6 +71,7 @@ _CONTRIB: dict[str, Sequence[Source]] = {
     "keras": ("keras",),
     "learn.python.learn.datasets.mnist": (_MNIST,),
     "learn.datasets.mnist": (_MNIST,),
+    "memory_stats": (f"{_HERE}.contrib_memory_stats",),
     "nccl": (
         _each("tensorflow.python.ops.nccl_ops", "all_sum", "all_prod", "all_min", "all_max", "broadcast"),
     ),
@@ -91,6 +92,12 @@ NAMESPACES: dict[str, Sequence[Source]] = {
     "keras": (f"{_V1}:keras", _each("tf_keras", "__version__")),
     **{f"keras.layers.{name}": ("keras.layers",) for name in _KERAS_LAYER_FILES},
     **{f"keras.utils.{name}_utils": ("keras.utils",) for name in ("data", "generic", "np", "vis")},
+    "keras.losses": (
+        dict.fromkeys(
+            ("cosine", "cosine_proximity", "cosine_similarity"), "tf_keras.src.losses:negated_cosine"
+        ),
+        f"{_V1}:keras.losses",
+    ),
     "keras.backend.tensorflow_backend": ("keras.backend",),
     "scipy.misc": (
         f"{_HERE}.scipy_misc",
@@ -106,10 +113,15 @@ AMENDMENTS = {
     "horovod.tensorflow": "ranks:amend_horovod",
     "mpi4py": "ranks:amend_mpi4py",
     "numpy": "numpy_aliases:amend",
+    "scipy.linalg": "scipy_misc:amend_linalg",
     "scipy.ndimage": "scipy_misc:amend_ndimage",
     "pyximport": "python_aliases:amend_pyximport",
     "PIL.Image": "python_aliases:amend_pillow",
+    "PIL.ImageOps": "python_aliases:amend_pillow_operations",
+    "tensorboard.summary": "python_aliases:amend_tensorboard",
     **{name: f"python_aliases:amend_{name}" for name in ("collections", "inspect", "time")},
+    "tf_keras.src.engine.base_layer": "keras_2:amend_layer",
+    "tf_keras.src.losses": "keras_2:amend_losses",
     "tf_keras.src.preprocessing.image": "keras_2:amend_augmentation",
     **{
         f"tf_keras.src.datasets.{name}": "keras_2:amend_downloads"

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorflow.python import pywrap_tensorflow
+from tensorflow.python.client import _pywrap_events_writer
 from tensorflow.python.framework import dtypes, ops
 from tensorflow.python.ops import array_ops, control_flow_ops, variable_scope, variables
+from tensorflow.python.training import py_checkpoint_reader
 from tensorflow.python.util import nest
 
 from tf_gen.compat import tf
@@ -29,6 +32,11 @@ def amend() -> None:
         control_flow_ops: _public("Assert", "case", "cond", "while_loop"),
         nest: {"is_sequence": nest.is_nested},
         ops: _public("IndexedSlices", "Tensor", "convert_to_tensor_or_indexed_slices"),
+        pywrap_tensorflow: {
+            "EventsWriter": _pywrap_events_writer.EventsWriter,
+            "CheckpointReader": py_checkpoint_reader.CheckpointReader,
+            "NewCheckpointReader": tf.train.NewCheckpointReader,
+        },
         variable_scope: {"variable": tf.Variable},
         variables: {"VariableV1": tf.Variable},
     }

@@ -12,9 +12,11 @@ from tensorflow.python.util import deprecation
 
 from tf_gen.compat import tf, use_precision
 from tf_gen.legacy.tf1 import (
+    casts,
     channels_first,
     initialized_value,
     sessions,
+    shapes,
     summaries_0_12,
     tensorflow_0_12,
     tensorflow_python,
@@ -36,6 +38,8 @@ def replace(real: Any) -> None:
     use_precision("float32")
     sessions.amend()
     channels_first.amend()
+    shapes.amend()
+    casts.amend()
     initialized_value.amend()
     tensorflow_0_12.amend_submodules()
     tensorflow_python.amend()
