@@ -21,7 +21,7 @@ def write(methods: Methods, name: str, path: Path) -> str:
         from jax.extend.backend import get_backend
     except ImportError as error:
         raise SettingError(
-            f"Checking StableHLO needs {error.name}: pip install 'tf_gen[stablehlo]'"
+            f"Checking StableHLO needs {error.name}, and Python 3.11 or later: pip install 'tf_gen[stablehlo]'"
         ) from error
     batch = methods.model.batch_size
     with tf.Graph().as_default(), styled(Style(compiled=True)):
