@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from tensorflow.python.framework.tensor_util import constant_value_as_shape
 from tensorflow.python.ops import gen_array_ops, gen_nn_ops
 
 from tf_gen.compat import Tensor, tf
@@ -39,14 +38,12 @@ def _transposing(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(operation)
     def build(*arguments: Any, **keywords: Any) -> Tensor:
         given = dict(signature.bind(*arguments, **keywords).arguments)
-        if given.get("data_format") not in ("NCHW", b"NCHW") or driver.expects_gpus():
+        may_use_gpu = tf.test.is_built_with_cuda() and driver.expects_gpus()
+        if given.get("data_format") not in ("NCHW", b"NCHW") or may_use_gpu:
             return operation(*arguments, **keywords)
         name = given.pop("name", None)
         converted = operation(**{key: _channels_last(key, value) for key, value in given.items()})
-        result = tf.transpose(converted, _TO_FIRST, name=name)
-        if "input_sizes" in given:
-            result.set_shape(constant_value_as_shape(tf.convert_to_tensor(given["input_sizes"])))
-        return result
+        return tf.transpose(converted, _TO_FIRST, name=name)
 
     return build
 
