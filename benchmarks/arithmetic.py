@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.splits import TrainingData
 from tf_gen.models import ARITHMETIC, PublishedRun, published_runs
@@ -88,7 +88,7 @@ def _one_tower(name: str, run: PublishedRun, config: Any) -> tuple[float, int]:
         towers = Towers(config.nr_gpu, devices.names[:1], Cluster(), config.seed, False)
         with contextlib.closing(run.family.training(config, data, towers, devices)) as training:
             held = [y for x in vars(training).values() for y in (x.values() if isinstance(x, dict) else [x])]
-            counts = {x: _flop_behind(x.first_terms) for x in held if isinstance(x, Update)}
+            counts = {x: _flop_behind(x.sums.first_terms) for x in held if isinstance(x, Update)}
             if critic := getattr(training, "critic_update", None):
                 counts[critic] *= np.mean([config.critic_steps(i) for i in range(config.burst_every)])
             return sum(counts.values()), training.total_steps

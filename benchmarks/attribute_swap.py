@@ -18,12 +18,12 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 import tf_gen  # noqa: E402
-from tf_gen.cli.quiet import start_tensorflow  # noqa: E402
+from tf_gen.cli.startup import start_tensorflow  # noqa: E402
 from tf_gen.data.reading import open_dataset  # noqa: E402
 from tf_gen.data.transforms import padded, with_channels  # noqa: E402
 from tf_gen.data.writing import write_pictures  # noqa: E402
-from tf_gen.models.gene_gan.painting import PAINTS, painted  # noqa: E402
-from tf_gen.report.sheets import tile, write_picture  # noqa: E402
+from tf_gen.models.gene_gan.data import PAINTS, painted  # noqa: E402
+from tf_gen.report.grids import tile, write_picture  # noqa: E402
 
 SHOWN = 10
 
@@ -94,8 +94,8 @@ def main():
     start_tensorflow()
     with tf_gen.load(work / "run") as model:
         results = [measure(model, dataset.split("test"), names, index) for index in range(len(names))]
-    sheet = tile(np.concatenate([rows for _, rows in results]), SHOWN, gap=1)
-    write_picture(work / "swaps.png", sheet.repeat(2, axis=0).repeat(2, axis=1))
+    grid = tile(np.concatenate([rows for _, rows in results]), SHOWN, gap=1)
+    write_picture(work / "swaps.png", grid.repeat(2, axis=0).repeat(2, axis=1))
     figures = {name: result[0] for name, result in zip(names, results)}
     print(json.dumps({"step": model.step, "held_out": len(dataset.split("test")), **figures}, indent=2))
 

@@ -20,7 +20,7 @@ import numpy as np
 from measure import FAMILY
 from run_stablehlo import compared, seeded_weight
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 start_tensorflow()
 
@@ -29,8 +29,8 @@ from tf_gen.compat import Tensor, tf, use_precision  # noqa: E402
 from tf_gen.data.options import ReadOptions  # noqa: E402
 from tf_gen.data.reading import open_dataset  # noqa: E402
 from tf_gen.data.splits import TrainingData  # noqa: E402
-from tf_gen.inference.stablehlo import lower  # noqa: E402
-from tf_gen.models.pixelcnn import sampler  # noqa: E402
+from tf_gen.inference.exports.stablehlo import lower  # noqa: E402
+from tf_gen.models.pixelcnn import model  # noqa: E402
 from tf_gen.nn.style import styled  # noqa: E402
 from tf_gen.optim.packing import by_name  # noqa: E402
 from tf_gen.parallel.cluster import Cluster  # noqa: E402
@@ -55,7 +55,11 @@ def tower(family: str, preset: str, side: int, compiled: bool) -> Piece:
     training = build_training(FAMILY[family].training, config, data, Cluster(), CPU)
     inputs = training.towers.inputs
     images = data.train[np.arange(inputs["images"].shape[0])]
-    return inputs, training.towers.element(lambda *_: {"images": images}, 0, 0), training.update.first_terms
+    return (
+        inputs,
+        training.towers.element(lambda *_: {"images": images}, 0, 0),
+        training.update.sums.first_terms,
+    )
 
 
 def cached_sampler(preset: str, side: int, compiled: bool) -> Piece:
@@ -64,7 +68,7 @@ def cached_sampler(preset: str, side: int, compiled: bool) -> Piece:
     noise = np.float32([network.head.noise(random, (side, side), 1.0) for _ in range(config.batch_size)])
     given, blank = tf.placeholder(tf.float32, noise.shape), tf.zeros([*noise.shape[:3], 3])
     with styled(compiled=compiled, products=not compiled):
-        images = sampler.cached(network, blank, blank[..., :1], given, None, False)["images"]
+        images = model.cached(network, blank, blank[..., :1], given, None, False)["images"]
     return {"noise": given}, {"noise": noise}, [images]
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from measure import FAMILY, apart, initialised, seconds
 from PIL import Image
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 FORMS = ("npy", "TFRecords", "JPEG files")
 # What a family needs to train on ten classes of single images.

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.models import FAMILIES
 
 FAMILY = {family.name: family for family in FAMILIES}

@@ -30,7 +30,7 @@ from pathlib import Path
 
 from original_runs import PAIRS
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 HERE = Path(__file__).resolve().parent
 # It is copied before TensorFlow 2 is imported, which sets variables that would change the originals' TensorFlow.

@@ -90,7 +90,7 @@ def pace_an_original(pacer: Pacer) -> None:
 
 
 def pace_ours(pacer: Pacer) -> None:
-    from tf_gen.cli.quiet import start_tensorflow
+    from tf_gen.cli.startup import start_tensorflow
 
     start_tensorflow()
     from tf_gen.parallel.towers import Update

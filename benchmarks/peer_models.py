@@ -27,12 +27,12 @@ def normflows_glow() -> dict[str, float]:
     ]
     priors = [nf.distributions.DiagGaussian(shape) for shape in shapes]
     model = nf.MultiscaleFlow(priors, levels, [nf.flows.Merge(), nf.flows.Merge()], class_cond=False)
-    optimiser, images = torch.optim.Adamax(model.parameters(), 1e-5), torch.rand(16, 3, 32, 32)
+    optimizer, images = torch.optim.Adamax(model.parameters(), 1e-5), torch.rand(16, 3, 32, 32)
 
     def step() -> None:
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         model.forward_kld(images).backward()
-        optimiser.step()
+        optimizer.step()
 
     return {"step": _best_seconds(step), "parameters": sum(x.numel() for x in model.parameters())}
 
@@ -46,13 +46,13 @@ def probability_pixelcnn() -> dict[str, float]:
     model = tfp.distributions.PixelCNN((32, 32, 3), num_resnet=5, num_filters=160, num_logistic_mix=10)
     images = tf.floor(tf.random.uniform([16, 32, 32, 3], 0, 256))
     model.log_prob(images[:4], training=True)
-    optimiser, weights = tf_keras.optimizers.legacy.Adam(1e-4), model.trainable_variables
+    optimizer, weights = tf_keras.optimizers.legacy.Adam(1e-4), model.trainable_variables
 
     @tf.function
     def step() -> None:
         with tf.GradientTape() as tape:
             loss = -tf.reduce_mean(model.log_prob(images[:4], training=True))
-        optimiser.apply_gradients(x for x in zip(tape.gradient(loss, weights), weights) if x[0] is not None)
+        optimizer.apply_gradients(x for x in zip(tape.gradient(loss, weights), weights) if x[0] is not None)
 
     # Its sampler runs this once for each pixel.
     forward = tf.function(lambda: model.network(images / 127.5 - 1, training=False))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from measure import FAMILY, apart, seconds
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 # A forward pass is timed on at most this many images, beyond which it gets no cheaper.
 BATCH, SIZE = 16, (32, 32)

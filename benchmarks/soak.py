@@ -23,7 +23,7 @@ from pathlib import Path
 
 from measure import FAMILY
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 BIN = Path(__file__).parent.parent / "bin"
 LONGEST_SECONDS = 600
@@ -71,7 +71,7 @@ def lines_of(folder: Path) -> list[dict[str, float]]:
 
 
 def contents(folder: Path) -> dict[str, object]:
-    """The log without its times, and every checkpoint, legacy name and sheet of samples."""
+    """The log without its times, and every checkpoint, legacy name and grid of samples."""
     from tf_gen.checkpoints.checkpoint import Checkpoint
 
     found: dict[str, object] = {"log": [{**line, "time": 0} for line in lines_of(folder)]}
@@ -81,7 +81,7 @@ def contents(folder: Path) -> dict[str, object]:
             r"(_\d+){6}", "", str(index.relative_to(folder))
         )  # PixelSNAIL's folder is named by the time
         found[name] = checkpoint.state, {key: checkpoint[key].tobytes() for key in checkpoint.shapes}
-    return found | {sheet.name: sheet.read_bytes() for sheet in folder.glob("samples/*.png")}
+    return found | {grid.name: grid.read_bytes() for grid in folder.glob("samples/*.png")}
 
 
 def soak(family: str, kills: int, root: Path, chance: random.Random) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""Put a finished run of a `fashion` preset into the package, and make the figures and the sheet of its card.
+"""Put a finished run of a `fashion` preset into the package, and make the figures and the grid of its card.
 
     tf_gen reproduce glow_fashion
     python benchmarks/trained_models.py runs/glow_fashion
@@ -22,8 +22,8 @@ from tf_gen.atomic import to_json
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.cli.quiet import start_tensorflow
-from tf_gen.report.sheets import tile, write_picture
+from tf_gen.cli.startup import start_tensorflow
+from tf_gen.report.grids import tile, write_picture
 
 PICTURES = Path(__file__).resolve().parent.parent / "docs" / "images"
 STEPS_IN_A_LINE = 50
@@ -61,8 +61,8 @@ def pack(run: RunFolder) -> str:
 
 def card(name: str) -> None:
     with tf_gen.load(name) as model:
-        sheet = tile(model.sample(64), 16, gap=1)
-        write_picture(PICTURES / f"{name}.png", sheet.repeat(2, 0).repeat(2, 1))
+        grid = tile(model.sample(64), 16, gap=1)
+        write_picture(PICTURES / f"{name}.png", grid.repeat(2, 0).repeat(2, 1))
         evaluation = model.evaluate(model.data.open(None).split("test"))
         print(name, f"step {model.step},", evaluation.summary, f"standard error {evaluation.standard_error}")
 

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 import tf_gen
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.data.masks import open_masks
 
 

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 SIZE, TIMED_PIXELS = 32, 8
 
@@ -16,7 +16,7 @@ SIZE, TIMED_PIXELS = 32, 8
 def untrained_model():
     from tf_gen.compat import tf
     from tf_gen.legacy.vae import ControlledConvPixelVAE
-    from tf_gen.models.vae.inference import Model
+    from tf_gen.models.vae.model import Model
 
     with tf.Graph().as_default(), tf.Session() as session:
         tower = ControlledConvPixelVAE()

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 os.environ["TF_GEN_OFFLINE"] = "1"
 # The workers fill the cores already, and threads that wait for one another only slow small networks down.

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import open_checkpoint
-from tf_gen.cli import train, verbs
+from tf_gen.cli import subcommands, train
 from tf_gen.compat import tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.reading import open_dataset
@@ -85,7 +85,7 @@ class Command:
     def attempt(self, program, *arguments):
         self._capsys.readouterr()
         argv = [str(argument) for argument in arguments]
-        status = verbs.main(argv) if program == "tf_gen" else train.main(argv, program)
+        status = subcommands.main(argv) if program == "tf_gen" else train.main(argv, program)
         return Result(status, *self._capsys.readouterr())
 
     def __call__(self, program, *arguments):

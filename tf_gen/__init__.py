@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "errors": ["UserError"],
     "flags": ["FLAGS"],
-    "loading": ["load"],
+    "api.loading": ["load"],
     "data.downloads": ["open_published"],
     "legacy.glow": ["abstract_model_xy"],
     "legacy.session.agent": ["Agent", "prepare_folder"],
@@ -44,7 +44,7 @@ _EXPORTS = {
         "model_spec",
         "sample_from_discretized_mix_logistic",
     ],
-    "data.queues": ["PyfuncRunner"],
+    "parallel.queues": ["PyfuncRunner"],
     "legacy.vae": ["Learner", "Monitor", "TowerLearner", "get_trainable_variables"],
     "optim.adam": ["adam_updates"],
     "optim.memory_saving": ["gradients", "gradients_collection", "gradients_memory", "gradients_speed"],

@@ -2,7 +2,7 @@
 
 import sys
 
-from tf_gen.cli.verbs import main
+from tf_gen.cli.subcommands import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tf_gen.cli import watchdog
+from tf_gen.cli import ranks as cli_ranks
 from tf_gen.cli.command import run_command
 from tf_gen.cli.ranks import ranks
 
@@ -21,7 +21,7 @@ def main(data, folder, kind="auto"):
             def step(self, session, step):
                 if step == 4 and cluster.is_chief:
                     Path(f"{folder}.pid").write_text(str(os.getpid()))
-                    watchdog.REPORT_SECONDS = watchdog.GRACE_SECONDS = 1
+                    cli_ranks.REPORT_SECONDS = cli_ranks.GRACE_SECONDS = 1
                 elif step == 4:
                     os.kill(os.getpid(), signal.SIGSTOP)
                 return super().step(session, step)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tf_gen.cli.command import run_command
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.cli.train import run_family
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.gpu import stand_in
 from tests.support import ROOT, subprocess_environment
-from tf_gen.cli.horovod import toolkit
-from tf_gen.cli.horovod.toolkit import Driver, find_toolkit
+from tf_gen.cli import horovod_build
+from tf_gen.cli.horovod_build import Driver, find_toolkit
 from tf_gen.errors import UserError
 
 
@@ -65,13 +65,13 @@ def test_an_environment_keeps_the_sites_mpi(plan, tmp_path):
 @pytest.mark.slow
 def test_the_doctor_names_a_cudnn_without_code_for_the_gpu(on_gpu_host, capability, is_named):
     """The stand-in's cuDNN is 9.99."""
-    asking = "from tf_gen.cli.verbs.doctor import _devices; print(list(_devices())[-1])"
+    asking = "from tf_gen.cli.subcommands.doctor import _devices; print(list(_devices())[-1])"
     finding = on_gpu_host(sys.executable, "-c", asking, STAND_IN_CAPABILITY=capability)
     assert "Stand-in GPU" in finding and ("nvidia-cudnn-cu12<9.11" in finding) == is_named
 
 
 def test_the_driver_tells_its_cuda(on_gpu_host):
-    asking = "from tf_gen.cli.horovod.toolkit import Driver; print(Driver.find().newest_cuda)"
+    asking = "from tf_gen.cli.horovod_build import Driver; print(Driver.find().newest_cuda)"
     assert on_gpu_host(sys.executable, "-c", asking) == "12\n"
 
 
@@ -90,7 +90,7 @@ def test_a_compiler_that_is_too_new_for_the_driver_is_passed_over(tmp_path, monk
     monkeypatch.setenv("PATH", f"{old / 'bin'}{os.pathsep}{os.environ['PATH']}")
     assert [find_toolkit(driver, tmp_path) for driver in (None, Driver(13), Driver(12))] == [new, new, old]
 
-    monkeypatch.setattr(toolkit, "_installed_toolkits", lambda: [new])
-    monkeypatch.setattr(toolkit, "find_tool", lambda name: None)
+    monkeypatch.setattr(horovod_build, "_installed_toolkits", lambda: [new])
+    monkeypatch.setattr(horovod_build, "find_tool", lambda name: None)
     with pytest.raises(UserError, match="nvcc of CUDA 12"):
         find_toolkit(Driver(12), tmp_path)

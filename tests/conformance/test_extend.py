@@ -53,7 +53,7 @@ def test_a_variant_gets_the_cached_sampler(trained, command, without_samples):
 
 
 @pytest.mark.slow
-def test_a_new_model_learns_and_gets_the_verbs(trained_data, command):
+def test_a_new_model_learns_and_gets_the_subcommands(trained_data, command):
     flags = ("--preset", "tiny", "--data", trained_data("denoiser")[0], "--width", 4, "--learning_rate", 0.01)
     shutil.copy(DENOISER, "mine.py")
     command("tf_gen", "train", "mine.py", *flags)
@@ -140,7 +140,7 @@ def varied_network(name):
             step = super().step(channels)
             return step._replace(second=Gained(step.second, extend.weight("gain", [1], 1.0)))
 
-    class Contest(base):
+    class GanLosses(base):
         def __init__(self, *arguments, **keywords):
             super().__init__(*arguments, **keywords)
             generator = self.generator
@@ -157,7 +157,7 @@ def varied_network(name):
     kinds = {
         "glow": Flow,
         "glow_joint": Flow,
-        "mmd_gan": Contest,
+        "mmd_gan": GanLosses,
         "genegan": Swap,
         "dnagan": Swap,
         "vae": Vae,

@@ -12,7 +12,7 @@ from tf_gen.checkpoints.record import read_record
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 pytestmark = pytest.mark.usefixtures("without_samples")
 FLOW = ("train_glow", "--preset", "tiny", "--n_levels", 1, "--max_steps", 2)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import small_images, snapshot
 from tf_gen.data.reading import open_dataset
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 pytestmark = pytest.mark.usefixtures("without_samples")
 MINE = png_bytes(small_images(1)[0][0])
@@ -22,7 +22,7 @@ def users_file(name):
 
 
 @pytest.mark.parametrize(
-    ("family", "verb", "flags", "file"),
+    ("family", "subcommand", "flags", "file"),
     [
         ("glow", "sample", ["-n", 2, "-o", "mine/"], "mine/000001.png"),
         ("glow", "sample", ["-n", 2, "-o", "mydata.npz"], "mydata.npz"),
@@ -37,8 +37,8 @@ def users_file(name):
         pytest.param("vae", "inpaint", ["--mask", "center"], "inpainted.png", marks=pytest.mark.slow),
     ],
 )
-def test_a_users_file_needs_overwrite_and_our_own_does_not(family, verb, flags, file, trained, command):
-    line = ("tf_gen", verb, trained(family).folder, *flags)
+def test_a_users_file_needs_overwrite_and_our_own_does_not(family, subcommand, flags, file, trained, command):
+    line = ("tf_gen", subcommand, trained(family).folder, *flags)
     users_file(file)
     message = command.refuses(*line)
     assert file in message and "--overwrite" in message

@@ -17,8 +17,8 @@ import pytest
 
 from tests.support import FAMILY, ROOT, log_of
 from tf_gen.cli.flags import Parser, add_options
+from tf_gen.cli.subcommands import SUBCOMMANDS
 from tf_gen.cli.train import build_parser
-from tf_gen.cli.verbs import VERBS
 
 HERE = Path(__file__).parent
 PROMISED = json.loads((HERE / "promised.json").read_text())
@@ -105,17 +105,17 @@ def test_every_command_and_flag_that_the_manual_shows_exists():
         if program == "python":
             assert importlib.util.find_spec(f"{words[1]}.__main__")
         else:
-            assert program in targets and set(words) <= VERBS.keys()
+            assert program in targets and set(words) <= SUBCOMMANDS.keys()
     flags = {"--nccl", "--no_nccl"}  # install_horovod's, which tests/cluster runs
     for family in FAMILY.values():
         own = build_parser(family)._option_string_actions
         assert set(PROMISED["original_flags"][family.trainer]) <= own.keys()
         flags |= own.keys()
-        for options in family.config.VERB_OPTIONS.values():
+        for options in family.config.SUBCOMMAND_OPTIONS.values():
             add_options(parser, options)
             flags |= parser._option_string_actions.keys()
-    for verb in VERBS:
-        importlib.import_module(f"tf_gen.cli.verbs.{verb}").add_arguments(parser := Parser())
+    for subcommand in SUBCOMMANDS:
+        importlib.import_module(f"tf_gen.cli.subcommands.{subcommand}").add_arguments(parser := Parser())
         flags |= parser._option_string_actions.keys()
     assert set(PROMISED["flags"]) - flags == set()
 

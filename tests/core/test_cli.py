@@ -13,9 +13,9 @@ import pytest
 
 from tests.support import BIN, ROOT, finish, spawn, subprocess_environment
 from tf_gen import compat
-from tf_gen.cli.quiet import gpu_warnings
+from tf_gen.cli.startup import gpu_warnings
+from tf_gen.cli.subcommands import SUBCOMMANDS
 from tf_gen.cli.train import build_parser
-from tf_gen.cli.verbs import VERBS
 from tf_gen.models import FAMILIES
 
 
@@ -28,14 +28,14 @@ def python(code):
 def test_help_and_bad_arguments_need_no_tensorflow():
     code = f"""
 import contextlib, sys
-from tf_gen.cli import train, verbs
+from tf_gen.cli import train, subcommands
 for arguments in (["--help"], ["--no-such-flag"]):
     for trainer in {[family.trainer for family in FAMILIES]}:
         with contextlib.suppress(SystemExit):
             assert train.main(arguments, trainer) == 2
-    for verb in {list(VERBS)}:
+    for subcommand in {list(SUBCOMMANDS)}:
         with contextlib.suppress(SystemExit):
-            assert verbs.main([verb, *arguments]) == 2
+            assert subcommands.main([subcommand, *arguments]) == 2
 print(sorted({{"tensorflow", "matplotlib", "scipy"}} & set(sys.modules)))
 """
     assert python(code).splitlines()[-1] == "[]"

@@ -1,4 +1,4 @@
-"""What a person sees of a run: its phases, its sheets, its curves and its TensorBoard."""
+"""What a person sees of a run: its phases, its grids, its curves and its TensorBoard."""
 
 import threading
 
@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.core import toy
 from tests.support import arrays_of, small_images
 from tf_gen.report import progress
-from tf_gen.report.captions import Sheet
 from tf_gen.report.curves import shown_range
+from tf_gen.report.grids import Grid
 
 
 def test_slow_work_names_itself_while_it_is_still_busy(monkeypatch):
@@ -53,14 +53,14 @@ def test_tensorboard_has_the_rate_the_gradients_norm_and_the_settings(data, tmp_
     assert b'"rate": 0.25' in events.Tensors("settings")[0].tensor_proto.string_val[0]
 
 
-def test_a_sheet_is_enlarged_without_smoothing_under_its_titles():
+def test_a_grid_is_enlarged_without_smoothing_under_its_titles():
     images = small_images(6, channels=1)[0]
-    picture = Sheet.of_samples(images, ["кот", "a very long name " * 9, "$x$\n"]).picture("glow at step 5")
+    picture = Grid.of_samples(images, ["кот", "a very long name " * 9, "$x$\n"]).picture("glow at step 5")
     assert picture.shape[1] >= 640
     np.testing.assert_array_equal(picture[40:256, :216, :1], images[0].repeat(27, 0).repeat(27, 1))
     for left in (0, 219, 438):
         assert picture[20:40, left : left + 216].min() < 100
-    assert (Sheet(images, "x").picture("step 5") != Sheet(images, "x").picture("step 6")).any()
+    assert (Grid(images, "x").picture("step 5") != Grid(images, "x").picture("step 6")).any()
 
 
 @pytest.mark.parametrize("count", [12, 500])

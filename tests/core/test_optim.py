@@ -4,7 +4,7 @@ import pytest
 import tf_gen
 from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
-from tf_gen.nn.moving import move_in_order
+from tf_gen.nn.moving import Observation, apply_observations
 from tf_gen.optim import classic
 from tf_gen.optim.packing import Packing, by_name
 from tf_gen.optim.polyak import Polyak
@@ -74,7 +74,9 @@ def test_classic_rules_equal_tensorflows(session, ours, theirs):
 def test_polyak_averages_the_weights_from_before_the_update_and_swaps(session):
     weight = tf.Variable([1.0], name="w")
     polyak = Polyak([weight], 0.75)
-    step, state = polyak.before(lambda: weight.assign_add([4.0]).op), {**by_name([weight]), **polyak.keys()}
+    with tf.control_dependencies([polyak.update()]):
+        step = weight.assign_add([4.0]).op
+    state = {**by_name([weight]), **polyak.keys()}
     for operation in (tf.global_variables_initializer(), polyak.start(), step, step, polyak.swap()):
         session.run(operation)
     assert read_state(session, state) == {"w": [2.0], "w/ExponentialMovingAverage": [9.0]}
@@ -82,7 +84,8 @@ def test_polyak_averages_the_weights_from_before_the_update_and_swaps(session):
 
 def test_observations_apply_in_tower_order(session):
     average = tf.Variable(1.0)
-    move = move_in_order(average, [tf.constant([2.0, 8.0]), tf.constant([4.0, 16.0])], 0.5)
+    gathered = [tf.constant([2.0, 8.0]), tf.constant([4.0, 16.0])]
+    move = apply_observations([Observation(average, x[0], 0.5) for x in gathered], gathered)
     session.run(average.initializer)
     session.run(move)
     assert session.run(average) == ((((1 + 2) / 2 + 4) / 2 + 8) / 2 + 16) / 2

@@ -22,7 +22,7 @@ from tf_gen.nn.fast.xla import compiled
 from tf_gen.nn.layers import concat_elu, diagonal
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.raster import Recorder
-from tf_gen.nn.raster.rows import Tiled, slide
+from tf_gen.nn.raster.recorder import Tiled, slide
 from tf_gen.nn.streams import flat
 from tf_gen.nn.style import Style, styled
 from tf_gen.parallel.devices import Devices
@@ -221,7 +221,7 @@ def operations_run(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LEAN)
 def test_the_graph_for_a_gpu_gives_the_same_run(name, tmp_path, monkeypatch):
-    """With plain convolutions, and with the optimiser's passes, which inline the traced blocks."""
+    """With plain convolutions, and with the optimizer's passes, which inline the traced blocks."""
     expected, configured = run(name, tmp_path / "cpu"), Devices.session_config
     monkeypatch.setattr("tf_gen.training.base.TRACED_FROM", 1)
     monkeypatch.setattr(Devices, "session_config", lambda self, **_: configured(self))

@@ -12,11 +12,11 @@ from tf_gen.data.order import BatchOrder
 from tf_gen.inference import model
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, weight
-from tf_gen.optim.adam import Adam
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
-from tf_gen.parallel.towers import Terms, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import Terms, Update, build_towers, queue_runner_inputs, sum_over_towers
+from tf_gen.report.grids import Grid
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role, option
 from tf_gen.training import base
@@ -88,12 +88,12 @@ class Training(base.Training):
             )
             return Terms(plain_gradients(loss, tf.trainable_variables()), {"loss": loss})
 
-        built = self.build_towers(batches, tower)
-        variables, adam = tf.global_variables(), Adam(tf.trainable_variables())
-        self.update = Update(
-            towers, built, lambda terms: terms, lambda gradients: adam.apply(gradients, config.rate)
-        )
-        self.state, self.total_steps = {**by_name(variables), **adam.unnamed_keys()}, 12
+        outputs = build_towers(towers, queue_runner_inputs(self.augmented(batches), towers), tower)
+        variables, sums = tf.global_variables(), sum_over_towers(towers, outputs)
+        with sums.ready():
+            train_op = adam_updates(tf.trainable_variables(), sums.gradients, config.rate)
+        self.update = Update(towers, sums, train_op)
+        self.state, self.total_steps = by_name(variables) | adam_state(train_op), 12
 
     def step(self, session, step):
         number = {self.config.signal_at: signal.SIGTERM, self.config.kill_at: signal.SIGKILL}.get(step + 1)
@@ -106,7 +106,7 @@ class Training(base.Training):
         return base.Due(report=step % 4 == 0, evaluate=step % 4 == 0)
 
     def make_pictures(self, run, step):
-        return Sheet(np.zeros((1, 2, 2, 1), np.uint8), "nothing")
+        return Grid(np.zeros((1, 2, 2, 1), np.uint8), "nothing")
 
     def legacy_names(self, run, step):
         return ["legacy.ckpt"]

@@ -20,7 +20,7 @@ from tests.data.writers import X, Y, npy_bytes
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 from tf_gen.report.tables import csv_text
 
 

@@ -1,4 +1,4 @@
-"""The reading flags, class names and damaged pictures, through the trainers and the verbs."""
+"""The reading flags, class names and damaged pictures, through the trainers and the subcommands."""
 
 import json
 import shutil
@@ -12,10 +12,9 @@ from tests.support import arrays_of, assert_same_arrays, log_of, small_images
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.reading import open_dataset
-from tf_gen.data.splits import for_training
-from tf_gen.data.stand_ins import with_stand_ins
+from tf_gen.data.splits import for_training, with_stand_ins
 from tf_gen.errors import DamagedPicturesError
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 GLOW = ("train_glow", "--preset", "tiny", "--depth", 1, "--n_levels", 1)
 CLASSES = ("dark", "grey", "light")

@@ -19,7 +19,7 @@ from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DamagedPicturesError, DataError
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 # Four times the limit that these tests set.
 BLANK = np.zeros((256, 128, 128), np.uint8)

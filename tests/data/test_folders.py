@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.data.writers import X, Y, tree
-from tf_gen.data.layout.account import Account, AmbiguousError
 from tf_gen.data.layout.folders import Place, place_folders
 from tf_gen.data.layout.labels import for_classes, label_number, needed_labels
 from tf_gen.data.layout.names import HELD_OUT
+from tf_gen.data.layout.report import AmbiguousError, ReadReport
 from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError, SettingError
@@ -100,7 +100,7 @@ def test_any_tree_reads_back_or_is_refused(splits, classes, around, inside, is_c
             levels = [name, folder] if is_class_first and "/" not in folder else [folder, name]
             expected["/".join(filter(None, [around, *levels, inside]))] = Place(split, name)
     try:
-        assert place_folders(expected, "here", None, Account()) == expected
+        assert place_folders(expected, "here", None, ReadReport()) == expected
     except AmbiguousError as error:
         assert "--layout" in str(error) and {"train", "bullet train"} & set(classes)
 

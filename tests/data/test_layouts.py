@@ -17,12 +17,12 @@ from PIL import Image
 from tests.data import writers
 from tests.data.writers import X, Y, npy_bytes, packed, tree
 from tests.support import small_images
-from tf_gen.data.layout.account import AmbiguousError
 from tf_gen.data.layout.labels import needed_labels
+from tf_gen.data.layout.report import AmbiguousError
 from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 GREY = X[..., :1]
 SPLIT = {"train": (X[:7], Y[:7]), "test": (X[7:], Y[7:])}

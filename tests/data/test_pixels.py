@@ -18,8 +18,8 @@ from tests.data import writers
 from tests.data.writers import X, Y
 from tests.support import small_images
 from tf_gen.data.formats.pixels import image_sets
-from tf_gen.data.layout.account import Account, AmbiguousError
 from tf_gen.data.layout.labels import needed_labels
+from tf_gen.data.layout.report import AmbiguousError, ReadReport
 from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.data.pairs import open_paired
 from tf_gen.data.reading import open_dataset
@@ -59,9 +59,9 @@ def test_any_array_reads_back_or_is_refused(size, channels, count, axes, is_flat
     is_flat = is_flat and axes[0] == "N"
     array = array.reshape(count, -1) if is_flat else array
     said = ReadOptions(pixel_range=(black, white), layout=Layout(axes=axes, size=size if is_flat else None))
-    np.testing.assert_array_equal(image_sets("a", [array], said, Account())[0][:], images, strict=True)
+    np.testing.assert_array_equal(image_sets("a", [array], said, ReadReport())[0][:], images, strict=True)
     try:
-        (guessed,) = image_sets("a", [array], ReadOptions(), Account())
+        (guessed,) = image_sets("a", [array], ReadOptions(), ReadReport())
     except DataError as error:
         assert "--layout" in str(error) or "--pixel_range" in str(error)
     else:

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from tests.data.writers import SPLITS, X, Y
-from tf_gen.data.formats import record_index, tfrecords
+from tf_gen.data.formats import tfrecords
 from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 
 def test_stylegans_records(tmp_path):
@@ -76,8 +76,8 @@ def test_records_of_several_sizes(tmp_path):
 def test_the_index_is_built_once_for_each_content(tmp_path, monkeypatch):
     monkeypatch.setenv("TF_GEN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(tfrecords, "_CACHED_BYTES", 0)
-    parsed, features_of = [], record_index.features_of
-    monkeypatch.setattr(record_index, "features_of", lambda *x: parsed.append(x) or features_of(*x))
+    parsed, features_of = [], tfrecords.features_of
+    monkeypatch.setattr(tfrecords, "features_of", lambda *x: parsed.append(x) or features_of(*x))
 
     def assert_reads(x, y, count, options=None):
         parsed.clear()

@@ -13,8 +13,8 @@ import pytest
 from tests.support import FAMILY, ROOT
 from tf_gen.cli.flags import Parser
 from tf_gen.cli.model_arguments import family_parser
+from tf_gen.cli.subcommands import SUBCOMMANDS
 from tf_gen.cli.train import build_parser
-from tf_gen.cli.verbs import VERBS
 
 FLAG = re.compile(r"(?<![\w-])--[a-zA-Z][\w-]*")
 TRAINERS = [family.trainer for family in FAMILY.values()]
@@ -37,12 +37,12 @@ COMMANDS = {
     "models/gene_gan": ["train_genegan"],
     "models/dna_gan": ["train_dnagan"],
     **{
-        f"cli/verbs/{verb}": [verb]
-        for verb in ("evaluate", "inpaint", "inspect", "prepare", "sample", "score")
+        f"cli/subcommands/{subcommand}": [subcommand]
+        for subcommand in ("evaluate", "inpaint", "inspect", "prepare", "sample", "score")
     },
 }
-# These modules serve whichever command calls them, so it is enough that some verb of the family has the flag.
-OF_THE_VERBS = ("inference", "editing", "edit_options", "verb_options")
+# These modules serve whichever command calls them, so it is enough that some subcommand of the family has the flag.
+OF_THE_SUBCOMMANDS = ("inference", "model", "commands")
 # A message with one of these flags is given only to a command that has it.
 ONLY_IF_TAKEN = {
     "data/annotations": {"--skip_missing", "--attribute_table"},
@@ -61,7 +61,7 @@ def flags_of(command, family=None):
             build_parser(next(x for x in FAMILY.values() if x.trainer == command))._option_string_actions
         )
     parser = Parser()
-    importlib.import_module(f"tf_gen.cli.verbs.{command}").add_arguments(parser)
+    importlib.import_module(f"tf_gen.cli.subcommands.{command}").add_arguments(parser)
     own = set(parser._option_string_actions)
     # `inspect` takes a family's flags for a model, but not for data.
     if not parser.get_default("takes_family_flags") or command == "inspect":
@@ -93,14 +93,14 @@ def messages(path):
 def unknown_flags(module, text):
     """A flag that is quoted along with another command must be that command's."""
     for quoted in re.findall(r"`(?:tf_gen |(?=train_))(\w+)([^`]*)`", text):
-        if quoted[0] in (*VERBS, *TRAINERS):
+        if quoted[0] in (*SUBCOMMANDS, *TRAINERS):
             yield from ((quoted[0], x) for x in FLAG.findall(quoted[1]) if x not in flags_of(quoted[0]))
     flags = set(FLAG.findall(re.sub(r"`(tf_gen |train_)[^`]*`|--\w*\{\}", "", text))) - ONLY_IF_TAKEN.get(
         module, set()
     )
     for command in COMMANDS[max((x for x in COMMANDS if f"{module}/".startswith(f"{x}/")), key=len)]:
         known = flags_of(command)
-        if module.endswith(OF_THE_VERBS):
+        if module.endswith(OF_THE_SUBCOMMANDS):
             known = known.union(*(flags_of(x, command) for x in ("evaluate", "sample", "inpaint", "edit")))
         yield from ((command, flag) for flag in flags - known)
 

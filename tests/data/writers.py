@@ -15,7 +15,7 @@ import scipy.io
 from PIL import Image
 
 from tests.support import small_images
-from tf_gen.report.sheets import png_bytes
+from tf_gen.report.grids import png_bytes
 
 X, Y = small_images(10, 32)
 SPLITS = {"train": (X[:7], Y[:7]), "test": (X[7:], Y[7:])}

@@ -13,7 +13,7 @@ from tf_gen.compat import tf
 from tf_gen.data.alignment import alignment_matrix
 from tf_gen.data.image_set import ImageSet
 from tf_gen.legacy import dnagan, genegan
-from tf_gen.models.gene_gan import objective
+from tf_gen.models.gene_gan import loss as gene_gan_loss
 from tf_gen.optim.packing import by_name
 
 IMAGES, NUMBERS, MOVING = (
@@ -127,7 +127,7 @@ def test_the_library_model(case, is_train):
 
 def test_the_trainers_updates(case, monkeypatch):
     # The case's critic step comes before the clip, which would hide most of it.
-    monkeypatch.setattr(objective, "CLIP", np.inf)
+    monkeypatch.setattr(gene_gan_loss, "CLIP", np.inf)
     named = (
         {"attributes": case.flags["attributes"], "own_labels": False}
         if case.is_dna

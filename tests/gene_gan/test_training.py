@@ -18,11 +18,10 @@ from tf_gen.compat import tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.legacy import dnagan, genegan
 from tf_gen.models.dna_gan import config as dna_config
-from tf_gen.models.gene_gan.batches import Batches
 from tf_gen.models.gene_gan.config import Config
-from tf_gen.models.gene_gan.data import Data, open_pairs, resized_for_training
+from tf_gen.models.gene_gan.data import Batches, Data, open_pairs, resized_for_training
+from tf_gen.models.gene_gan.loss import dna_game
 from tf_gen.models.gene_gan.network import Networks, trainable_in
-from tf_gen.models.gene_gan.objective import dna_game
 
 FAMILIES = ["genegan", "dnagan"]
 PHOTOS = [*QUICK, "--data", "photos", "-a", "Glasses"]

@@ -1,4 +1,4 @@
-"""train_glow, train_glow_joint and the verbs, with what users of the original ran into."""
+"""train_glow, train_glow_joint and the subcommands, with what users of the original ran into."""
 
 import json
 import shutil
@@ -101,7 +101,7 @@ def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch
 
     for module in (
         "tf_gen.training.context",
-        "tf_gen.models.glow.original_files",
+        "tf_gen.models.glow.original",
     ):
         monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
     scores = {"bits_per_dim": 1.0, "loss": 1.0}
@@ -121,7 +121,7 @@ def test_an_epochs_line_has_the_times_of_its_own_work(data, command, monkeypatch
     ]
 
 
-def test_inference_and_the_verbs(run, data, command, tmp_path):
+def test_inference_and_the_subcommands(run, data, command, tmp_path):
     command(
         "train_glow",
         "--inference",
@@ -163,7 +163,7 @@ def test_inference_and_the_verbs(run, data, command, tmp_path):
     assert np.load("d.npz").files == ["0", "1", "2"] and (np.load("x.npy")[2] == x[0]).all()
 
 
-def test_an_old_folder_without_optimiser_keys_and_with_unknown_flags(command, tmp_path):
+def test_an_old_folder_without_optimizer_keys_and_with_unknown_flags(command, tmp_path):
     weights = {
         k: v
         for k, v in arrays_of(FIVE_BITS.folder / "ckpt").items()

@@ -1,4 +1,4 @@
-"""Properties of the flow and its optimiser, on perturbed weights; and the original's model objects."""
+"""Properties of the flow and its optimizer, on perturbed weights; and the original's model objects."""
 
 import argparse
 import itertools
@@ -12,12 +12,12 @@ from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.errors import DivergenceError
 from tf_gen.legacy import glow, glow_joint
+from tf_gen.models.glow.commands import Editor, read_directions
 from tf_gen.models.glow.config import Config
-from tf_gen.models.glow.descent import Descent
-from tf_gen.models.glow.editing import Editor, read_directions
-from tf_gen.models.glow.inference import Model
+from tf_gen.models.glow.loss import statistics
+from tf_gen.models.glow.model import Model
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow.objective import statistics
+from tf_gen.models.glow.optimizer import GlowOptimizer
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 
@@ -135,7 +135,9 @@ def test_the_demos_operations(model, tmp_path):
 @pytest.mark.parametrize(("name", "beta1"), [("adamax", 0.9), ("adam", 0.9), ("adam2", 0.9), ("adam", 0.0)])
 def test_update_rules(session, name, beta1):
     weight, workers = tf.Variable([1.0, -2.0], name="w"), np.array([[1.0, 3.0], [2.0, -1.0]], np.float32)
-    descent = Descent([weight], Config(optimizer=name, beta1=beta1, weight_decay=0.9), steps_per_epoch=5)
+    descent = GlowOptimizer(
+        [weight], Config(optimizer=name, beta1=beta1, weight_decay=0.9), steps_per_epoch=5
+    )
     averaged = [(a + b) / 2 for a, b in zip(*(descent.terms([tf.constant(own)]) for own in workers))]
     step = descent.update(averaged, 0.1)
     session.run(tf.global_variables_initializer())

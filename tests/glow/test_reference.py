@@ -8,7 +8,7 @@ from tests.support import Case, as_taken, built_training
 from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
-from tf_gen.models.glow import objective
+from tf_gen.models.glow import loss
 from tf_gen.models.glow.layers import squeeze
 from tf_gen.models.glow.steps import chain
 from tf_gen.nn.randomness import Randomness
@@ -46,7 +46,7 @@ def test_scores_and_codes(loaded):
     found = model.statistics(x, y, 0.0)
     for key, value in (("z", found["code"]), ("bits_y", found["bits_y"]), ("pred_loss", found["pred_loss"])):
         case.check(value, key, "float_arrays")
-    case.check([found[name].mean() for name in objective.STATISTICS], "stats", "float_arrays")
+    case.check([found[name].mean() for name in loss.STATISTICS], "stats", "float_arrays")
     noisy = model.statistics(x, y, case.inputs["noise"] * model.config.n_bins)
     case.check(noisy["bits_x"], "bits_per_dim_noise", "bits_per_dim")
     for codes in (noisy["code"], model.encode(x, y)):
@@ -66,7 +66,7 @@ def test_the_first_step(loaded):
 
     def build(images):
         levels, *_ = model.flow.layers(images.shape[1:3], tf.zeros([1], tf.int32))
-        z, log_det = chain(levels[0][:1], squeeze(objective.dequantise(model.config, images, 0.0)), 0)
+        z, log_det = chain(levels[0][:1], squeeze(loss.dequantise(model.config, images, 0.0)), 0)
         return {"z": z, "log_det": log_det}
 
     found = model.compute("first step", build, {"images": case.inputs["x"]})
@@ -108,7 +108,7 @@ def test_gradients_and_two_training_steps(mode):
     with training_of(case, gradient_checkpointing=mode) as (training, session):
         training.restore(session, open_checkpoint(case.folder / "ckpt"))
         noise = tf.get_default_graph().get_tensor_by_name("tower_0/StatelessRandomUniform:0")
-        found = objective.statistics(
+        found = loss.statistics(
             training.flows[0], tf.constant(x), None, case.inputs["train_noise_1"] * 256, mode
         )
         wanted = [variable for variable in tf.trainable_variables() if variable.op.name in case.group("grad")]

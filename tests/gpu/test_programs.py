@@ -11,7 +11,7 @@ import pytest
 from tests.cluster.launch import MPIRUN
 from tests.support import ROOT, finish, spawn, subprocess_environment
 from tf_gen.compat import tf
-from tf_gen.inference.stablehlo import lower
+from tf_gen.inference.exports.stablehlo import lower
 from tf_gen.nn.weights import weight
 
 

@@ -19,8 +19,8 @@ import traceback
 from pathlib import Path
 
 from tests.gpu.stand_in import DRIVER
-from tf_gen.cli import train, verbs
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli import subcommands, train
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.parallel.launcher import find_launch
 
 MOST_GPUS = 16
@@ -95,7 +95,7 @@ def main(report, *commands):
 
         trainer.train, commands = functools.partial(trainer.train, concludes=False), commands[1:]
     for program, *arguments in map(shlex.split, commands):
-        status = verbs.main(arguments) if program == "tf_gen" else train.main(arguments, program)
+        status = subcommands.main(arguments) if program == "tf_gen" else train.main(arguments, program)
         entries.append(
             {"status": status, "mebibytes": mebibytes_by_opened_gpu(), "graphs": [*records.values()]}
         )

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import FAMILY, ROOT
 from tf_gen.cli import train
-from tf_gen.cli.verbs import VERBS
+from tf_gen.cli.subcommands import SUBCOMMANDS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED = re.compile(r"<!-- tested -->\n```(sh|python)\n(.*?)```", re.DOTALL)
@@ -44,7 +44,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for program, *arguments in commands_in(block):
             if program == "tf_gen":
-                assert arguments[0] in VERBS
+                assert arguments[0] in SUBCOMMANDS
             else:
                 flags = (
                     arguments[not arguments[0].startswith("-") :] if arguments else []

@@ -1,4 +1,4 @@
-"""`train_mmd_gan`, and the verbs on its models."""
+"""`train_mmd_gan`, and the subcommands on its models."""
 
 import json
 import shutil
@@ -59,7 +59,7 @@ def test_the_forks_command_line(command, flags):
         np.testing.assert_array_equal(np.load("a.npz")["arr_0"], model.sample(4))
 
 
-def test_the_verbs_and_fine_tuning(command, small):
+def test_the_subcommands_and_fine_tuning(command, small):
     for last in (["--trace"], ["--max_steps", 11]):
         command(*small, "--architecture", "conditional.json", "--run_dir", "run", "--valid", 6, *last)
     assert json.loads(Path("run/timeline.json").read_text())["traceEvents"]

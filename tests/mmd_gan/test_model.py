@@ -11,11 +11,11 @@ from tests.support import built_training, small_images
 from tf_gen.checkpoints.state import read_state
 from tf_gen.compat import tf
 from tf_gen.errors import SettingError
-from tf_gen.models.mmd_gan import mixture_fits, recognition
+from tf_gen.models.mmd_gan import original
+from tf_gen.models.mmd_gan.architecture import Design
 from tf_gen.models.mmd_gan.config import Config
-from tf_gen.models.mmd_gan.design import Design
 from tf_gen.models.mmd_gan.loss_types import LOSS_TYPES
-from tf_gen.models.mmd_gan.mixture import Mixture
+from tf_gen.models.mmd_gan.mixture import COVARIANCES, MIXTURES, Mixture, fit_batch
 from tf_gen.models.mmd_gan.network import Network
 from tf_gen.models.mmd_gan.schedules import Schedule
 from tf_gen.nn.randomness import Randomness
@@ -138,7 +138,7 @@ def test_same_class_batches():
     assert {tuple(np.unique(batch)) for batch in batches} == {(0,), (1,), (2,)}
 
 
-@pytest.mark.parametrize("cov_type", mixture_fits.COVARIANCES)
+@pytest.mark.parametrize("cov_type", COVARIANCES)
 def test_samples_of_the_mixture(cov_type, graph):
     sigma = {"full": [[4.0, 1.0], [1.0, 1.0]], "diag": [4.0, 0.25], "spherical": 4.0}[cov_type]
     mixture = Mixture(2, 2, cov_type)
@@ -154,16 +154,16 @@ def test_samples_of_the_mixture(cov_type, graph):
     )
 
 
-@pytest.mark.parametrize("key", mixture_fits.MIXTURES)
+@pytest.mark.parametrize("key", MIXTURES)
 def test_every_mixture_survives_far_and_constant_scores(key):
     random = np.random.default_rng(0)
     mixture = tf_gen.default_mogs(key, 2, 2, "full", 0.5, 1, False, None)
     mixture.random_state = np.random.RandomState(0)
     for batch in (np.zeros((20, 2)), *(random.normal(1000, 1, (200, 2)) for _ in range(30))):
-        pi, mu, sigma = mixture_fits.fit_batch(mixture, batch, "full", False, False)
+        pi, mu, sigma = fit_batch(mixture, batch, "full", False, False)
         assert np.isfinite(sigma).all()
     np.testing.assert_allclose(pi @ mu, 1000, atol=0.3)
-    pi, _, sigma = mixture_fits.fit_batch(mixture, batch, "full", True, True)
+    pi, _, sigma = fit_batch(mixture, batch, "full", True, True)
     np.testing.assert_equal((pi, sigma), ([0.5, 0.5], [np.eye(2)] * 2))
 
 
@@ -224,5 +224,5 @@ def test_the_papers_presets(preset, last, start, sub_folder, tmp_path):
     )
     assert ("gen/l1/BN/BN/gamma" in variables) == (preset == "stl10")
     assert config.sub_folder == sub_folder
-    shown = recognition.settings_in(variables, tmp_path / "model.ckpt")
+    shown = original.settings_in(variables, tmp_path / "model.ckpt")
     assert Config(architecture=shown["architecture"].value).design == config.design

@@ -1,4 +1,4 @@
-"""train_pixelcnn and the verbs, as a user runs them."""
+"""train_pixelcnn and the subcommands, as a user runs them."""
 
 import csv
 import re

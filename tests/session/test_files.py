@@ -40,12 +40,12 @@ def test_sprites_of_constant_images_and_existing_files(flags):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         tf_gen.write_sprite_wrapper(np.ones((2, 3, 4, 5)), None, ["a", "b"], None, "_1", True, "NCHW")
-    sheet = imageio.imread(path)
-    assert sheet.shape == (8, 10, 3)
-    assert (sheet[:4].min(), sheet[4:].max()) == (255, 0)
+    grid = imageio.imread(path)
+    assert grid.shape == (8, 10, 3)
+    assert (grid[:4].min(), grid[4:].max()) == (255, 0)
     with pytest.warns(UserWarning, match="already exists"):
         tf_gen.write_sprite_wrapper(X, (3, 4), "a", file_index="_1")
-    np.testing.assert_array_equal(imageio.imread(path), sheet)
+    np.testing.assert_array_equal(imageio.imread(path), grid)
     with pytest.raises(FileNotFoundError):
         tf_gen.write_sprite(path.parent / "absent/a.png", X)
     with pytest.raises(ValueError, match="12 images"):

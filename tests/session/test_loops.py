@@ -253,7 +253,7 @@ def test_the_mixture_hook(active):
     assert [event.step for event in events_in(agent.summary_folder).Scalars("means")] == [1, 2]
 
 
-def test_optimisers_and_their_slot_names():
+def test_optimizers_and_their_slot_names():
     step, (a, b, c) = tf_gen.global_step_config(), (tf.get_variable(name, initializer=1.0) for name in "abc")
     _, optimizers = tf_gen.multi_opt_config([0.1, 0.1], optimizer=["adam", "RMSProp"])
     rates, pair = tf_gen.dis_gen_opt_config(

@@ -33,8 +33,8 @@ def evaluated(tensors):
     ],
 )
 def test_sprites(key, arguments, tmp_path):
-    assert tf_gen.write_sprite(tmp_path / "sheet.png", *arguments) is None
-    assert np.abs(imageio.imread(tmp_path / "sheet.png").astype(int) - CASE.expected[key]).max() <= 1
+    assert tf_gen.write_sprite(tmp_path / "grid.png", *arguments) is None
+    assert np.abs(imageio.imread(tmp_path / "grid.png").astype(int) - CASE.expected[key]).max() <= 1
 
 
 def test_code_grids(graph):

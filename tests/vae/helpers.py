@@ -6,10 +6,10 @@ import numpy as np
 
 from tf_gen.compat import tf
 from tf_gen.models.vae.config import Config
-from tf_gen.models.vae.inference import Model
 from tf_gen.models.vae.layers import Pass
+from tf_gen.models.vae.loss import objective
+from tf_gen.models.vae.model import Model
 from tf_gen.models.vae.network import NETWORKS
-from tf_gen.models.vae.objective import objective
 from tf_gen.nn.randomness import Randomness
 
 

@@ -10,7 +10,7 @@ from tests.vae.helpers import random_model
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import SettingError
 from tf_gen.inference.model import EXACT
-from tf_gen.models.vae.bounds import importance_weighted
+from tf_gen.models.vae.model import importance_weighted
 
 SETTINGS = {"network_type": "binary", "img_size": 28, "channels": 1, "z_dim": 1, "mask_type": "bottom_half"}
 

@@ -1,4 +1,4 @@
-"""train_vae and the verbs, as a user runs them."""
+"""train_vae and the subcommands, as a user runs them."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from tf_gen.cli import train
 from tf_gen.data.reading import open_dataset
 from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.data import Data, open_masks
-from tf_gen.models.vae.recognition import settings_in
+from tf_gen.models.vae.original import settings_in
 
 
 @pytest.fixture(scope="module")

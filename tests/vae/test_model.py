@@ -12,8 +12,8 @@ from tf_gen.data.masks import open_masks
 from tf_gen.data.transforms import binarised
 from tf_gen.errors import DataError, SettingError
 from tf_gen.models.vae.config import REGULARISERS, Config
+from tf_gen.models.vae.loss import regularise
 from tf_gen.models.vae.pixels import Logistics
-from tf_gen.models.vae.regularisers import regularise
 from tf_gen.nn.randomness import Randomness
 
 VARIANTS = {

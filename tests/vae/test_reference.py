@@ -14,7 +14,7 @@ from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.compat import tf
 from tf_gen.data.mask_generators import get_generator
 from tf_gen.models.vae.layers import Pass
-from tf_gen.models.vae.objective import given_pixels, objective
+from tf_gen.models.vae.loss import given_pixels, objective
 from tf_gen.nn.randomness import Randomness
 from tf_gen.optim.gradients import plain_gradients
 

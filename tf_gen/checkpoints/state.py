@@ -11,13 +11,14 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint, name_newest, write_checkpoint
 from tf_gen.compat import Session
-from tf_gen.data.layout.account import listed
+from tf_gen.data.layout.report import listed
 from tf_gen.errors import CheckpointError, DivergenceError
-from tf_gen.optim.packing import Part
+from tf_gen.optim.packing import VariableSlice
+from tf_gen.parallel.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-State = Mapping[str, Part]
+State = Mapping[str, VariableSlice]
 
 
 def check_shape(key: str, stored: Sequence[int], needed: Sequence[int]) -> None:
@@ -37,7 +38,7 @@ def read_state(session: Session, state: State) -> dict[str, np.ndarray]:
 
 def write_state(session: Session, state: State, arrays: Mapping[str, np.ndarray]) -> None:
     """Set every key of `state`, which must cover each of its variables whole."""
-    values: dict[object, tuple[Part, np.ndarray]] = {}
+    values: dict[object, tuple[VariableSlice, np.ndarray]] = {}
     for key, part in state.items():
         if key not in arrays:
             raise CheckpointError(f"The checkpoint has no variable {key}.")
@@ -49,6 +50,12 @@ def write_state(session: Session, state: State, arrays: Mapping[str, np.ndarray]
     # Feeding the initialisers adds nothing to the graph.
     feed = {part.variable.initializer.inputs[1]: value for part, value in values.values()}
     session.run([part.variable.initializer for part, _ in values.values()], feed)
+
+
+def broadcast_variables(session: Session, state: State, cluster: Cluster) -> None:
+    """Give every rank the values that rank 0 has, through Horovod's broadcast or MPI's."""
+    if cluster.size > 1:
+        write_state(session, state, cluster.broadcast(read_state(session, state) if cluster.is_chief else {}))
 
 
 def overwrite(session: Session, state: State, arrays: Mapping[str, np.ndarray]) -> None:

@@ -1,4 +1,4 @@
-"""What the verbs that read images share."""
+"""What the subcommands that read images share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from tf_gen.cli.flags import Parser, add_options
-from tf_gen.settings.limits import MOST_IMAGES, SEEDS
+from tf_gen.settings.options import MOST_IMAGES, SEEDS
 from tf_gen.settings.reading import Reading
 
 if TYPE_CHECKING:

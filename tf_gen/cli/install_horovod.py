@@ -20,10 +20,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tf_gen.cli.command import run_command
-from tf_gen.cli.horovod.headers import write_headers
-from tf_gen.cli.horovod.nccl import find_nccl, nccl_variables
-from tf_gen.cli.horovod.toolkit import Driver
-from tf_gen.cli.horovod.tools import find_tool, missing_prerequisites, run_pip, run_tool
+from tf_gen.cli.horovod_build import (
+    Driver,
+    find_nccl,
+    find_tool,
+    missing_prerequisites,
+    nccl_variables,
+    run_pip,
+    run_tool,
+    write_headers,
+)
 from tf_gen.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from tf_gen.errors import UserError
-from tf_gen.settings.limits import MEMORY_SETTINGS
+from tf_gen.settings.options import MEMORY_SETTINGS
 
 
 def _exhausted(error: Exception) -> str | None:

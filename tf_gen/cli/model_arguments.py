@@ -1,4 +1,4 @@
-"""What the verbs that take a MODEL share. Flags that a verb does not know are the family's."""
+"""What the subcommands that take a MODEL share. Flags that a subcommand does not know are the family's."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.record import RECORD_NAME, read_record
 from tf_gen.cli.flags import Parser, add_options
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.finding import ENTRY_POINTS
 from tf_gen.models import FAMILIES, Family
@@ -40,21 +40,21 @@ def add_loading_arguments(parser: Parser, steps: str = "N, best or latest") -> N
     parser.set_defaults(takes_family_flags=True)
 
 
-def family_parser(family: Family, verb: str) -> Parser:
-    parser = Parser(prog=f"tf_gen {verb}", add_help=False, conflict_handler="resolve")
+def family_parser(family: Family, subcommand: str) -> Parser:
+    parser = Parser(prog=f"tf_gen {subcommand}", add_help=False, conflict_handler="resolve")
     options = family.config.options()
     names = [name for name in options if options[name].is_flag or name == "image_shape"]
     add_options(parser, family.config, names, short_flags=False)
-    if verb in family.config.VERB_OPTIONS:
-        add_options(parser, family.config.VERB_OPTIONS[verb])
+    if subcommand in family.config.SUBCOMMAND_OPTIONS:
+        add_options(parser, family.config.SUBCOMMAND_OPTIONS[subcommand])
     return parser
 
 
-def describe_family_flags(parser: Parser, verb: str) -> None:
+def describe_family_flags(parser: Parser, subcommand: str) -> None:
     users: dict[Any, list[str]] = {}
     for family in FAMILIES:
-        if verb in family.config.VERB_OPTIONS:
-            users.setdefault(family.config.VERB_OPTIONS[verb], []).append(family.name)
+        if subcommand in family.config.SUBCOMMAND_OPTIONS:
+            users.setdefault(family.config.SUBCOMMAND_OPTIONS[subcommand], []).append(family.name)
     sections = [
         "What a checkpoint cannot show is given with the trainer's long flags, or --image_shape H W.\n"
     ]
@@ -66,7 +66,7 @@ def describe_family_flags(parser: Parser, verb: str) -> None:
 
 
 def check_before_tensorflow(arguments: argparse.Namespace) -> None:
-    known = {flag for x in FAMILIES for flag in family_parser(x, arguments.verb)._option_string_actions}
+    known = {flag for x in FAMILIES for flag in family_parser(x, arguments.subcommand)._option_string_actions}
     for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
         # Another family's flags are not known before its code has run.
         if flag not in known and not (arguments.family or entry_points(group=ENTRY_POINTS)):
@@ -94,11 +94,11 @@ def open_model(
     cluster: Any = None,
     only_to_describe: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
-    """The model, which must have `method`; and the values of the family's own flags for this verb."""
+    """The model, which must have `method`; and the values of the family's own flags for this subcommand."""
     check_before_tensorflow(arguments)
     start_tensorflow()
+    from tf_gen.api.loading import family_of, load_checkpoint
     from tf_gen.checkpoints.checkpoint import open_checkpoint
-    from tf_gen.loading import family_of, load_checkpoint
     from tf_gen.parallel.devices import Devices
     from tf_gen.report.progress import phase
 
@@ -106,9 +106,9 @@ def open_model(
     family = family_of(checkpoint, arguments.family)
     if method and not hasattr(family.model, method):
         raise SettingError(f"{arguments.model} is a {family.name} model, which cannot {method}.")
-    settings = family_parser(family, arguments.verb).parse_all(arguments.family_flags)
+    settings = family_parser(family, arguments.subcommand).parse_all(arguments.family_flags)
     options = {}
-    if kind := family.config.VERB_OPTIONS.get(arguments.verb):
+    if kind := family.config.SUBCOMMAND_OPTIONS.get(arguments.subcommand):
         options = kind.of(
             {name: settings.pop(name) for name in kind.options() if name in settings}
         ).settings()

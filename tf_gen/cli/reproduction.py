@@ -129,9 +129,9 @@ class Reproduction:
             return not train(*kinds, self.typed, cluster, concludes=self.kind == "run").halted
 
     def _model(self, cluster: Any) -> Any:
+        from tf_gen.api.loading import family_of, load_checkpoint
         from tf_gen.checkpoints.checkpoint import open_checkpoint
         from tf_gen.inference.recognition import shown_settings
-        from tf_gen.loading import family_of, load_checkpoint
         from tf_gen.parallel.devices import Devices
 
         path = self.arguments.checkpoint or self.config.folder

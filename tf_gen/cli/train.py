@@ -102,7 +102,7 @@ def run_family(family: Family, typed: Mapping[str, Any]) -> int:
         from tf_gen.training.trainer import train
 
         if not config.trains:
-            family.modes(Invocation(family.training, config, typed, cluster))
+            family.training.RUN_MODE(Invocation(family.training, config, typed, cluster))
             return 0
         return STOPPED_BY_SIGNAL if train(family.config, family.training, typed, cluster).halted else 0
 

@@ -3,7 +3,7 @@
 `python -m tf_gen.conformance FAMILY [flags]` runs them all. In a test, use `Suite`.
 """
 
-from tf_gen.cli.quiet import start_tensorflow
+from tf_gen.cli.startup import start_tensorflow
 
 # The suite's own processes and this one must compute alike, to the last bit.
 start_tensorflow()

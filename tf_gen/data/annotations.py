@@ -17,7 +17,6 @@ from tf_gen.data.extents import ROW_BYTES, Extent, FatalDataError
 from tf_gen.data.files import Files, reading
 from tf_gen.data.formats.common import split_by_column
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
 from tf_gen.data.layout.names import (
     FILE_HEADERS,
     SPLIT_HEADERS,
@@ -28,8 +27,9 @@ from tf_gen.data.layout.names import (
     stem,
 )
 from tf_gen.data.layout.parts import gather_splits
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, listed
 from tf_gen.data.options import Layout
-from tf_gen.data.tables import SPLIT_NUMBERS, YES_OR_NO, Sheet, Table
+from tf_gen.data.tables import SPLIT_NUMBERS, YES_OR_NO, Grid, Table
 from tf_gen.errors import DataError, NotFoundError
 
 # StyleGAN's archives keep their labels here, and their folders are only shards.
@@ -96,7 +96,7 @@ class TableFile:
         content = self.files.content(self.name)
         if self.name.lower().endswith((".json", ".jsonl")):
             return _json_table(self.where, content)
-        return Table.of_sheet(Sheet.of(self.where, content, self._is_v1), has_files)
+        return Table.of_grid(Grid.of(self.where, content, self._is_v1), has_files)
 
     @functools.cached_property
     def outcome(self) -> Table | DataError:
@@ -145,7 +145,7 @@ class Tables:
         # The same list as text and as CSV counts once.
         return list({table.where.rpartition(".")[0]: table for table in found}.values())
 
-    def account_for(self, account: Account) -> None:
+    def account_for(self, account: ReadReport) -> None:
         for table in self.own:
             if table.used:
                 account.used.add(table.name)
@@ -211,7 +211,7 @@ def _attributes(table: Table, wanted: Sequence[str], notes: list[str]) -> dict[s
 
 
 def _with_attributes_of(
-    file: TableFile, dataset: Dataset, options: TableOptions, account: Account
+    file: TableFile, dataset: Dataset, options: TableOptions, account: ReadReport
 ) -> Dataset:
     table = file.table
     if any(images.names is None for images in dataset.splits.values()):
@@ -234,7 +234,7 @@ def _with_attributes_of(
 
 
 def with_attributes(
-    dataset: Dataset, tables: Tables | None, options: TableOptions, layout: Layout, account: Account
+    dataset: Dataset, tables: Tables | None, options: TableOptions, layout: Layout, account: ReadReport
 ) -> Dataset:
     """Add the attributes of the table that the user names, that is named for them, or that holds yes and no."""
     if options.attribute_table:
@@ -282,7 +282,7 @@ def _partition_column(table: Table) -> str:
     return fitting[0] if fitting else list(table.columns)[-1]
 
 
-def _by_column(images: ImageSet, file: TableFile, account: Account) -> dict[str, ImageSet] | None:
+def _by_column(images: ImageSet, file: TableFile, account: ReadReport) -> dict[str, ImageSet] | None:
     """0 is train, 1 valid and 2 test. Pictures without a row train."""
     table, pictures = file.table, images.names or ()
     column, rows = _partition_column(table), table.rows_of(pictures)[0]
@@ -329,7 +329,7 @@ def _has_split_column(file: TableFile) -> bool:
 
 
 def with_splits(
-    dataset: Dataset, tables: Tables, labels: Sequence[TableFile], layout: Layout, account: Account
+    dataset: Dataset, tables: Tables, labels: Sequence[TableFile], layout: Layout, account: ReadReport
 ) -> Dataset:
     """Split pictures that lie in one folder by a partition, a column, or lists called train and test."""
     images = dataset.splits.get("all")

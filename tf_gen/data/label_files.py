@@ -14,7 +14,6 @@ from tf_gen.data.files import Files, reading
 from tf_gen.data.formats import containers
 from tf_gen.data.formats.numpy_files import one_array
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, AmbiguousError, either, listed
 from tf_gen.data.layout.labels import are_numbers, labelled, unlabelled
 from tf_gen.data.layout.names import (
     FILE_HEADERS,
@@ -27,6 +26,7 @@ from tf_gen.data.layout.names import (
     states_labels,
 )
 from tf_gen.data.layout.parts import with_shared_classes
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, either, listed
 from tf_gen.data.options import FOLDERS, NONE, NUMBERS, ReadOptions
 from tf_gen.data.tables import YES_OR_NO, Table, typed
 from tf_gen.errors import DataError
@@ -69,7 +69,9 @@ def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
 class LabelFiles:
     """The file that --labels names, or else the tables among the pictures that have a column of labels."""
 
-    def __init__(self, files: Files, tables: Tables | None, options: ReadOptions, account: Account) -> None:
+    def __init__(
+        self, files: Files, tables: Tables | None, options: ReadOptions, account: ReadReport
+    ) -> None:
         self._files, self._options, self._account = files, options, account
         self._own = tables.open_ended if tables else []
         file, self._column = options.label_source

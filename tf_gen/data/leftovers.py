@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from tf_gen.data.files import Files
 from tf_gen.data.formats import containers
 from tf_gen.data.image_set import Dataset
-from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
 from tf_gen.data.layout.names import base_name, split_named, states_labels, states_splits, stem
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, listed
 from tf_gen.data.options import ATTRIBUTES, NONE, NUMBERS, Layout, ReadOptions
 from tf_gen.errors import DataError
 
@@ -49,7 +49,7 @@ def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> 
         )
 
 
-def _titles(files: Files, unused: Collection[str], account: Account) -> dict[str, str]:
+def _titles(files: Files, unused: Collection[str], account: ReadReport) -> dict[str, str]:
     """The name of each file, array and column that was left out and may say something about the images."""
     names = [name for name in unused if name.lower().endswith(_ANNOTATIONS)]
     # Many files of arrays are one for each picture.
@@ -61,7 +61,7 @@ def _titles(files: Files, unused: Collection[str], account: Account) -> dict[str
     return {name: stem(name) for name in names} | {x: x.rpartition(":")[2] for x in account.left_out}
 
 
-def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account: Account) -> Dataset:
+def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account: ReadReport) -> Dataset:
     """List what was left out, and check that it hides no splits and no labels."""
     unused = [name for name in files.names if name not in account.used]
     titles = _titles(files, unused, account)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tf_gen.data.layout.account import printable
 from tf_gen.data.layout.names import base_name, split_of_path
+from tf_gen.data.layout.report import printable
 from tf_gen.data.picture_kinds import SUFFIXES
 from tf_gen.errors import DataError
 

@@ -14,9 +14,9 @@ import numpy as np
 from tf_gen.data.files import Files
 from tf_gen.data.formats import arrays, containers
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
-from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.keys import Entry
 from tf_gen.data.layout.names import words
+from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.reading import accounted, files_of, naming_all_damage, open_dataset, recognise
 from tf_gen.data.transforms import with_channels
@@ -72,7 +72,7 @@ def paired(first: ImageSet, second: ImageSet) -> ImageSet:
     )
 
 
-def _domain(files: Files, letter: str, options: ReadOptions, account: Account) -> Dataset | None:
+def _domain(files: Files, letter: str, options: ReadOptions, account: ReadReport) -> Dataset | None:
     """A folder `A`, a file `A.npy`, or the keys `A` or `A_train` of one file."""
     if len(files.names) == 1 and containers.is_container(files.head(name := files.names[0])):
         inside = containers.open_container(files, name)
@@ -105,7 +105,7 @@ class _SideBySide(ReadOptions):
         )
 
 
-def _side_by_side(files: Files, options: ReadOptions, account: Account) -> Dataset:
+def _side_by_side(files: Files, options: ReadOptions, account: ReadReport) -> Dataset:
     """Split pictures that hold a pair side by side, as pix2pix stores them."""
     dataset = recognise(files, _SideBySide(**vars(options), source=str(files)), None, account)
     if dataset is None:
@@ -128,12 +128,12 @@ def open_paired(source: str, partner: str | None = None, options: ReadOptions | 
     """Two data sets; or one place that holds both domains."""
     if partner is not None:
         return _joined(open_dataset(source, options), open_dataset(partner, options))
-    options, account = options or ReadOptions(), Account()
+    options, account = options or ReadOptions(), ReadReport()
     files = files_of(source).with_places_for(options.known_damaged)
     with naming_all_damage(options):
         first = None if options.layout.halves else _domain(files, "A", options, account)
         second = first and _domain(files, "B", options, account)
         if first and second:
             return accounted(_joined(first, second), account, source)
-        dataset = _side_by_side(files, options, account := Account())
+        dataset = _side_by_side(files, options, account := ReadReport())
     return accounted(dataclasses.replace(dataset, format=f"pairs of {dataset.format}"), account, source)

@@ -16,8 +16,8 @@ from tf_gen.data.files import Files, open_files
 from tf_gen.data.formats import arrays, batches, idx, parquet, pictures, pixel_tables, stl, tfrecords
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
 from tf_gen.data.label_files import LabelFiles
-from tf_gen.data.layout.account import Account, AmbiguousError, counted, either, listed, printable
 from tf_gen.data.layout.labels import with_attribute_vectors
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, either, listed, printable
 from tf_gen.data.leftovers import OTHER_FORMATS, check_labels_found, refuse_unread, with_leftovers
 from tf_gen.data.options import ATTRIBUTES, FORMATS, Layout, ReadOptions
 from tf_gen.errors import DamagedPicturesError, DataError, NotFoundError
@@ -65,7 +65,7 @@ def _v1_files(files: Files, layout: Layout) -> Files:
 
 
 def recognise(
-    files: Files, options: ReadOptions, table_options: TableOptions | None, account: Account
+    files: Files, options: ReadOptions, table_options: TableOptions | None, account: ReadReport
 ) -> Dataset | None:
     """Read the images among `files`, and account for every file. None if there are no images."""
     layout = options.layout
@@ -125,7 +125,7 @@ def summary(dataset: Dataset) -> str:
     return f"{dataset.format}{how}: {counts.removesuffix(' all')} images of {sizes}, {_classes_text(dataset)}"
 
 
-def accounted(dataset: Dataset, account: Account, source: object) -> Dataset:
+def accounted(dataset: Dataset, account: ReadReport, source: object) -> Dataset:
     """Tell the user how the data was read."""
     dataset = dataclasses.replace(
         dataset,
@@ -157,7 +157,7 @@ def open_dataset(
     Pictures get the labels, attributes and splits of the tables that come with them, unless `tables` is None.
     """
     files = source if isinstance(source, Files) else files_of(source)
-    options, account = options or ReadOptions(), Account()
+    options, account = options or ReadOptions(), ReadReport()
     with naming_all_damage(options):
         dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
     if dataset is None:
@@ -165,7 +165,7 @@ def open_dataset(
             f"{source} holds no images in a known form ({options.layout.format or _KNOWN}). {OTHER_FORMATS}"
         )
     if source == SAMPLE:
-        dataset, account = _as_sample(dataset, options), Account()
+        dataset, account = _as_sample(dataset, options), ReadReport()
     if options.labels == ATTRIBUTES:
         dataset = dataset.mapped(with_attribute_vectors)
     check_labels_found(dataset, source, options)

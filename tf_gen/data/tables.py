@@ -16,7 +16,6 @@ import numpy as np
 
 from tf_gen.data.extents import HEAD_BYTES, ROW_BYTES, Extent
 from tf_gen.data.files import reading, refuse_non_data
-from tf_gen.data.layout.account import counted
 from tf_gen.data.layout.names import (
     FILE_HEADERS,
     LABEL_HEADERS,
@@ -25,6 +24,7 @@ from tf_gen.data.layout.names import (
     is_row_number,
     words,
 )
+from tf_gen.data.layout.report import counted
 from tf_gen.data.matching import is_picture_name, match_names
 from tf_gen.errors import DataError
 
@@ -141,7 +141,7 @@ def _find_header(rows: Sequence[Row], width: int) -> tuple[int | None, int | Non
     return next(iter(ranked), None), start
 
 
-class Sheet:
+class Grid:
     """A table's header and rows. Titles, a count and units may come before the rows; none of them must."""
 
     def __init__(self, where: str, data: bytes, is_cut: bool = False, is_v1: bool = False) -> None:
@@ -164,7 +164,7 @@ class Sheet:
         self.announced = counts[-1] if counts else None
 
     @classmethod
-    def of(cls, where: str, content: Extent, is_v1: bool = False) -> Sheet:
+    def of(cls, where: str, content: Extent, is_v1: bool = False) -> Grid:
         data = content.read()
         content.origin.spend(ROW_BYTES * (data.count(b"\n") + data.count(b"\r")) // 2)
         return cls(where, data, is_v1=is_v1)
@@ -270,28 +270,28 @@ class Table:
         return cls(where, files, range(1, len(files) + 1), coded, list(codes))
 
     @classmethod
-    def of_sheet(cls, sheet: Sheet, has_files: bool = True) -> Table:
+    def of_grid(cls, grid: Grid, has_files: bool = True) -> Table:
         """Without `has_files`, the rows are in the order of the images, and every column holds values."""
-        file_column = _file_column(sheet) if has_files else None
-        names = [name for index, name in enumerate(sheet.names) if index != file_column]
-        names = names if sheet.header else list(map(str, range(len(names))))
+        file_column = _file_column(grid) if has_files else None
+        names = [name for index, name in enumerate(grid.names) if index != file_column]
+        names = names if grid.header else list(map(str, range(len(names))))
         files, lines, codes = [], [], array.array("i")
         spellings: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         empty = spellings[""]
-        for line, cells in sheet.rows():
+        for line, cells in grid.rows():
             files.append("" if file_column is None else cells.pop(file_column))
             lines.append(line)
             codes.extend(map(spellings.__getitem__, cells))
-        notes = list(sheet.notes)
-        if sheet.announced not in (None, str(len(files))):
-            notes.append(f"{sheet.where} announces {sheet.announced} rows, and has {len(files)}.")
+        notes = list(grid.notes)
+        if grid.announced not in (None, str(len(files))):
+            notes.append(f"{grid.where} announces {grid.announced} rows, and has {len(files)}.")
         # A column without a name counts unless it is empty or, as the first, numbers the rows.
         columns = {
             name or f"column {index + 2}": column
             for index, (name, column) in enumerate(zip(names, np.array(codes).reshape(len(files), -1).T))
             if name or (index and (column != empty).any())
         }
-        return cls(sheet.where, files, lines, columns, list(spellings), notes, sheet.header is not None)
+        return cls(grid.where, files, lines, columns, list(spellings), notes, grid.header is not None)
 
     def cells(self, column: str, rows: np.ndarray | slice = slice(None)) -> list[str]:
         return [self.spellings[code] for code in self.columns[column][rows].tolist()]
@@ -324,12 +324,10 @@ class Table:
         return rows, np.flatnonzero(found < 0)
 
 
-def _file_column(sheet: Sheet) -> int:
+def _file_column(grid: Grid) -> int:
     """The column with file names in it, or else the one whose header says so."""
-    header = sheet.header or []
-    with_files = [
-        index for index, cell in enumerate(sheet.first[: len(sheet.names)]) if is_picture_name(cell)
-    ]
+    header = grid.header or []
+    with_files = [index for index, cell in enumerate(grid.first[: len(grid.names)]) if is_picture_name(cell)]
     if named := header and header_among([header[index] for index in with_files] or header, FILE_HEADERS):
         return header.index(named)
     if with_files:
@@ -338,4 +336,4 @@ def _file_column(sheet: Sheet) -> int:
 
 
 def parse_table(where: str, data: bytes) -> Table:
-    return Table.of_sheet(Sheet(where, data))
+    return Table.of_grid(Grid(where, data))

@@ -30,15 +30,15 @@ def plan(
     model: Model[Any], count: int, width: int, ranks: int = 1, method: str = "cached"
 ) -> tuple[int, int]:
     """Choose the batch size for `count` images. Also gives how many images one process draws at once."""
-    lanes = model.lanes(pixel_by_pixel=method == "cached")
+    workers = model.workers(pixel_by_pixel=method == "cached")
     if model.sampling_batch or method != "cached":
         size = model.sampling_batch or SAMPLING_BATCHES * model.batch_size
     else:
-        fitting = int(_SHARE_OF_MEMORY * model.memory_of_lane() / _bytes_per_image(model, width))
+        fitting = int(_SHARE_OF_MEMORY * model.memory_per_worker() / _bytes_per_image(model, width))
         largest = _LARGEST_ON_A_GPU if model.has_gpus else _LARGEST_ON_A_CPU
         # A power of two, so that machines with about the same memory make the same batches.
-        size = min(largest, 1 << max(fitting.bit_length() - 1, 0), -(-count // (lanes * ranks)))
-    return size, size * lanes
+        size = min(largest, 1 << max(fitting.bit_length() - 1, 0), -(-count // (workers * ranks)))
+    return size, size * workers
 
 
 def complete(

@@ -1,4 +1,4 @@
-"""How a family reads images: for training, for --valid, and for the verbs."""
+"""How a family reads images: for training, for --valid, and for the subcommands."""
 
 from __future__ import annotations
 

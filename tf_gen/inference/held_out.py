@@ -1,4 +1,4 @@
-"""Which images a trained model is tested on. Every verb and mode asks here."""
+"""Which images a trained model is tested on. Every subcommand and mode asks here."""
 
 from __future__ import annotations
 

@@ -357,9 +357,9 @@ class Model(Generic[ConfigT]):
             rows = slice(starts[number], starts[number] + size)
             return session.run(outputs, feed | {x: arrays[key][rows] for key, x in placeholders.items()})
 
-        if (lanes := min(len(starts), self.lanes(pixel_by_pixel))) == 1:
+        if (workers := min(len(starts), self.workers(pixel_by_pixel))) == 1:
             return join_rows([run(number) for number in range(len(starts))])
-        with ThreadPoolExecutor(lanes) as threads:
+        with ThreadPoolExecutor(workers) as threads:
             return join_rows(list(threads.map(run, range(len(starts)))))
 
     @property
@@ -370,15 +370,15 @@ class Model(Generic[ConfigT]):
     def _sweeps(self) -> bool:
         return not (self.has_gpus or self.config.jit)
 
-    def lanes(self, pixel_by_pixel: bool = False) -> int:
+    def workers(self, pixel_by_pixel: bool = False) -> int:
         """How many batches are worked on at once."""
         return max(len(self._devices.names), self._devices.cores if pixel_by_pixel and self._sweeps else 1)
 
-    def memory_of_lane(self) -> int:
+    def memory_per_worker(self) -> int:
         """The bytes that fall to each batch of work that goes pixel by pixel."""
         if self.has_gpus:
             return min(x.memory_limit_bytes for x in self.session.list_devices() if x.device_type == "GPU")
-        return host_bytes() // (self._devices.neighbours * self.lanes(pixel_by_pixel=True))
+        return host_bytes() // (self._devices.neighbours * self.workers(pixel_by_pixel=True))
 
     def _function(
         self, name: str, build: Callable[..., Mapping[str, Tensor]], arrays: Arrays, device: str
@@ -408,7 +408,7 @@ class Model(Generic[ConfigT]):
         size: int | None = None,
     ) -> Arrays:
         """Call `work` on `size` indices at a time, by default a batch for each device, to keep memory bounded."""
-        size, results = size or self.batch_size * self.lanes(), []
+        size, results = size or self.batch_size * self.workers(), []
         with phase(what, len(indices), shown=self.show_progress) as bar:
             for start in range(0, len(indices), size):
                 results.append(work(indices[start : start + size]))
@@ -417,7 +417,7 @@ class Model(Generic[ConfigT]):
 
     def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
         """Choose the batch size for `count` samples over some ranks, and how many to ask for in one call."""
-        return self.batch_size, _BATCHES_IN_A_CALL * self.batch_size * self.lanes()
+        return self.batch_size, _BATCHES_IN_A_CALL * self.batch_size * self.workers()
 
     def split_to_score(self, **options: Any) -> str | None:
         """The split that `evaluate` takes with these options, if not the test images."""

@@ -51,7 +51,7 @@ class Calls:
         self._eager_weights: dict[str, Tensor] = {}
 
     def weights(self) -> dict[str, Tensor]:
-        """Constants, made once in each outermost graph. So nothing needs initialising, and no optimiser sees them."""
+        """Constants, made once in each outermost graph. So nothing needs initialising, and no optimizer sees them."""
         with tf.init_scope():
             held = (
                 self._eager_weights if tf.executing_eagerly() else table(tf.get_default_graph(), self._name)

@@ -45,7 +45,7 @@ def prepared_weights(operations: Iterable[Operation]) -> list[Tensor]:
 class Sweeper:
     """Gives each batch one thread. A pixel's operations are too small to share, so cores take a batch each.
 
-    It has a session of its own, without the graph optimiser, which takes seconds over a sampler and gains nothing.
+    It has a session of its own, without the graph optimizer, which takes seconds over a sampler and gains nothing.
     """
 
     def __init__(self, graph: Any, devices: Devices) -> None:

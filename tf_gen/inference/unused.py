@@ -7,20 +7,20 @@ import re
 from collections.abc import Collection
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.data.layout.account import listed
+from tf_gen.data.layout.report import listed
 from tf_gen.errors import CheckpointError
 
 log = logging.getLogger(__name__)
 
 _SLOT = re.compile(r"/(ExponentialMovingAverage|(Adam|Adagrad|Adadelta|RMSProp|Momentum|Ftrl)\w*)$")
-# Counters and schedules, and the unnamed variables in which several originals keep their optimiser.
+# Counters and schedules, and the unnamed variables in which several originals keep their optimizer.
 _BOOKKEEPING = re.compile(
     r"(^|/)(Variable|beta\d_power|\w*(step|epoch|iter|iteration)s?|learning_rate|lr|biased)(_\d+)?$"
 )
 
 
 def _owner(key: str, checkpoint: Checkpoint, known: Collection[str]) -> str | None:
-    """The variable of which `key` is a slot or an average. An optimiser may put its own scope in front."""
+    """The variable of which `key` is a slot or an average. An optimizer may put its own scope in front."""
     parts = key.split("/")[:-1]
     for name in ("/".join(parts[start:]) for start in range(len(parts))):
         # An export holds the averages without their variables.

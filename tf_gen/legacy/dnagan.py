@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_gen.compat import Tensor, no_deprecation_warnings, tf
-from tf_gen.data.queues import PREFETCH
 from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.dna_gan import config as commands
 from tf_gen.models.dna_gan.training import Training
-from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.data import open_examples
-from tf_gen.models.gene_gan.objective import dna_game
+from tf_gen.models.gene_gan.data import Batches, open_examples
+from tf_gen.models.gene_gan.loss import dna_game
+from tf_gen.parallel.queues import PREFETCH
 
 __all__ = ["Config", "Dataset", "Model", "config", "run"]
 

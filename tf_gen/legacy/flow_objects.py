@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from tf_gen.checkpoints.checkpoint import name_newest, open_checkpoint, write_checkpoint
-from tf_gen.checkpoints.state import read_state, restore, write_state
+from tf_gen.checkpoints.state import broadcast_variables, read_state, restore
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.models.glow.config import FlowConfig
-from tf_gen.models.glow.descent import Descent
+from tf_gen.models.glow.loss import dequantise, quantise
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow.objective import dequantise, quantise
-from tf_gen.optim.packing import Packing, Part
+from tf_gen.models.glow.optimizer import GlowOptimizer
+from tf_gen.optim.packing import Packing, VariableSlice
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster, join_cluster
 
@@ -40,9 +40,9 @@ def host_mean(values: np.ndarray) -> np.ndarray:
     return np.mean(the_cluster().collect(values), axis=0)
 
 
-def descent_for(parameters: Sequence[Variable], hps: Any, **overrides: Any) -> Descent:
+def optimizer_for(parameters: Sequence[Variable], hps: Any, **overrides: Any) -> GlowOptimizer:
     settings = {name: getattr(hps, name, default) for name, default in _OPTIMIZER_DEFAULTS.items()}
-    return Descent(parameters, SimpleNamespace(**{**settings, **overrides}), hps.train_its)
+    return GlowOptimizer(parameters, SimpleNamespace(**{**settings, **overrides}), hps.train_its)
 
 
 def config_from(kind: type[FlowConfig], hps: Any, images: np.ndarray) -> Any:
@@ -61,7 +61,7 @@ def config_from(kind: type[FlowConfig], hps: Any, images: np.ndarray) -> Any:
 class Checkpoints:
     """Saving, restoring and broadcasting a graph's state under the original's keys."""
 
-    def __init__(self, sess: Session, state: Mapping[str, Part]) -> None:
+    def __init__(self, sess: Session, state: Mapping[str, VariableSlice]) -> None:
         self._sess, self._state = sess, state
 
     def save(self, path: str) -> str:
@@ -70,7 +70,7 @@ class Checkpoints:
         return path
 
     def save_ema(self, path: str) -> str:
-        """The true averages, under the shadows' keys, and the variables that have none. No optimiser state."""
+        """The true averages, under the shadows' keys, and the variables that have none. No optimizer state."""
         arrays = read_state(self._sess, self._state)
         plain = {key: key.removeprefix("optim_A/").removeprefix("optim_B/") for key in arrays}
         replaced = {key for key in arrays if shadow_key(key) in set(plain.values())}
@@ -85,19 +85,19 @@ class Checkpoints:
     def restore(self, path: str) -> None:
         restore(self._sess, self._state, open_checkpoint(path))
 
-    def start(self, path: str, initialise: Callable[[], None], descents: Sequence[Descent]) -> None:
+    def start(self, path: str, initialise: Callable[[], None], optimizers: Sequence[GlowOptimizer]) -> None:
         """Rank 0 restores `path`, or else initialises; then every rank gets its variables."""
         self._sess.run(tf.global_variables_initializer())
 
-        def on_chief() -> dict[str, np.ndarray]:
+        def on_chief() -> None:
             if path:
                 self.restore(path)
             else:
                 initialise()
-                self._sess.run([descent.polyak.start() for descent in descents])
-            return read_state(self._sess, self._state)
+                self._sess.run([optimizer.polyak.start() for optimizer in optimizers])
 
-        write_state(self._sess, self._state, the_cluster().from_chief(on_chief))
+        the_cluster().from_chief(on_chief)
+        broadcast_variables(self._sess, self._state, the_cluster())
 
 
 class FlowFunctions:

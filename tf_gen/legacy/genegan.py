@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_gen.compat import Tensor
-from tf_gen.data.queues import prefetched
 from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.gene_gan import config as commands
-from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.data import open_examples, open_pairs
-from tf_gen.models.gene_gan.objective import gene_game
-from tf_gen.models.gene_gan.restoring import checkpoint_to_upgrade
+from tf_gen.models.gene_gan.data import Batches, open_examples, open_pairs
+from tf_gen.models.gene_gan.loss import gene_game
+from tf_gen.models.gene_gan.original import checkpoint_to_upgrade
+from tf_gen.parallel.queues import queue_runner
 
 __all__ = ["Config", "Dataset", "Model", "config", "run"]
 
@@ -53,7 +52,7 @@ class Dataset:
 
     def input(self) -> tuple[Tensor, ...]:
         """Float batches with and without the attribute, from a queue runner."""
-        batches = prefetched(endless(self._batches, self._keys), next(endless(self._batches, self._keys)))
+        batches = queue_runner(endless(self._batches, self._keys), next(endless(self._batches, self._keys)))
         return tuple(batches[key] for key in self._keys)
 
 

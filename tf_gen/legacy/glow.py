@@ -11,10 +11,10 @@ import numpy as np
 from tf_gen.compat import Operation, Session, Tensor, tf
 from tf_gen.legacy import flow_objects
 from tf_gen.legacy.flow_objects import Checkpoints, FlowFunctions, host_mean, mean_over_ranks
+from tf_gen.models.glow.commands import Editor, find_directions, read_directions
 from tf_gen.models.glow.config import Config
-from tf_gen.models.glow.editing import Editor, find_directions, read_directions
+from tf_gen.models.glow.loss import STATISTICS, statistics
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow.objective import STATISTICS, statistics
 from tf_gen.optim.memory_saving import CHECKPOINTS, dense_gradients
 from tf_gen.optim.optimizer import unnamed_index
 from tf_gen.optim.packing import by_name
@@ -43,15 +43,15 @@ def abstract_model_xy(
     parameters, own = tf.trainable_variables(), by_name(tf.global_variables())
     saving_memory = getattr(hps, "gradient_checkpointing", 0) and tf.get_collection(CHECKPOINTS)
     found = dense_gradients(loss, parameters, bool(saving_memory))
-    descent, train_statistics = (
-        flow_objects.descent_for(parameters, hps),
+    optimizer, train_statistics = (
+        flow_objects.optimizer_for(parameters, hps),
         tf.convert_to_tensor(train_statistics),
     )
     with tf.control_dependencies([train_statistics]):
-        step = descent.update(mean_over_ranks(descent.terms(found)), lr)
+        step = optimizer.update(mean_over_ranks(optimizer.terms(found)), lr)
     test_statistics = tf.convert_to_tensor(f_loss(test_iterator, False, reuse=True)[1])
     unnamed = [index for key in own if (index := unnamed_index(key)) is not None]
-    checkpoints = Checkpoints(sess, {**own, **descent.keys(first=max(unnamed, default=-1) + 1)})
+    checkpoints = Checkpoints(sess, {**own, **optimizer.keys(first=max(unnamed, default=-1) + 1)})
 
     def batch(iterator: Any) -> dict[Tensor, np.ndarray]:
         return (
@@ -61,7 +61,7 @@ def abstract_model_xy(
     def initialise() -> None:
         sess.run(f_loss(None, True, reuse=True), {feeds[name]: data_init[name] for name in ("x", "y")})
 
-    checkpoints.start(getattr(hps, "restore_path", ""), initialise, [descent])
+    checkpoints.start(getattr(hps, "restore_path", ""), initialise, [optimizer])
     return SimpleNamespace(
         sess=sess,
         feeds=feeds,
@@ -70,7 +70,7 @@ def abstract_model_xy(
             sess.run([train_statistics, step], {**batch(train_iterator), lr: rate})[0]
         ),
         test=lambda: host_mean(sess.run(test_statistics, batch(test_iterator))),
-        polyak_swap=flow_objects.running(sess, descent.polyak.swap()),
+        polyak_swap=flow_objects.running(sess, optimizer.polyak.swap()),
         save=checkpoints.save,
         save_ema=checkpoints.save_ema,
         restore=checkpoints.restore,

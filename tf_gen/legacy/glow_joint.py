@@ -14,7 +14,7 @@ from tf_gen.legacy import flow_objects
 from tf_gen.legacy.flow_objects import Checkpoints, FlowFunctions, host_mean, mean_over_ranks
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow_joint.config import DOMAINS, Config
-from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
+from tf_gen.models.glow_joint.loss import GUARD, joint_statistics
 from tf_gen.models.glow_joint.training import Training, statistics_of
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
@@ -49,23 +49,26 @@ def model(
 
     values = means(config.gradient_checkpointing)
     state = by_name(tf.global_variables("model_[AB]/"))
-    descents = {
-        x: flow_objects.descent_for(tf.trainable_variables(f"model_{x}/"), hps, optimizer="adamax")
+    optimizers = {
+        x: flow_objects.optimizer_for(tf.trainable_variables(f"model_{x}/"), hps, optimizer="adamax")
         for x in DOMAINS
     }
-    for domain, descent in descents.items():
-        state.update(descent.keys(f"optim_{domain}/"))
+    for domain, optimizer in optimizers.items():
+        state.update(optimizer.keys(f"optim_{domain}/"))
     checkpoints = Checkpoints(sess, state)
 
     @functools.cache
     def step_of(domains: Sequence[str]) -> Operation:
         with sess.graph.as_default():
-            parameters = [parameter for domain in domains for parameter in descents[domain].parameters]
+            parameters = [parameter for domain in domains for parameter in optimizers[domain].parameters]
             averaged = mean_over_ranks(plain_gradients(values["total"], parameters))
             share = len(averaged) // len(domains)
             with tf.control_dependencies([*averaged, *values.values()]):
                 return tf.group(
-                    *(descents[x].update(averaged[i * share :][:share], rate) for i, x in enumerate(domains))
+                    *(
+                        optimizers[x].update(averaged[i * share :][:share], rate)
+                        for i, x in enumerate(domains)
+                    )
                 )
 
     def figures(found: Mapping[str, float], domain: str) -> np.ndarray:
@@ -89,7 +92,7 @@ def model(
             dict(zip(inputs, (data[name] for data in (data_init_A, data_init_B) for name in "xy"))),
         )
 
-    checkpoints.start(str(Training.seed_checkpoint(config) or ""), initialise, list(descents.values()))
+    checkpoints.start(str(Training.seed_checkpoint(config) or ""), initialise, list(optimizers.values()))
     functions = {flow.scope: FlowFunctions(sess, flow) for flow in flows}
     methods: dict[str, Any] = {
         "sess": sess,
@@ -103,7 +106,7 @@ def model(
             "train": functools.partial(train, (domain,)),
             "test": functools.partial(test, domain),
             "sample": functions[f"model_{domain}"].sample,
-            "polyak_swap": flow_objects.running(sess, descents[domain].polyak.swap()),
+            "polyak_swap": flow_objects.running(sess, optimizers[domain].polyak.swap()),
             "save": checkpoints.save,
             "save_ema": checkpoints.save_ema,
             "restore": checkpoints.restore,

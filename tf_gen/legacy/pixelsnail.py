@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tf_gen.compat import Tensor, tf
-from tf_gen.data.queues import PyfuncRunner
 from tf_gen.legacy.pixelcnn import build_spec, channels_of, summed_nats
 from tf_gen.models.pixelcnn.layers import DataInit
 from tf_gen.models.pixelsnail.config import Config
 from tf_gen.models.pixelsnail.network import Network
 from tf_gen.models.pixelsnail.training import Training
 from tf_gen.nn import mixture
+from tf_gen.parallel.queues import PyfuncRunner
 
 __all__ = [
     "PyfuncRunner",

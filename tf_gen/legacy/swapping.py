@@ -16,13 +16,14 @@ from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.state import save_if_finite
 from tf_gen.compat import Operation, Tensor, Variable, no_deprecation_warnings, tf
 from tf_gen.errors import SettingError
-from tf_gen.models.gene_gan import objective, original_files
-from tf_gen.models.gene_gan.batches import Batches
+from tf_gen.models.gene_gan import original
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig
-from tf_gen.models.gene_gan.inference import SwapModel
+from tf_gen.models.gene_gan.data import Batches
+from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, Play, clip, in_sequence
+from tf_gen.models.gene_gan.model import SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
-from tf_gen.models.gene_gan.restoring import check_attributes, restore_available, restore_trainable
-from tf_gen.nn.moving import move_in_order, recording
+from tf_gen.models.gene_gan.original import check_attributes, restore_available, restore_trainable
+from tf_gen.nn.moving import apply_observations, recording
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.session.loop import Hook, Loop
@@ -81,7 +82,7 @@ class BaseModel:
         self,
         settings: SwapConfig,
         is_train: bool,
-        play: objective.Play,
+        play: Play,
         inputs: Mapping[str, Tensor],
         repeats: int,
     ) -> None:
@@ -100,26 +101,18 @@ class BaseModel:
         self.loss_G_nodecay, self.loss_G_decay = game.totals["loss_G_nodecay"], game.totals["loss_G_decay"]
         self.g_var_list = trainable_in([settings.ENCODER, settings.DECODER])
         self.d_var_list = trainable_in(settings.CRITICS)
-        moved = tf.group(
-            *(
-                move_in_order(variable, [x.value[None] for x in seen], seen[0].decay)
-                for variable in tf.global_variables()
-                if (seen := [x for x in observations if x.variable is variable])
-            )
-        )
+        moved = apply_observations(observations)
 
         def update(loss: Tensor, variables: list[Variable], rate: Tensor, times: int) -> Operation:
-            # TensorFlow's own optimiser names its slots as the originals' checkpoints do, under any Saver.
-            optimizer = tf.train.RMSPropOptimizer(rate, objective.RMSPROP_DECAY)
+            # TensorFlow's own optimizer names its slots as the originals' checkpoints do, under any Saver.
+            optimizer = tf.train.RMSPropOptimizer(rate, RMSPROP_DECAY)
             gradients = plain_gradients(loss, variables)
             with tf.control_dependencies([tf.group(moved, loss, *gradients)]), no_deprecation_warnings():
-                return objective.in_sequence(
-                    [lambda: optimizer.apply_gradients(zip(gradients, variables))] * times
-                )
+                return in_sequence([lambda: optimizer.apply_gradients(zip(gradients, variables))] * times)
 
         self.g_opt = update(self.loss_G, self.g_var_list, self.g_lr, 1)
         self.d_opt = update(self.loss_D, self.d_var_list, self.d_lr, repeats)
-        self.clip_d = objective.clip(self.d_var_list)
+        self.clip_d = clip(self.d_var_list)
 
     @staticmethod
     def _images(settings: SwapConfig, name: str) -> Tensor:
@@ -159,14 +152,14 @@ class Runner(Hook):
         feed = {**self._feed(), model.g_lr: self._config.g_lr(epoch=iteration)}
         return {"loss_G": execute([model.loss_G, model.g_opt], feed)[0], "loss_D": critic}
 
-    def _look(self, iteration: int) -> original_files.Seen:
+    def _look(self, iteration: int) -> original.Seen:
         game, config = self._model.game, self._config
         scalars, pictures = self._session.execute([game.scalars, game.pictures], self._feed())
         rates = {
             "g_learning_rate": config.g_lr(epoch=iteration),
             "d_learning_rate": config.d_lr(epoch=iteration),
         }
-        return original_files.Seen(
+        return original.Seen(
             {**scalars, **rates}, pictures, self._settings.attribute_names if self._one_draw else ()
         )
 
@@ -178,16 +171,16 @@ class Runner(Hook):
         settings = self._settings.settings(Role.WEIGHTS, Role.RUN)
         own = {"family": self._settings.FAMILY, "step": step, "settings": settings}
         save_if_finite(self._session.sess, self._state, folder / name, own)
-        original_files.prune_numbered(folder, self._settings.keep_checkpoints)
+        original.prune_numbered(folder, self._settings.keep_checkpoints)
 
     def after_step(self, loop: Loop) -> None:
         if (iteration := loop.step - 1) % self._settings.save_every == 0:
-            self._save(original_files.numbered_checkpoint(iteration), loop.step)
+            self._save(original.numbered_checkpoint(iteration), loop.step)
             self._look(iteration).write_rows(Path(self._config.sample_img_dir), iteration)
 
     def end(self, loop: Loop) -> None:
         if loop.step > loop.start:
-            self._save(original_files.FINAL_CHECKPOINT, loop.step)
+            self._save(original.FINAL_CHECKPOINT, loop.step)
 
     def _restore(self, fallback: Callable[[Path], Path | None]) -> int:
         folder = Path(self._config.model_dir)
@@ -206,7 +199,5 @@ class Runner(Hook):
             os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu)
         with MySession() as self._session:
             start = self._restore(fallback)
-            journal = original_files.Journal(
-                Path(self._config.log_dir), self._settings.summary_every, self._look
-            )
+            journal = original.Journal(Path(self._config.log_dir), self._settings.summary_every, self._look)
             self._session.loop(self._step, [journal, self], start, self._config.max_iter)

@@ -1,4 +1,4 @@
-"""The table of families. Each is a folder with `config`, `network`, `training` and `inference`."""
+"""The table of families. Each is a folder with `config`, `network`, `model` and `training`."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ class Family:
     def trainer(self) -> str:
         return "tf_gen train" if self.own_training else f"train_{self.name}"
 
-    def _room(self, module: str) -> Any:
+    def _module(self, module: str) -> Any:
         return importlib.import_module(f"{__name__}.{self.package}.{module}")
 
     @property
     def config(self) -> Any:
-        return self.model.CONFIG if self.own_training else self._room("config").Config
+        return self.model.CONFIG if self.own_training else self._module("config").Config
 
     @property
     def training(self) -> Any:
-        return self.own_training or self._room("training").Training
+        return self.own_training or self._module("training").Training
 
     @property
     def model(self) -> Any:
-        return self.training.MODEL if self.own_training else self._room("inference").Model
+        return self.training.MODEL if self.own_training else self._module("model").Model
 
     @property
     def network(self) -> Any:
@@ -70,11 +70,6 @@ class Family:
         return Family(
             name, self.package, type("Training", (self.training,), {"MODEL": model, "LOSSES": losses})
         )
-
-    @property
-    def modes(self) -> Any:
-        """The function that takes an `Invocation`, and does what the original's trainer does other than train."""
-        return self._room("verbs").run
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.

@@ -43,12 +43,22 @@ def observe(variable: Variable, value: Tensor, decay: float) -> None:
     value = tf.stop_gradient(value)
     observations = _recorded.get()
     if observations is None:
-        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, move_in_order(variable, [value[None]], decay))
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, _move_in_order(variable, [value[None]], decay))
     else:
         observations.append(Observation(variable, value, decay))
 
 
-def move_in_order(variable: Variable, values: Sequence[Tensor], decay: float) -> Operation:
+def apply_observations(
+    observations: Sequence[Observation], gathered: Sequence[Tensor] | None = None
+) -> Operation:
+    """Move each variable by its observations, in order. `gathered` has each one's values as [towers, ...]."""
+    by_variable: dict[object, tuple[Observation, list[Tensor]]] = {}
+    for observation, values in zip(observations, gathered or [x.value[None] for x in observations]):
+        by_variable.setdefault(observation.variable.ref(), (observation, []))[1].append(values)
+    return tf.group(*(_move_in_order(x.variable, values, x.decay) for x, values in by_variable.values()))
+
+
+def _move_in_order(variable: Variable, values: Sequence[Tensor], decay: float) -> Operation:
     """Apply every observation of one variable. Each of `values` is [towers, ...], one per application."""
     ordered = tf.reshape(tf.stack(values, axis=1), [-1, *variable.shape])
     count = ordered.shape[0]

@@ -21,6 +21,8 @@ class Style:
     traced: bool = False
     # XLA will compile the operations, so they take the forms that it has kernels for.
     compiled: bool = False
+    # `adam_updates` keeps its moments in a few large variables (see `optim.packing`).
+    packed: bool = False
 
 
 _PLAIN = Style()

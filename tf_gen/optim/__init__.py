@@ -1,1 +1,1 @@
-"""Optimisers, weight averages and gradients."""
+"""Optimizers, weight averages and gradients."""

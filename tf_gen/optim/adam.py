@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.nn.graphs import table
+from tf_gen.nn.style import current_style
 from tf_gen.optim.gradients import densified, plain_gradients
 from tf_gen.optim.optimizer import CountingOptimizer
-from tf_gen.optim.packing import BUCKET_SIZE
+from tf_gen.optim.packing import BUCKET_SIZE, VariableSlice
 
 
 class Adam(CountingOptimizer):
@@ -47,6 +49,13 @@ def adam_updates(
     gradients = cost_or_grads if given else plain_gradients(cost_or_grads, params)
     if len(gradients) != len(params):
         raise ValueError(f"adam_updates got {len(gradients)} gradients for {len(params)} parameters.")
-    update = Adam(params, mom1, mom2, eps, bucket_size=0)
+    adam = Adam(params, mom1, mom2, eps, BUCKET_SIZE if current_style().packed else 0)
     with tf.control_dependencies([] if given else [cost_or_grads]):
-        return update.apply(densified(params, gradients), lr)
+        train_op = adam.apply(densified(params, gradients), lr)
+    table(train_op.graph, "adam")[train_op] = adam
+    return train_op
+
+
+def adam_state(train_op: Operation, first: int = 0) -> dict[str, VariableSlice]:
+    """The counter and the moments behind an op of `adam_updates`, under the originals' checkpoint keys."""
+    return table(train_op.graph, "adam")[train_op].unnamed_keys(first)

@@ -1,4 +1,4 @@
-"""The update rules of TensorFlow 1's own optimisers, on packed slots."""
+"""The update rules of TensorFlow 1's own optimizers, on packed slots."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ class _Copies:
         inputs = [self._current(x) for x in operation.inputs]
         if not any(self._is_recomputed(x) for x in operation.inputs):
             inputs = afresh(inputs)
-        # The wait also keeps the graph optimiser from merging the copy with its original.
+        # The wait also keeps the graph optimizer from merging the copy with its original.
         with tf.device(operation.device), tf.control_dependencies([*after, *operation.control_inputs]):
             if operation.type == "BiasAdd" and inputs[0].op.type == "Conv2D":
                 return _plain_sum(inputs[0], inputs[1], operation.get_attr("data_format") == b"NCHW")

@@ -1,14 +1,35 @@
-"""What the optimisers share: slots in buckets, and the order of reads and writes in an update."""
+"""What the optimizers share: slots in buckets, and the order of reads and writes in an update."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
-from tf_gen.optim.packing import BUCKET_SIZE, Packing, Part, state_variable
-from tf_gen.optim.watching import show
+from tf_gen.optim.packing import BUCKET_SIZE, Packing, VariableSlice, state_variable
+
+_watched: ContextVar[dict[str, Tensor] | None] = ContextVar("watched", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[dict[str, Tensor]]:
+    """Collect `learning_rate/<network>` and `gradient_norm/<network>` of each update built in the block."""
+    watched: dict[str, Tensor] = {}
+    token = _watched.set(watched)
+    try:
+        yield watched
+    finally:
+        _watched.reset(token)
+
+
+def show(network: str, gradients: Sequence[Tensor], rate: Tensor) -> None:
+    """The gradients come packed in a few buckets, so their norm costs a few operations."""
+    if (watched := _watched.get()) is not None:
+        watched[f"learning_rate/{network}"] = rate
+        watched[f"gradient_norm/{network}"] = tf.linalg.global_norm(gradients)
 
 
 class Optimizer(ABC):
@@ -30,12 +51,12 @@ class Optimizer(ABC):
         ]
         self.slot_names = list(slots)
 
-    def slot(self, name: str) -> list[Part]:
+    def slot(self, name: str) -> list[VariableSlice]:
         """One part per parameter."""
         return self.packing.parts([slots[name] for slots in self._slots])
 
-    def slot_keys(self, **suffixes: str) -> dict[str, Part]:
-        """The slots under `<parameter>/<suffix>`, as TensorFlow's own optimisers name them."""
+    def slot_keys(self, **suffixes: str) -> dict[str, VariableSlice]:
+        """The slots under `<parameter>/<suffix>`, as TensorFlow's own optimizers name them."""
         return {
             f"{parameter.op.name}/{suffix}": part
             for name, suffix in suffixes.items()
@@ -83,13 +104,13 @@ class CountingOptimizer(Optimizer):
         with tf.control_dependencies([super().apply_packed(buckets, rate)]):
             return tf.group(self.t.assign_add(1.0))
 
-    def unnamed_keys(self, first: int = 0, scope: str = "") -> dict[str, Part]:
+    def unnamed_keys(self, first: int = 0, scope: str = "") -> dict[str, VariableSlice]:
         """The keys that the originals got by not naming their variables: t, then each parameter's slots.
 
         `first` is the number of other unnamed variables that the original made before these.
         """
         per_parameter = zip(*(self.slot(name) for name in self.slot_names))
-        parts = [Part.whole(self.t), *(part for slots in per_parameter for part in slots)]
+        parts = [VariableSlice.whole(self.t), *(part for slots in per_parameter for part in slots)]
         return {scope + unnamed_key(first + index): part for index, part in enumerate(parts)}
 
 

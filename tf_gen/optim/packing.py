@@ -1,6 +1,6 @@
 """Many parameters as a few flat buckets, so that an update is a few large operations.
 
-Optimiser state lives in one variable per bucket. `Part` says where a checkpoint key's values lie in it.
+Optimizer state lives in one variable per bucket. `VariableSlice` says where a checkpoint key's values lie in it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ BUCKET_SIZE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class VariableSlice:
     """A run of a variable's flattened values, and the shape that it has in a checkpoint."""
 
     variable: Variable
@@ -24,7 +24,7 @@ class Part:
     start: int = 0
 
     @classmethod
-    def whole(cls, variable: Variable) -> Part:
+    def whole(cls, variable: Variable) -> VariableSlice:
         return cls(variable, tuple(variable.shape))
 
     @property
@@ -32,9 +32,9 @@ class Part:
         return slice(self.start, self.start + math.prod(self.shape))
 
 
-def by_name(variables: Iterable[Variable]) -> dict[str, Part]:
+def by_name(variables: Iterable[Variable]) -> dict[str, VariableSlice]:
     """Make the state of variables whose checkpoint key is their own name."""
-    return {variable.op.name: Part.whole(variable) for variable in variables}
+    return {variable.op.name: VariableSlice.whole(variable) for variable in variables}
 
 
 class Packing:
@@ -76,13 +76,13 @@ class Packing:
     def variables(self, name: str | None, fill: float = 0.0, local: bool = False) -> list[Variable]:
         return [self.variable(bucket, name, fill, local) for bucket in range(len(self))]
 
-    def parts(self, variables: Sequence[Variable]) -> list[Part]:
+    def parts(self, variables: Sequence[Variable]) -> list[VariableSlice]:
         """Where each of the original tensors lies in `variables`, which has one per bucket."""
         parts = []
         for variable, shapes in zip(variables, self._buckets):
             start = 0
             for shape in shapes:
-                parts.append(Part(variable, shape, start))
+                parts.append(VariableSlice(variable, shape, start))
                 start += math.prod(shape)
         return parts
 
@@ -95,7 +95,7 @@ def _reshaped(x: Tensor, shape: Tensor, already: bool) -> Tensor:
 
 
 def state_variable(shape: Sequence[int], name: str | None, fill: float, local: bool = False) -> Variable:
-    """A float32 variable that no optimiser trains. A `local` one is scratch space, and never saved."""
+    """A float32 variable that no optimizer trains. A `local` one is scratch space, and never saved."""
     collection = tf.GraphKeys.LOCAL_VARIABLES if local else tf.GraphKeys.GLOBAL_VARIABLES
     return tf.Variable(
         lambda: tf.fill(list(shape), fill),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tf_gen.compat import Operation, Variable, tf
 from tf_gen.optim.optimizer import assign
-from tf_gen.optim.packing import Packing, Part
+from tf_gen.optim.packing import Packing, VariableSlice
 
 
 def shadow_key(name: str) -> str:
@@ -19,7 +19,7 @@ class Polyak:
         self._packing = Packing(parameters)
         self._shadows = self._packing.variables("shadow")
 
-    def keys(self, scope: str = "") -> dict[str, Part]:
+    def keys(self, scope: str = "") -> dict[str, VariableSlice]:
         parts = self._packing.parts(self._shadows)
         return {scope + shadow_key(p.op.name): part for p, part in zip(self._parameters, parts)}
 
@@ -30,14 +30,13 @@ class Polyak:
         """Copy the weights. Run it after any data-dependent initialisation."""
         return tf.group(*map(assign, self._shadows, self._weights()))
 
-    def before(self, update: Callable[[], Operation]) -> Operation:
-        """Average in the weights as they are before `update`, and then make that update."""
+    def update(self) -> Operation:
+        """Average in the weights. As in the originals, the optimizer's step comes after this."""
         moves = [
             shadow.assign_sub((shadow.read_value() - weights) * (1 - self._decay), read_value=False)
             for shadow, weights in zip(self._shadows, self._weights())
         ]
-        with tf.control_dependencies([tf.group(*moves)]):
-            return update()
+        return tf.group(*moves)
 
     def swap(self) -> Operation:
         """Exchange every weight with its shadow."""

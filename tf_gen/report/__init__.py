@@ -1,1 +1,1 @@
-"""What people look at: image sheets, curves and tables."""
+"""What people look at: image grids, curves and tables."""

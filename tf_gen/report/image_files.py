@@ -1,4 +1,4 @@
-"""Writing images where a user asks: a sheet, an array, or a folder of pictures."""
+"""Writing images where a user asks: a grid, an array, or a folder of pictures."""
 
 from __future__ import annotations
 
@@ -10,12 +10,24 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from tf_gen import atomic, outputs
 from tf_gen.errors import SettingError
 from tf_gen.outputs import Outputs
-from tf_gen.report.animation import write_gif
-from tf_gen.report.sheets import png_bytes, tile, write_picture
+from tf_gen.report.grids import png_bytes, tile, write_picture
+
+_MILLISECONDS_A_FRAME = 120
+
+
+def write_gif(path: Path, images: np.ndarray, frames: int) -> None:
+    """The uint8 NHWC images are rows of `frames` steps. Each frame shows one step of all the rows."""
+    steps = images.reshape(-1, frames, *images.shape[1:]).swapaxes(0, 1)
+    grids = (tile(step, gap=1) for step in (*steps, *steps[-2:0:-1]))
+    first, *rest = (Image.fromarray(x[..., 0] if x.shape[-1] == 1 else x) for x in grids)
+    with outputs.writing(path) as partial:
+        first.save(partial, "GIF", save_all=True, append_images=rest, duration=_MILLISECONDS_A_FRAME, loop=0)
+
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +40,7 @@ def is_folder(target: str) -> bool:
     return target.endswith("/") or Path(target).is_dir() or not Path(target).suffix
 
 
-def is_sheet(target: str) -> bool:
+def is_grid(target: str) -> bool:
     return not is_folder(target) and Path(target).suffix.lower() in _PICTURES
 
 
@@ -91,7 +103,7 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
 
 
 def save_stored_images(target: str, stored: Path) -> None:
-    """Act as `save_images`, from an npy file. Only a sheet or an animation needs all of it in memory."""
+    """Act as `save_images`, from an npy file. Only a grid or an animation needs all of it in memory."""
     path, count = Path(target), len(np.load(stored, mmap_mode="r"))
     if is_folder(target):
         # Each piece gets a map of its own, since the pages of one map would stay resident.

@@ -15,7 +15,7 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import write_state
 from tf_gen.compat import Session, Variable, tf
 from tf_gen.errors import NotFoundError
-from tf_gen.optim.packing import Part, by_name
+from tf_gen.optim.packing import VariableSlice, by_name
 
 _SLOT = re.compile(r"(/(?:Adam|RMSProp|Momentum)_)(0|1|dis|gen)(_1)?$")
 _OTHER_SUFFIX = {"0": "dis", "1": "gen", "dis": "0", "gen": "1"}
@@ -50,7 +50,7 @@ def get_ckpt(ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None) 
 
 
 def stored_slot_key(checkpoint: Checkpoint, key: str) -> str:
-    """MMD-GAN calls its optimisers `Adam_0` and `Adam_1`, and its fork `Adam_dis` and `Adam_gen`. Either loads."""
+    """MMD-GAN calls its optimizers `Adam_0` and `Adam_1`, and its fork `Adam_dis` and `Adam_gen`. Either loads."""
     other = _SLOT.sub(lambda found: found[1] + _OTHER_SUFFIX[found[2]] + (found[3] or ""), key)
     return other if key not in checkpoint and other in checkpoint else key
 
@@ -68,7 +68,9 @@ def restore_by_name(
     session: Session, checkpoint: Checkpoint, variables: Sequence[Variable] | Mapping[str, Variable]
 ) -> None:
     named = isinstance(variables, Mapping)
-    state = {key: Part.whole(x) for key, x in dict(variables).items()} if named else by_name(variables)
+    state = (
+        {key: VariableSlice.whole(x) for key, x in dict(variables).items()} if named else by_name(variables)
+    )
     arrays = {key: _stored_value(checkpoint, key, part.variable) for key, part in state.items()}
     # Values are fed to the initialisers, so variables that start from one tensor must go one at a time.
     shared = len({part.variable.initializer.inputs[1].ref() for part in state.values()}) < len(state)

@@ -59,7 +59,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class SamplingOptions(Options):
-    """For the verbs that draw from an autoregressive model."""
+    """For the subcommands that draw from an autoregressive model."""
 
     method: str = option(
         "cached", choices=("cached", "naive"), help="`naive` is the original's whole pass for each pixel"
@@ -94,8 +94,8 @@ class RunConfig(Reading):
     CONDITION_SETTING: ClassVar[str | None] = None
     # Patterns of the names that the original writes in a run folder, beside its checkpoints.
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ()
-    # Further flags of `tf_gen VERB` for this family; they reach the model's method as keywords.
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {}
+    # Further flags of `tf_gen SUBCOMMAND` for this family; they reach the model's method as keywords.
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {}
 
     preset: str | None = our_option(
         None,
@@ -233,7 +233,7 @@ class RunConfig(Reading):
 
     @property
     def trains(self) -> bool:
-        """False if a flag of the original asks for something else, which the family's `verbs.run` does."""
+        """False if a flag of the original asks for something else, which the family's `subcommands.run` does."""
         return True
 
     @property

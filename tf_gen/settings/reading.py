@@ -1,4 +1,4 @@
-"""The flags that say how images are read. Every trainer and every verb that reads images takes them."""
+"""The flags that say how images are read. Every trainer and every subcommand that reads images takes them."""
 
 from __future__ import annotations
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from tf_gen.checkpoints.state import State, read_state, report_new, restore, wri
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.augmentation import mirrored
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.queues import prefetched
+from tf_gen.data.layout.labels import numbers_of
+from tf_gen.data.layout.report import listed
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.inference import probe
@@ -25,15 +27,54 @@ from tf_gen.inference.model import INITIAL_SHARE, MOST_INITIAL_SHARE, Model
 from tf_gen.nn.norms import MOMENTUM
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Batches, Built, Tower, Towers
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import Batches, Towers
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import ConfigT, RunConfig
 from tf_gen.training.context import Due, Run
-from tf_gen.training.new_classes import class_weights
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def _sources(config: Any, parent: Mapping[str, Any], count: int) -> np.ndarray:
+    """Give each of the run's classes its number among the parent's `count`, or -1."""
+    names, own = parent.get("class_names") or (), np.arange(config.classes)
+    if config.classes == count and (not names or names == list(config.class_names or names)):
+        return own
+    if config.class_names:
+        return np.array(numbers_of(config.class_names, names, count))
+    # The places in two embeddings of different lengths have nothing to do with each other.
+    return np.where((own < count) & (not config.vector_labels), own, -1)
+
+
+def class_weights(
+    config: Any,
+    axes: Mapping[str, int | None],
+    weights: State,
+    checkpoint: Checkpoint,
+    keys: Mapping[str, str],
+) -> dict[str, np.ndarray]:
+    """Give the values of the `weights` that `axes` describes. `keys` are their names in the checkpoint."""
+    parent, arrays = checkpoint.state.get("settings", {}), {}
+    sources = np.full(getattr(config, "classes", None) or 0, -1)
+    for name, axis in ((x, axis) for x in weights for end, axis in axes.items() if x.endswith(end)):
+        if name not in keys:
+            arrays[name] = np.zeros(weights[name].shape, np.float32)
+        elif axis is not None:
+            old = checkpoint[keys[name]]
+            sources = _sources(config, parent, old.shape[axis])
+            # A new class starts as the average one. A new place in a vector must add nothing.
+            fresh = old.mean(axis, keepdims=True) * (not config.vector_labels)
+            arrays[name] = np.concatenate([old, fresh], axis).take(sources, axis)
+    if arrays and (sources < 0).any():
+        titles = config.class_names or [str(number) for number in range(config.classes)]
+        new = listed([titles[number] for number in np.flatnonzero(sources < 0)], 12)
+        what = "places of the vector" if config.vector_labels else "classes"
+        log.info("The weights of these %s are not in %s, and start afresh: %s.", what, checkpoint.prefix, new)
+    return arrays
+
+
 Loss = Callable[[SimpleNamespace], Any]
 # Tracing a block costs about as much as building it this many times.
 TRACED_FROM = 3
@@ -46,6 +87,7 @@ def training_style(config: RunConfig, devices: Devices) -> Style:
         # cuDNN and XLA have their own ways with a convolution.
         products=not (devices.gpus or config.jit),
         traced=config.block_repeats >= TRACED_FROM,
+        packed=True,
     )
 
 
@@ -62,6 +104,8 @@ class Training(ABC, Generic[ConfigT]):
     RECALIBRATES: ClassVar[bool] = False
     # A variant's loss functions, each given what the one before has left.
     LOSSES: ClassVar[tuple[Loss, ...]] = ()
+    # What the original's trainer does other than train. It takes a `modes.Invocation`.
+    RUN_MODE: ClassVar[Callable[..., None]]
 
     # Every variable that a resume needs, under the original's checkpoint key.
     state: State
@@ -88,20 +132,12 @@ class Training(ABC, Generic[ConfigT]):
     def last_step(self) -> int:
         return self.total_steps if self.config.max_steps is None else self.config.max_steps
 
-    def build_towers(self, batches: Batches, build: Callable[[Tower], T]) -> list[Built[T]]:
-        """Build one tower on each device, each fed by a queue runner. Call it once."""
-        if self.config.mirror:
-            batches = mirrored(batches, self.config.seed)
-        like = self.towers.element(batches, 0, 0)
-        devices = range(len(self.towers.devices))
-        built = self.towers.build(
-            [prefetched(self.towers.elements(batches, d), like) for d in devices], build
-        )
-        self._batches, self._first_tower = batches, built[0]
-        return built
+    def augmented(self, batches: Batches) -> Batches:
+        """The batches with the augmentation that every family has: --mirror."""
+        return mirrored(batches, self.config.seed) if self.config.mirror else batches
 
-    def varied(self, losses: Mapping[str, Tensor], /, **made_from: Any) -> dict[str, Tensor]:
-        """What a variant's loss puts in place of the scalars in `losses`, and any others that it wants logged."""
+    def custom_losses(self, losses: Mapping[str, Tensor], /, **made_from: Any) -> dict[str, Tensor]:
+        """A variant's own losses: replacements for the scalars in `losses`, and further scalars to log."""
         changed: dict[str, Tensor] = {}
         for loss in self.LOSSES:
             given = loss(SimpleNamespace(**{"config": self.config, **made_from, **losses, **changed}))
@@ -190,10 +226,10 @@ class Training(ABC, Generic[ConfigT]):
         towers = self.towers
         if not (self.RECALIBRATES and MOST_INITIAL_SHARE < MOMENTUM ** (towers.draw * towers.total) < 1):
             return {}
-        tower, seen = self._first_tower, defaultdict(list)
+        tower, seen = towers.built[0], defaultdict(list)
         observed = [x for x in tower.observations if x.decay == MOMENTUM]
         for draw in range(_RECALIBRATION_BATCHES if observed else 0):
-            inputs = towers.element(self._batches, draw, 0)
+            inputs = towers.element(towers.batches, draw, 0)
             feed = {tower.inputs[name]: array for name, array in inputs.items()}
             for observation, value in zip(observed, session.execute([x.value for x in observed], feed)):
                 seen[observation.variable.op.name].append(value)
@@ -219,19 +255,19 @@ class Training(ABC, Generic[ConfigT]):
         return self.model(session, "ema").evaluate(self.data.test, cluster=self.towers.cluster).summary
 
     @abstractmethod
-    def make_pictures(self, run: Run, step: int) -> Sheet | None:
-        """Rank 0: write the original's own pictures, and return the sheet for `samples/`."""
+    def make_pictures(self, run: Run, step: int) -> Grid | None:
+        """Rank 0: write the original's own pictures, and return the grid for `samples/`."""
 
     @property
     def class_titles(self) -> list[str]:
-        """What a sheet calls each class of a conditional model."""
+        """What a grid calls each class of a conditional model."""
         numbers, names = range(getattr(self.config, "classes", None) or 0), self.config.class_names or ()
         if self.config.vector_labels:
             return [f"as image {number % len(self.data.train)}" for number in numbers]
         return [names[number] if number < len(names) else str(number) for number in numbers]
 
     def shown_conditions(self, labels: np.ndarray) -> np.ndarray:
-        """A model of vectors has no classes to show, so its sheets take the vectors of the first images."""
+        """A model of vectors has no classes to show, so its grids take the vectors of the first images."""
         vectors = self.data.train.vectors
         return labels if vectors is None else vectors[labels % len(vectors)]
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints.folder import RunFolder
-from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.session.my_session import MySession
 
 
@@ -129,13 +128,8 @@ class Run:
         self.sums, self.training.host_state = state["sums"], state["memory"]
         return state
 
-    def follow_chief(self) -> None:
-        """Give every rank the variables and the host-side state of rank 0."""
-        if self.cluster.size == 1:
-            return
-        session, training = self.session.sess, self.training
-        arrays = self.cluster.from_chief(lambda: read_state(session, training.state))
-        write_state(session, training.state, arrays)
-        self.best, self.best_on_test, self.sums, training.host_state = self.cluster.broadcast(
-            (self.best, self.best_on_test, self.sums, training.host_state)
+    def broadcast_progress(self) -> None:
+        """Give every rank the best scores, the running sums and the host-side state of rank 0."""
+        self.best, self.best_on_test, self.sums, self.training.host_state = self.cluster.broadcast(
+            (self.best, self.best_on_test, self.sums, self.training.host_state)
         )

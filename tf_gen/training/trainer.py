@@ -10,9 +10,11 @@ from typing import Any
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.checkpoints.state import broadcast_variables
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.usage import Usage
+from tf_gen.errors import DamagedPicturesError
 from tf_gen.inference.data import Data
 from tf_gen.nn.style import styled
 from tf_gen.parallel.cluster import Cluster
@@ -24,15 +26,7 @@ from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import RunConfig
 from tf_gen.training.base import Training, training_style
 from tf_gen.training.context import Run
-from tf_gen.training.damage import report_damage
-from tf_gen.training.hooks.agenda import Agenda
-from tf_gen.training.hooks.divergence import Divergence
-from tf_gen.training.hooks.logs import Events, JsonLog
-from tf_gen.training.hooks.pictures import Curves, Samples
-from tf_gen.training.hooks.progress import Bar, Closing
-from tf_gen.training.hooks.record import Record
-from tf_gen.training.hooks.saving import Saving
-from tf_gen.training.hooks.scores import Scores
+from tf_gen.training.hooks import Divergence, Schedule, Scores
 from tf_gen.training.start import (
     Origin,
     Start,
@@ -43,8 +37,33 @@ from tf_gen.training.start import (
     set_variables,
     the_same_data,
 )
+from tf_gen.training.writers import Bar, Closing, Curves, Events, JsonLog, Record, Samples, Saving
 
 log = logging.getLogger(__name__)
+
+
+def _name_all(run: Run, reader: Data[Any], step: int) -> None:
+    """The run remembers them, so that they keep their places in the order even if they are deleted."""
+    try:
+        reader.check_every_picture()
+    except DamagedPicturesError as error:
+        record = run.folder.read_record()
+        known = dict.fromkeys([*run.config.damaged_pictures, *error.paths])
+        record["settings"] = {**record.get("settings", {}), "damaged_pictures": list(known)}
+        run.folder.write_record(record)
+        raise DamagedPicturesError(
+            f"{error} The run is saved at step {step}, and resumes with that flag or once the files are "
+            "mended or deleted."
+        ) from None
+
+
+def report_damage(run: Run, reader: Data[Any], loop: Loop) -> None:
+    found = [fault for faults in run.cluster.collect(run.training.data.faults[:]) for fault in faults]
+    if found and loop.halted and not run.config.skip_damaged:
+        run.cluster.from_chief(lambda: _name_all(run, reader, loop.step))
+    for fault in dict.fromkeys(found):
+        log.warning("%s Another picture took its place.", fault)
+
 
 TRACE_STEPS = 10
 
@@ -76,11 +95,11 @@ def build_training(
 
 def _hooks(run: Run, start: Start) -> list[Hook]:
     if not run.cluster.is_chief:
-        return [Agenda(run), Divergence(run), Scores(run)]
+        return [Schedule(run), Divergence(run), Scores(run)]
     # The log comes before the save, and the save before anything slow.
     writers = [JsonLog(run), Events(run), Saving(run, start), Record(run, start), *run.training.hooks(run)]
     return [
-        Agenda(run),
+        Schedule(run),
         Divergence(run),
         Bar(),
         Scores(run),
@@ -162,7 +181,8 @@ def train(
             )
             run = Run(training, session, folder, concludes and not config.trace)
             step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
-            run.follow_chief()
+            broadcast_variables(session.sess, training.state, cluster)
+            run.broadcast_progress()
 
         cluster.from_chief(lambda: _tidy(run, start, step))
         loop = _run_loop(run, start, step)

@@ -14,12 +14,12 @@ from tf_gen.data.formats.common import one_data_set
 from tf_gen.data.formats.numpy_files import in_memory
 from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, listed
 from tf_gen.data.layout.axes import Context
 from tf_gen.data.layout.keys import Entry, LabelFinder, class_lists, find_images
 from tf_gen.data.layout.labels import as_text, labelled, unlabelled
 from tf_gen.data.layout.names import IMAGE_KEYS, LABEL_KEYS, MASK_WORDS, OTHER_KEYS, base_name, stem
 from tf_gen.data.layout.parts import gather_splits
+from tf_gen.data.layout.report import ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
 
@@ -91,7 +91,9 @@ def _check_understood(where: str, images: Sequence[Entry], others: Sequence[Entr
             )
 
 
-def from_entries(files: Files, entries: Sequence[Entry], options: ReadOptions, account: Account) -> Dataset:
+def from_entries(
+    files: Files, entries: Sequence[Entry], options: ReadOptions, account: ReadReport
+) -> Dataset:
     where = files.describe(entries[0].file) if len({x.file for x in entries}) == 1 else str(files)
     chosen = find_images(entries, where, options.layout.images)
     used = set(chosen)
@@ -140,7 +142,7 @@ def from_entries(files: Files, entries: Sequence[Entry], options: ReadOptions, a
     return Dataset(splits, format)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     with_splits = not options.layout.ignores_stated_splits
     entries = [x for name in one_data_set(files, names) for x in entries_of(files, name, with_splits)]
     return from_entries(files, entries, options, account)

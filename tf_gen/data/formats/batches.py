@@ -14,11 +14,11 @@ from tf_gen.data.formats.common import one_data_set
 from tf_gen.data.formats.containers import is_pickle
 from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, listed
 from tf_gen.data.layout.axes import Context
 from tf_gen.data.layout.labels import as_text, labelled
 from tf_gen.data.layout.names import base_name, split_named
 from tf_gen.data.layout.parts import first_gap, gather_splits
+from tf_gen.data.layout.report import ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.data.safe_pickle import load_arrays
 from tf_gen.errors import DataError
@@ -47,7 +47,7 @@ def _pickled(files: Files, name: str) -> dict[str, np.ndarray]:
     }
 
 
-def _class_names(files: Files, batch: str, key: str, account: Account) -> list[str]:
+def _class_names(files: Files, batch: str, key: str, account: ReadReport) -> list[str]:
     """Read the names from the file that lists them beside the batches. Without it, the classes are just numbers."""
     folder, names = batch.removesuffix(base_name(batch)), f"{key.removesuffix('s')}_names"
     for name in filter(files.has, (folder + x for x in (*_META, "batches.meta.txt", f"{names}.txt"))):
@@ -82,7 +82,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
     return names and names + [name for name in files.names if base_name(name) in _META]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     kinds = {name: kind for name in names if (kind := _kind_of(files, name))}
     kind, *others = sorted(set(kinds.values()))
     if others:

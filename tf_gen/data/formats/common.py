@@ -11,9 +11,9 @@ import numpy as np
 from tf_gen.data.extents import Extent
 from tf_gen.data.files import Files
 from tf_gen.data.image_set import ImageSet, shape_text
-from tf_gen.data.layout.account import AmbiguousError, either, listed
 from tf_gen.data.layout.names import MASK_WORDS, base_name, natural_key, split_named, split_of_path, words
 from tf_gen.data.layout.parts import Part, check_shards, one_folder
+from tf_gen.data.layout.report import AmbiguousError, either, listed
 from tf_gen.data.options import MAX_PIXELS, Layout
 from tf_gen.errors import DataError
 

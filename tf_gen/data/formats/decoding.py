@@ -13,8 +13,8 @@ from PIL import ExifTags, Image
 
 from tf_gen.data.files import refuse_non_data
 from tf_gen.data.formats.common import check_pixel_count
-from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.ranges import find_scale, without_alpha
+from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import Layout
 from tf_gen.data.picture_kinds import DECODERS
 from tf_gen.data.transforms import from_picture
@@ -142,4 +142,4 @@ def decode(name: object, data: bytes) -> np.ndarray:
     values = stored_values(name, data, Layout())
     if values.dtype == np.uint8:
         return values
-    return find_scale(str(name), values.dtype, [values], None, Account())(values)
+    return find_scale(str(name), values.dtype, [values], None, ReadReport())(values)

@@ -14,11 +14,11 @@ from tf_gen.data.files import Files, reading
 from tf_gen.data.formats.common import check_size, one_data_set
 from tf_gen.data.formats.pixels import emnist_context, image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.axes import Context
 from tf_gen.data.layout.labels import labelled
 from tf_gen.data.layout.names import base_name, split_of_path
 from tf_gen.data.layout.parts import check_one_series, gather_splits
+from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
 
@@ -69,7 +69,7 @@ def _labels_of(files: Files, name: str) -> str | None:
     return next(filter(files.has, [*beside, *partners]), None)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     images = [name for name in names if not _LABELS.search(name)]
     names = one_data_set(files, images, lambda name: files.content(name).read())
     check_one_series(((split_of_path(x), x.removesuffix(".gz")) for x in names), files)

@@ -16,10 +16,10 @@ from tf_gen.data.formats.common import Cells, column_called, image_column, one_d
 from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.formats.pixels import image_sets
 from tf_gen.data.image_set import SMALL_BYTES, Dataset, ImageSet
-from tf_gen.data.layout.account import Account, listed
 from tf_gen.data.layout.labels import labelled, unlabelled
 from tf_gen.data.layout.names import IMAGE_KEYS, LABEL_HEADERS, SPLIT_HEADERS, header_among, split_of_path
 from tf_gen.data.layout.parts import Part, check_one_series, gather_splits
+from tf_gen.data.layout.report import ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError, UserError
 
@@ -127,7 +127,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
 
 
 def _pictures(
-    files: Files, columns: dict[_Table, str], options: ReadOptions, account: Account
+    files: Files, columns: dict[_Table, str], options: ReadOptions, account: ReadReport
 ) -> list[ImageSet]:
     """Parquet has no access to single rows, so the encoded pictures are copied to a temporary file."""
     cells, members = Cells(files), []
@@ -149,7 +149,7 @@ def _pictures(
 
 
 def _arrays(
-    files: Files, columns: dict[_Table, str], options: ReadOptions, account: Account
+    files: Files, columns: dict[_Table, str], options: ReadOptions, account: ReadReport
 ) -> list[ImageSet]:
     with reading(files, ValueError):
         arrays = [np.stack([np.asarray(x) for x in table.cells(column)]) for table, column in columns.items()]
@@ -170,7 +170,9 @@ def _with_labels(table: _Table, column: str, images: ImageSet) -> ImageSet:
     )
 
 
-def _parts(table: _Table, image: str, images: ImageSet, options: ReadOptions, account: Account) -> list[Part]:
+def _parts(
+    table: _Table, image: str, images: ImageSet, options: ReadOptions, account: ReadReport
+) -> list[Part]:
     names, split = table.schema.names, split_of_path(table.name)
     label = header_among(names, LABEL_HEADERS) or next(filter(table.class_names, names), None)
     if options.label_key:
@@ -187,7 +189,7 @@ def _parts(table: _Table, image: str, images: ImageSet, options: ReadOptions, ac
     return parts or [(split, images)]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     tables, columns = [_Table(files, name) for name in one_data_set(files, names)], {}
     for table in tables:
         if column := image_column(table.where, table.schema.names, table.image_columns(), options.layout):

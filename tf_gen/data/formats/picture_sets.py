@@ -15,8 +15,8 @@ from tf_gen.data.extents import FatalDataError
 from tf_gen.data.files import Files
 from tf_gen.data.formats.decoding import stored_values
 from tf_gen.data.image_set import ImageSet, ImageShape, shape_text
-from tf_gen.data.layout.account import Account, AmbiguousError, counted, listed
 from tf_gen.data.layout.ranges import BYTES, WORDS, Scale, find_scale
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, listed
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.transforms import with_channels
 from tf_gen.errors import DamagedPicturesError, DataError
@@ -38,7 +38,7 @@ class Pictures:
         files: Files,
         names: Sequence[str],
         options: ReadOptions,
-        account: Account,
+        account: ReadReport,
         pages: dict[str, int] | None = None,
     ) -> None:
         self._files, self._names, self._options, self._pages = files, names, options, pages or {}
@@ -66,7 +66,7 @@ class Pictures:
             raise DataError(f"No picture in {self._files} can be read. {next(iter(faults.values()))}")
         return faults
 
-    def _survey(self, names: Sequence[str], account: Account) -> None:
+    def _survey(self, names: Sequence[str], account: ReadReport) -> None:
         shapes, extremes = {}, collections.defaultdict(list)
         for name in names[:: -(-len(names) // SURVEYED)]:
             values = self._values(name)

@@ -13,11 +13,11 @@ from tf_gen.data.files import Files
 from tf_gen.data.formats.decoding import count_pages, is_picture
 from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, AmbiguousError, printable
 from tf_gen.data.layout.folders import at_class_level, place_folders
 from tf_gen.data.layout.labels import unlabelled
 from tf_gen.data.layout.names import as_folder, base_name
 from tf_gen.data.layout.parts import gather_splits
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, printable
 from tf_gen.data.options import OUTER, ReadOptions
 from tf_gen.data.picture_kinds import SUFFIXES, USUAL_SUFFIXES
 
@@ -46,7 +46,7 @@ def _with_classes(
     return dataclasses.replace(images, labels=np.array([numbers[x] for x in groups if x]), class_names=names)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     if len(files.names) == 1 and (count := count_pages(files.read(names[0]))) > 1:
         account.used.update(names)
         pages = {f"{names[0]}#{page + 1}": page for page in range(count)}

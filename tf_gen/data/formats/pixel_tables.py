@@ -12,7 +12,6 @@ from tf_gen.data.files import Files
 from tf_gen.data.formats.common import column_called, one_data_set, split_by_column
 from tf_gen.data.formats.pixels import emnist_context, image_sets
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account, AmbiguousError, listed
 from tf_gen.data.layout.axes import folded
 from tf_gen.data.layout.labels import labelled, unlabelled
 from tf_gen.data.layout.names import (
@@ -26,8 +25,9 @@ from tf_gen.data.layout.names import (
     stem,
 )
 from tf_gen.data.layout.parts import Part, check_one_series, gather_splits
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
-from tf_gen.data.tables import Sheet, count_numbers, number_in, typed
+from tf_gen.data.tables import Grid, count_numbers, number_in, typed
 from tf_gen.errors import DataError
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".amat")
@@ -44,13 +44,13 @@ def _holds_pixels(files: Files, name: str, has_rivals: bool) -> bool:
     content = files.content(name) if name.lower().endswith(".gz") else files.extent(name)
     head = content.read(0, _HEAD_BYTES)
     try:
-        sheet = Sheet(name, head, is_cut=content.size > _HEAD_BYTES)
+        grid = Grid(name, head, is_cut=content.size > _HEAD_BYTES)
     except DataError:
         # `read` names the fault of a table of pixels. That of any other is for whoever needs its labels.
         return files.is_lone or (not has_rivals and bool(_MANY_NUMBERS.search(head)))
     # A table of many attributes is as wide, so beside other images the header must speak of pixels.
-    is_named = any(map(_PIXEL_HEADER.search, sheet.header or ()))
-    return count_numbers(sheet.first) >= _FEWEST_PIXELS and (is_named or not has_rivals)
+    is_named = any(map(_PIXEL_HEADER.search, grid.header or ()))
+    return count_numbers(grid.first) >= _FEWEST_PIXELS and (is_named or not has_rivals)
 
 
 def find(files: Files, rivals: Sequence[str]) -> list[str]:
@@ -59,38 +59,38 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
     return [name for name in names if stem(name) not in stems and _holds_pixels(files, name, bool(rivals))]
 
 
-def _label_place(sheet: Sheet, options: ReadOptions) -> int | None:
+def _label_place(grid: Grid, options: ReadOptions) -> int | None:
     """Without a header, a row may have one value more than an image."""
-    width, size = len(sheet.first), options.layout.size
+    width, size = len(grid.first), options.layout.size
     if options.label_key and options.label_key.isdecimal() and int(options.label_key) < width:
         return int(options.label_key)
     if folded(width, size) or not folded(width - 1, size):
         return None
-    if sheet.where.lower().endswith(".amat"):
+    if grid.where.lower().endswith(".amat"):
         return width - 1
     raise AmbiguousError(
-        f"{sheet.where} has no header, and its first or its last column could be the label. "
+        f"{grid.where} has no header, and its first or its last column could be the label. "
         f"Say which with --labels :0 or --labels :{width - 1}."
     )
 
 
-def _pixel_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
-    if packed := [i for i, cell in enumerate(sheet.first) if count_numbers([cell]) >= _FEWEST_PIXELS]:
+def _pixel_columns(grid: Grid, options: ReadOptions) -> list[int]:
+    if packed := [i for i, cell in enumerate(grid.first) if count_numbers([cell]) >= _FEWEST_PIXELS]:
         if options.layout.images:
             return [
-                sheet.names.index(
-                    column_called(sheet.where, sheet.names, options.layout.images, "--layout images=")
+                grid.names.index(
+                    column_called(grid.where, grid.names, options.layout.images, "--layout images=")
                 )
             ]
         return packed[:1]
-    if sheet.header is None:
-        place = _label_place(sheet, options)
-        return [index for index in range(len(sheet.first)) if index != place]
-    header = sheet.header
+    if grid.header is None:
+        place = _label_place(grid, options)
+        return [index for index in range(len(grid.first)) if index != place]
+    header = grid.header
     patterns = [re.sub(r"\d+", "0", name) for name in header]
     families = [x for x, count in collections.Counter(patterns).items() if x and count >= _FEWEST_PIXELS]
     if not families:
-        raise DataError(f"{sheet.where} has no columns of pixels, such as pixel0, pixel1 and so on.")
+        raise DataError(f"{grid.where} has no columns of pixels, such as pixel0, pixel1 and so on.")
     columns = [index for index, pattern in enumerate(patterns) if pattern in families]
     # A tool that sorts columns by name puts pixel10 before pixel2.
     is_counted = len(families) == 1 and families[0].count("0") == 1
@@ -108,14 +108,12 @@ def _values(where: str, line: int, cells: list[str]) -> np.ndarray:
     return values.astype(np.uint8) if are_bytes else values
 
 
-def _parse(sheet: Sheet, options: ReadOptions) -> tuple[np.ndarray, dict[str, list[str]]]:
+def _parse(grid: Grid, options: ReadOptions) -> tuple[np.ndarray, dict[str, list[str]]]:
     """The pixels, and by their names the other columns that are not empty."""
-    where, columns = sheet.where, _pixel_columns(sheet, options)
-    others: dict[int, list[str]] = {
-        index: [] for index in sorted(set(range(len(sheet.names))) - set(columns))
-    }
+    where, columns = grid.where, _pixel_columns(grid, options)
+    others: dict[int, list[str]] = {index: [] for index in sorted(set(range(len(grid.names))) - set(columns))}
     images: list[np.ndarray] = []
-    for line, cells in sheet.rows():
+    for line, cells in grid.rows():
         pixels = [cells[index] for index in columns] if columns[1:] else cells[columns[0]].split()
         images.append(_values(where, line, pixels))
         if len(images[-1]) != len(images[0]):
@@ -124,7 +122,7 @@ def _parse(sheet: Sheet, options: ReadOptions) -> tuple[np.ndarray, dict[str, li
             )
         for index, column in others.items():
             column.append(cells[index])
-    return np.stack(images), {sheet.names[index]: column for index, column in others.items() if any(column)}
+    return np.stack(images), {grid.names[index]: column for index, column in others.items() if any(column)}
 
 
 def _parts(
@@ -133,7 +131,7 @@ def _parts(
     others: dict[str, list[str]],
     images: ImageSet,
     options: ReadOptions,
-    account: Account,
+    account: ReadReport,
 ) -> list[Part]:
     where, usage = files.describe(name), header_among(others, SPLIT_HEADERS)
     spare = [x for x in others if not (x == usage or is_row_number(x) or header_among([x], FILE_HEADERS))]
@@ -152,13 +150,13 @@ def _parts(
     return parts or [(split_of_path(name), images)]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     names, parsed = one_data_set(files, names), []
     check_one_series(((split_of_path(x), x) for x in names), files)
     for name in names:
-        sheet = Sheet.of(files.describe(name), files.content(name))
-        parsed.append(_parse(sheet, options))
-        account.notes += sheet.notes
+        grid = Grid.of(files.describe(name), files.content(name))
+        parsed.append(_parse(grid, options))
+        account.notes += grid.notes
     kind = np.result_type(*(pixels for pixels, _ in parsed))
     arrays = [pixels.astype(kind, copy=False) for pixels, _ in parsed]
     where = files.describe(names[0]) if len(names) == 1 else str(files)

@@ -10,10 +10,10 @@ import numpy as np
 
 from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.axes import Context, Convert, arranged, find_axes
 from tf_gen.data.layout.keys import Array
 from tf_gen.data.layout.ranges import Scale, find_scale, without_alpha
+from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import Layout, ReadOptions
 from tf_gen.errors import DataError
 
@@ -36,7 +36,7 @@ def _chunks(array: Array) -> Iterator[np.ndarray]:
 
 
 def _image_set(
-    where: str, array: Array, to_nhwc: Convert, scale: Scale, layout: Layout, account: Account
+    where: str, array: Array, to_nhwc: Convert, scale: Scale, layout: Layout, account: ReadReport
 ) -> ImageSet:
     height, width, channels = to_nhwc(np.empty((0, *array.shape[1:]), np.uint8)).shape[1:]
     check_pixel_count(where, (height, width))
@@ -58,7 +58,7 @@ def image_sets(
     where: str,
     arrays: Sequence[Array],
     options: ReadOptions,
-    account: Account,
+    account: ReadReport,
     context: Context | None = None,
 ) -> list[ImageSet]:
     """The arrays of one data set, which share their order of axes and their range, converted as asked."""

@@ -11,10 +11,10 @@ import numpy as np
 from tf_gen.data.files import Files, refuse_non_data
 from tf_gen.data.formats.common import StoredArray, one_data_set
 from tf_gen.data.image_set import Dataset, ImageSet
-from tf_gen.data.layout.account import Account
 from tf_gen.data.layout.labels import labelled
 from tf_gen.data.layout.names import base_name, split_named
 from tf_gen.data.layout.parts import gather_splits
+from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import ReadOptions
 from tf_gen.errors import DataError
 
@@ -26,7 +26,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
     return [name for name in files.names if _IMAGES.fullmatch(base_name(name))]
 
 
-def _images(files: Files, name: str, options: ReadOptions, account: Account) -> ImageSet:
+def _images(files: Files, name: str, options: ReadOptions, account: ReadReport) -> ImageSet:
     extent, partner = files.extent(name), name.replace("_X.bin", "_y.bin")
     refuse_non_data(files.describe(name), files.head(name))
     count, rest = divmod(extent.size, math.prod(_SHAPE))
@@ -43,7 +43,7 @@ def _images(files: Files, name: str, options: ReadOptions, account: Account) -> 
     return labelled(images, files.describe(partner), from_one - 1)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     parts = [
         (split_named(base_name(x)), _images(files, x, options, account)) for x in one_data_set(files, names)
     ]

@@ -1,34 +1,122 @@
-"""TFRecord files of raw pixels (Glow, StyleGAN, MMD-GAN, DNA-GAN) or of encoded pictures (TFDS, TF-Slim)."""
+"""TFRecord files of raw pixels (Glow, StyleGAN, MMD-GAN, DNA-GAN) or of encoded pictures (TFDS, TF-Slim).
+
+It is built in one pass that verifies the checksums and decodes nothing. It is then kept in the cache, where
+later runs and the other ranks find it.
+"""
 
 from __future__ import annotations
 
+import array
+import collections
 import dataclasses
 import functools
 import hashlib
+import itertools
 import logging
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 import PIL
 
 from tf_gen.data.cache import KnownRead, cached
+from tf_gen.data.extents import Extent
 from tf_gen.data.files import Files, refuse_non_data
 from tf_gen.data.formats.common import Cells, check_pixel_count, column_called, image_column
 from tf_gen.data.formats.decoding import is_picture
 from tf_gen.data.formats.numpy_files import one_array, open_arrays
 from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.formats.record_frames import HEADER_BYTES, Features, features_of, record_spans
-from tf_gen.data.formats.record_index import Schema, build_index
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
-from tf_gen.data.layout.account import Account, AmbiguousError, listed
 from tf_gen.data.layout.axes import Shape, folded, to_nhwc
 from tf_gen.data.layout.labels import as_text, labelled, unlabelled
 from tf_gen.data.layout.names import LABEL_HEADERS, base_name, header_among, natural_key, split_of_path
 from tf_gen.data.layout.parts import check_shards, gather_splits
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Which features of a file's records hold what."""
+
+    image: str
+    is_encoded: bool = False
+    is_float: bool = False
+    # The features whose numbers are the shape of raw pixels.
+    shape: tuple[str, ...] = ()
+    label: str | None = None
+    # The features that hold attributes, and the name of each of their numbers.
+    attributes: tuple[str, ...] = ()
+    attribute_names: tuple[str, ...] = ()
+    name: str | None = None
+
+
+def _records(where: str, extent: Extent) -> Iterator[tuple[int, bytes]]:
+    """The offset and the content of each record, whose checksums TensorFlow's reader verifies."""
+    from tf_gen.compat import tf, tf_record_random_reader
+
+    with closing(tf_record_random_reader(os.fsencode(extent.path.absolute()))) as reader:
+        # The lengths are checked first, since the reader would allocate whatever they claim.
+        for start, _ in record_spans(where, extent):
+            try:
+                data, _ = reader.read(extent.offset + start - HEADER_BYTES)
+            except tf.errors.DataLossError as error:
+                raise DataError(
+                    f"{where} is damaged: the record at byte {start - HEADER_BYTES} fails its checksum."
+                ) from error
+            yield start, data
+
+
+def _pixel_bytes(where: str, features: Features, schema: Schema) -> bytes:
+    if not schema.is_float:
+        return next(iter(features[schema.image].bytes_list.value), b"")
+    values = np.array(features[schema.image].float_list.value, "<f4")
+    if not np.array_equal(values, np.clip(np.rint(values), 0, 255)):
+        raise DataError(f"{where}: the values of `{schema.image}` are not pixels from 0 to 255.")
+    return values.tobytes()
+
+
+def build_index(where: str, extent: Extent, schema: Schema) -> dict[str, np.ndarray]:
+    starts, sizes, kinds, signs = array.array("q"), array.array("q"), array.array("i"), array.array("b")
+    shapes: dict[tuple[int, ...], int] = collections.defaultdict(itertools.count().__next__)
+    labels, names, width = list[int | bytes](), list[str](), len(schema.attribute_names)
+    for start, data in _records(where, extent):
+        features = features_of(where, data)
+        pixels = _pixel_bytes(where, features, schema)
+        shape = [x for key in schema.shape for x in features[key].int64_list.value]
+        if (offset := data.find(pixels)) < 0 or not pixels or len(shape) > 3:
+            raise DataError(
+                f"{where}: the record at byte {start - HEADER_BYTES} has no image `{schema.image}`."
+            )
+        starts.append(start + offset)
+        sizes.append(len(pixels))
+        if not schema.is_encoded:
+            kinds.append(shapes[(len(pixels), *shape, *[0] * (3 - len(shape)))])
+        if schema.label:
+            labels += (
+                features[schema.label].int64_list.value[:1] or features[schema.label].bytes_list.value[:1]
+            )
+        if schema.name:
+            names += [x.decode(errors="replace") for x in features[schema.name].bytes_list.value[:1] if x]
+        values = [x for key in schema.attributes for x in features[key].int64_list.value or [-1]]
+        signs.extend(1 if x > 0 else -1 for x in (values + [-1] * width)[:width])
+    return {
+        "starts": np.array(starts),
+        "sizes": np.array(sizes),
+        # Raw records have few distinct sizes in bytes and shapes. Each record has the number of its row.
+        "shapes": np.array(list(shapes), np.int64),
+        "kinds": np.array(kinds),
+        "labels": np.array(labels),
+        "names": np.array(names, str),
+        "attributes": np.array(signs).reshape(len(starts), width),
+    }
+
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +259,7 @@ class _Shard:
             unconverted=stored_image if options.converts else None,
         )
 
-    def with_labels(self, images: ImageSet, files: Files, account: Account) -> ImageSet:
+    def with_labels(self, images: ImageSet, files: Files, account: ReadReport) -> ImageSet:
         schema, labels = self.schema, self.index["labels"]
         account.used.add(self.name)
         used = (schema.image, schema.label, schema.name, *schema.shape, *schema.attributes)
@@ -209,7 +297,7 @@ def _one_resolution(names: Sequence[str], options: ReadOptions) -> list[str]:
     return [name for name in names if found.get(name, resolution) == resolution]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: Account) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
     names = sorted(_one_resolution(names, options), key=natural_key)
     if not files.is_lone:
         check_shards(names, files.describe)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tf_gen.data.layout.account import AmbiguousError, either
+from tf_gen.data.layout.report import AmbiguousError, either
 from tf_gen.data.options import Layout
 from tf_gen.errors import DataError
 

@@ -10,7 +10,6 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from tf_gen.data.layout.account import Account, AmbiguousError, either, listed
 from tf_gen.data.layout.names import (
     HELD_OUT,
     MASK_WORDS,
@@ -21,6 +20,7 @@ from tf_gen.data.layout.names import (
     split_named,
     words,
 )
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, either, listed
 from tf_gen.data.options import BOTH, CLASS_LEVELS, CLASSES, INNER, OUTER, SPLITS
 
 Parts = tuple[str, ...]
@@ -36,7 +36,7 @@ class Place:
     class_name: str | None
 
 
-def _without_masks(paths: Collection[Parts], where: str, account: Account) -> list[Parts]:
+def _without_masks(paths: Collection[Parts], where: str, account: ReadReport) -> list[Parts]:
     siblings = collections.defaultdict(set)
     for path in paths:
         for depth, name in enumerate(path):
@@ -109,7 +109,7 @@ def _splits_at(level: Level, named: Mapping[str, str]) -> dict[str, tuple[str, s
 
 
 def _find_splits(
-    paths: Collection[Parts], where: str, choice: str | None, account: Account
+    paths: Collection[Parts], where: str, choice: str | None, account: ReadReport
 ) -> dict[Parts, tuple[str | None, Parts]]:
     """Each path's split, and the path without it."""
     # Holders are passed over, so that data/train and test lie at one depth.
@@ -221,7 +221,7 @@ def at_class_level(places: dict[str, Place], where: str, level: str | None) -> d
 
 
 def place_folders(
-    folders: Iterable[str], where: str, choice: str | None, account: Account
+    folders: Iterable[str], where: str, choice: str | None, account: ReadReport
 ) -> dict[str, Place]:
     """`folders` are those that hold pictures. A folder that should not be read gets no place."""
     paths: Collection[Parts] = [tuple(folder.split("/")) if folder else () for folder in folders]

@@ -12,7 +12,6 @@ from typing import Protocol
 
 import numpy as np
 
-from tf_gen.data.layout.account import AmbiguousError, listed
 from tf_gen.data.layout.axes import folded
 from tf_gen.data.layout.names import (
     IMAGE_KEYS,
@@ -24,6 +23,7 @@ from tf_gen.data.layout.names import (
     words,
 )
 from tf_gen.data.layout.parts import check_one_series
+from tf_gen.data.layout.report import AmbiguousError, listed
 from tf_gen.errors import DataError
 
 

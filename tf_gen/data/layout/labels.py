@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.layout.account import listed, printable
+from tf_gen.data.layout.report import listed, printable
 from tf_gen.errors import DataError, SettingError, did_you_mean
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.layout.account import AmbiguousError
 from tf_gen.data.layout.names import ARCHIVE_SUFFIXES, HELD_OUT, SPLIT_ORDER, split_named
+from tf_gen.data.layout.report import AmbiguousError
 from tf_gen.errors import DataError
 
 Part = tuple[str | None, ImageSet]

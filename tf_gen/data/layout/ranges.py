@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tf_gen.data.layout.account import Account, AmbiguousError
+from tf_gen.data.layout.report import AmbiguousError, ReadReport
 from tf_gen.data.options import Layout
 from tf_gen.errors import DataError
 
@@ -65,7 +65,9 @@ def _likely(low: float, high: float) -> str:
     return f"0,{2 ** int(high).bit_length() - 1}" if low >= 0 and high > 255 else f"{min(low, 0):g},{high:g}"
 
 
-def _scale_of_bytes(where: str, chunks: Iterable[np.ndarray], given: Range | None, account: Account) -> Scale:
+def _scale_of_bytes(
+    where: str, chunks: Iterable[np.ndarray], given: Range | None, account: ReadReport
+) -> Scale:
     """Bytes are pixels as they stand, unless they are all 0 or 1, or fit a range that the user gave."""
     narrow = given if given and given[0] >= 0 and given[1] <= 255 else None
     high = 0
@@ -88,7 +90,7 @@ def _scale_of_bytes(where: str, chunks: Iterable[np.ndarray], given: Range | Non
 
 
 def find_scale(
-    where: str, dtype: np.dtype, chunks: Iterable[np.ndarray], given: Range | None, account: Account
+    where: str, dtype: np.dtype, chunks: Iterable[np.ndarray], given: Range | None, account: ReadReport
 ) -> Scale:
     """`chunks` cover all the splits of a data set, so that a dark test set is read like the rest."""
     if dtype == np.uint8:

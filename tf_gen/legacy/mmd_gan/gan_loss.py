@@ -9,7 +9,7 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.legacy.mmd_gan.summaries import summarise_losses
 from tf_gen.models.mmd_gan import loss_types
-from tf_gen.models.mmd_gan.losses import Losses, LossSettings
+from tf_gen.models.mmd_gan.loss import Losses, LossSettings
 from tf_gen.nn.randomness import Randomness
 
 _SETTINGS = [field.name for field in dataclasses.fields(LossSettings)]

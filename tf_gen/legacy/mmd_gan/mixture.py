@@ -11,7 +11,7 @@ from tf_gen import atomic
 from tf_gen.compat import Session, Tensor, tf
 from tf_gen.errors import SettingError
 from tf_gen.legacy.session.conventions import Names
-from tf_gen.models.mmd_gan import mixture_fits
+from tf_gen.models.mmd_gan import mixture
 from tf_gen.models.mmd_gan.mixture import Mixture
 
 
@@ -57,14 +57,12 @@ class EncodingMoG:
     def update_by_batch(self, sess: Session) -> None:
         self.last_batch, _ = sess.run([self._batch_scores, self.linked_gan.hold_batch])
         if np.isfinite(self.last_batch).all():  # otherwise the losses are about to show the divergence
-            fitted = mixture_fits.fit_batch(
-                self.np_mog, self.last_batch, self.cov_type, self.fix_cov, self.fix_pi
-            )
+            fitted = mixture.fit_batch(self.np_mog, self.last_batch, self.cov_type, self.fix_cov, self.fix_pi)
             self.mixture.set(sess, fitted)
 
     def init_np_mog(self) -> None:
         """The next fit starts afresh."""
-        mixture_fits.set_fitted_state(self.np_mog, {})
+        mixture.set_fitted_state(self.np_mog, {})
 
     def store_encodings_and_params(self, sess: Session, summary_folder: str, step: int) -> None:
         batches = [sess.run(self._data_scores) for _ in range(0, self.n_data_samples, self.enc_batch_size)]

@@ -16,26 +16,112 @@ from tf_gen.errors import NotFoundError, SettingError, did_you_mean
 from tf_gen.flags import FLAGS
 from tf_gen.inference.arguments import checked_labels
 from tf_gen.legacy.mmd_gan import summaries
-from tf_gen.legacy.mmd_gan.pair import NetworkPair
 from tf_gen.legacy.session.agent import Agent, prepare_folder
 from tf_gen.legacy.session.codes import MeshCode
 from tf_gen.legacy.session.conventions import Names, all_names
 from tf_gen.legacy.session.metric import GenerativeModelMetric
 from tf_gen.legacy.session.optimizers import multi_opt_config
 from tf_gen.legacy.session.pictures import embedding_image_wrapper, write_sprite_wrapper
-from tf_gen.legacy.session.record_reader import Batch
-from tf_gen.models.mmd_gan import recognition
-from tf_gen.models.mmd_gan.dictionary import checked_dictionary
-from tf_gen.models.mmd_gan.inference import check_checkpoint
+from tf_gen.legacy.session.record_reader import Batch, ReadTFRecords
+from tf_gen.models.mmd_gan import loss, original
+from tf_gen.models.mmd_gan.architecture import Design, checked_dictionary
+from tf_gen.models.mmd_gan.loss import PENALTY_WEIGHT, GanLosses, Objective, trainable
 from tf_gen.models.mmd_gan.loss_types import check_loss
-from tf_gen.models.mmd_gan.network import from_layout
-from tf_gen.models.mmd_gan.objective import PENALTY_WEIGHT, Contest, Objective, trainable
+from tf_gen.models.mmd_gan.model import check_checkpoint
+from tf_gen.models.mmd_gan.network import Network, Networks, from_layout, to_layout
 from tf_gen.models.mmd_gan.schedules import BOTH, counting_networks
 from tf_gen.nn.moving import Observation, observe, recording
 from tf_gen.nn.randomness import Randomness
 from tf_gen.session.restoring import get_ckpt
 from tf_gen.session.rollback import global_step_config, rollback
 from tf_gen.session.turns import NetPicker
+
+
+class Routine:
+    """A network that takes and gives the original's dictionaries, in the layout of FLAGS.IMAGE_FORMAT."""
+
+    def __init__(self, network: Network, channels_first: bool) -> None:
+        self._network, self._first = network, channels_first
+
+    def __call__(self, inputs: Any, is_training: bool = True) -> Batch:
+        batch = dict(inputs) if isinstance(inputs, Mapping) else {"x": inputs}
+        x = from_layout(tf.cast(batch["x"], tf.float32), self._first)
+        return {**batch, "x": to_layout(self._network(x, batch.get("y"), is_training), self._first)}
+
+
+class NetworkPair:
+    architecture: Mapping[str, Any]
+    num_class: int
+    image_transpose: bool
+    stop_snorm_grads: bool
+    penalty_weight: float
+
+    def init_net(self) -> None:
+        """Set `Gen` and `Dis` for the current graph. Each makes its variables at its first call."""
+        self.design = design = Design.of(
+            self.architecture,
+            FLAGS.IMAGE_FORMAT,
+            FLAGS.SPECTRAL_NORM_MODE,
+            FLAGS.WEIGHT_INITIALIZER,
+            self.num_class,
+        )
+        self.networks = Networks(design, self.stop_snorm_grads)
+        self.Gen = Routine(self.networks.generator, design.channels_first)
+        self.Dis = Routine(self.networks.discriminator, design.channels_first)
+
+    def get_data_batch(
+        self,
+        filename: Names,
+        batch_size: int,
+        sample_same_class: bool = False,
+        sample_class: int | None = None,
+        shuffle_data: bool = True,
+        **reader_keywords: Any,
+    ) -> Batch:
+        """Real images as the discriminator takes them, with labels if the model has classes."""
+        (height, width, channels), labelled = self.design.image_shape, bool(self.design.classes)
+        size = math.prod(self.design.image_shape)
+        reader = ReadTFRecords(filename, size, int(labelled), batch_size=batch_size, **reader_keywords)
+        reader.shape2image(channels, *((width, height) if self.image_transpose else (height, width)))
+        batch = reader.next_batch(sample_same_class and labelled, sample_class, shuffle_data)
+        if self.image_transpose:
+            batch["x"] = tf.transpose(
+                batch["x"], [0, 1, 3, 2] if self.design.channels_first else [0, 2, 1, 3]
+            )
+        if labelled:
+            message = f"The records have a label beyond num_class, {self.num_class}."
+            with tf.control_dependencies(
+                [tf.debugging.assert_less(batch["y"], self.num_class, message=message)]
+            ):
+                batch["y"] = tf.identity(batch["y"])
+        return batch
+
+    def _penalty(self, critic: loss.Scorer, x: Tensor, x_gen: Tensor, batch_size: int) -> Tensor:
+        return loss.gradient_penalty(critic, x, x_gen, Randomness.fresh().uniform("shares", [batch_size]))
+
+    def _scorer(self, y: Tensor | None) -> loss.Scorer:
+        return lambda images: self.Dis({"x": images, "y": y}, is_training=False)["x"]
+
+    def gradient_penalty(self, x: Tensor, x_gen: Tensor, batch_size: int, y: Tensor | None = None) -> Tensor:
+        """Unweighted. A conditional discriminator needs the labels `y`."""
+        return self._penalty(self._scorer(y), x, x_gen, batch_size)
+
+    def mmd_gradient_penalty(
+        self,
+        x: Tensor,
+        x_gen: Tensor,
+        s_x: Tensor,
+        s_gen: Tensor,
+        batch_size: int,
+        mode: str = "fixed_g",
+        y: Tensor | None = None,
+    ) -> Tensor:
+        """Unweighted. The modes are rep_gp, rmb_gp, fixed_g_gp and fixed_t_gp; the original's default is none."""
+        return self._penalty(loss.witness(self._scorer(y), s_x, s_gen, mode), x, x_gen, batch_size)
+
+    def mmd_gradient_scale(self, x: Tensor, s_x: Tensor) -> Tensor:
+        return loss.gradient_scale(x, s_x, self.penalty_weight)
+
 
 _KEYWORDS = ("rep_weights", "mmd_g_scale", "stop_snorm_grads")
 
@@ -139,7 +225,7 @@ class SNGan(NetworkPair):
                 batch["y"][:, 0] if "y" in batch else None,
             )
             with tf.device(gpu), recording() as observations:
-                contest = Contest(self.networks, objective, x, y, Randomness.fresh())
+                contest = GanLosses(self.networks, objective, x, y, Randomness.fresh())
             ops = self._updates(contest, observations, lr_list, end_lr, counter, counting)
             if self.do_summary:
                 summaries.summarise_contest(contest, self.networks)
@@ -174,7 +260,7 @@ class SNGan(NetworkPair):
 
     def _updates(
         self,
-        contest: Contest,
+        contest: GanLosses,
         observations: Sequence[Observation],
         lr_list: Sequence[float],
         end_lr: float,
@@ -201,7 +287,7 @@ class SNGan(NetworkPair):
             for name in ("image_format", "spectral_norm_mode", "weight_initializer")
         }
         note |= {"n_class": self.num_class, "architecture": checked_dictionary(self.architecture)}
-        atomic.write_text(folder / recognition.NOTE, atomic.to_json(note, 1) + "\n")
+        atomic.write_text(folder / original.NOTE, atomic.to_json(note, 1) + "\n")
 
     def _check_checkpoint(self, folder: str, ckpt_file: str | None) -> None:
         if (state := get_ckpt(folder, ckpt_file)) is None:
@@ -275,8 +361,8 @@ class SNGan(NetworkPair):
             "if_invert": if_invert,
             "image_format": self.design.image_format,
         }
-        for kind, sheet in images.items() if do_sprite else ():
-            write_sprite_wrapper(sheet, (rows, columns), filename, file_index=f"_{kind}_{tag}", **how)
+        for kind, grid in images.items() if do_sprite else ():
+            write_sprite_wrapper(grid, (rows, columns), filename, file_index=f"_{kind}_{tag}", **how)
         if do_embedding:
             embedding_image_wrapper(
                 np.concatenate(scores),

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.models.mmd_gan.kernels import GAUSSIAN
+from tf_gen.models.mmd_gan.loss import GanLosses, Losses, squared_gradient_norms, trainable
 from tf_gen.models.mmd_gan.loss_types import CLASSIC
-from tf_gen.models.mmd_gan.losses import Losses
 from tf_gen.models.mmd_gan.network import Networks
-from tf_gen.models.mmd_gan.objective import Contest, trainable
-from tf_gen.models.mmd_gan.penalties import squared_gradient_norms
 
 # x is generated, and y real.
 _PAIRS = ("xx", "xy", "yy")
@@ -28,7 +26,7 @@ def summarise_losses(losses: Losses, loss_gen: Tensor) -> None:
             _add("histogram", f"squared_dist/d{pair}", distances)
 
 
-def summarise_contest(contest: Contest, networks: Networks) -> None:
+def summarise_contest(contest: GanLosses, networks: Networks) -> None:
     summarise_losses(contest.terms, contest.losses["gen"])
     for scope, sigma in {**networks.generator.norms, **networks.discriminator.norms}.items():
         _add("scalar", f"kernel_norm/{scope}", tf.reduce_mean(sigma))
@@ -47,7 +45,7 @@ def summarise_contest(contest: Contest, networks: Networks) -> None:
             _add("histogram", f"grad_{variable.op.name}_0", gradient)
 
 
-def image_summary(contest: Contest, networks: Networks, count: int) -> Tensor:
+def image_summary(contest: GanLosses, networks: Networks, count: int) -> Tensor:
     """Outside the collection, since it is written only at the end."""
     generated = tf.clip_by_value(networks.generator(contest.codes, contest.y_gen), -1, 1)
     with tf.name_scope(None):

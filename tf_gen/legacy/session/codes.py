@@ -1,4 +1,4 @@
-"""`MeshCode`: a grid of codes for a sheet of samples."""
+"""`MeshCode`: the codes for a grid of samples."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class MeshCode:
         return tf.matmul(shares.astype(np.float32), support[:4], name=name)
 
     def by_feature(self, grid: float = 2.0, name: str | None = None) -> Tensor:
-        """Each row of the sheet varies one coordinate, chosen at random."""
+        """Each row of the grid varies one coordinate, chosen at random."""
         rows, columns = self.mesh_num
         codes = np.kron(np.eye(rows, self.D), np.linspace(-grid, grid, columns)[:, None])
         return tf.identity(tf.transpose(tf.random_shuffle(codes.T.astype(np.float32))), name)

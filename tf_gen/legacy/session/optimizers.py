@@ -1,4 +1,4 @@
-"""TensorFlow's own optimisers, with MMD-GAN's names, rates and constants."""
+"""TensorFlow's own optimizers, with MMD-GAN's names, rates and constants."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def opt_config(
     global_step: Tensor | None = None,
     target_step: float = 1e5,
 ) -> tuple[Tensor, Any]:
-    """The learning rate and the optimiser. The rates of sgd and momentum decay; the others stay."""
+    """The learning rate and the optimizer. The rates of sgd and momentum decay; the others stay."""
     if optimizer in ("adam", "Adam"):
         rate = tf.cast(initial_lr, tf.float32)
         return rate, tf.train.AdamOptimizer(rate, beta1=0.5, beta2=0.999, name=f"Adam{name_suffix}")
@@ -49,7 +49,7 @@ def multi_opt_config(
     global_step: Tensor | None = None,
     target_step: float = 1e5,
 ) -> tuple[Any, Any]:
-    """A list of rates and a list of optimisers; for one rate, the pair of `opt_config`."""
+    """A list of rates and a list of optimizers; for one rate, the pair of `opt_config`."""
     names = [optimizer] if isinstance(optimizer, str) else list(optimizer)
     names *= len(lr_list) if len(names) == 1 else 1
     if len(names) != len(lr_list) or not names:
@@ -77,7 +77,7 @@ def dis_gen_opt_config(
     global_step: Tensor | None = None,
     target_step: float = 1e5,
 ) -> tuple[DisGen, DisGen]:
-    """The rates and the optimisers. Those, `lr_spec` and `optimizer` are pairs with the fields `dis` and `gen`."""
+    """The rates and the optimizers. Those, `lr_spec` and `optimizer` are pairs with the fields `dis` and `gen`."""
     dis, gen = (
         opt_config(rate, lr_decay_steps, end_lr, name, f"_{field}", global_step, target_step)
         for field, rate, name in zip(DisGen._fields, _as_pair(lr_spec), _as_pair(optimizer or "adam"))

@@ -18,8 +18,7 @@ from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
 from tf_gen.errors import DataError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name, is_channels_first
-from tf_gen.report.sheets import png_bytes
-from tf_gen.report.sprites import sprite
+from tf_gen.report.grids import png_bytes, sprite
 from tf_gen.report.tables import as_text
 
 Folder = str | os.PathLike[str] | None
@@ -97,16 +96,16 @@ def embedding_image_wrapper(
     codes, stem = np.asarray(latent_code), _stem(filename, file_folder, file_index)
     if codes.ndim != 2 or any(len(x) != len(codes) for x in (labels, images) if x is not None):
         raise DataError(f"An embedding needs codes [N,D], not {codes.shape}, and N of any labels and images.")
-    prefix, table, sheet = (Path(f"{stem}{end}") for end in ("_embedding.ckpt", "_label.tsv", ".png"))
+    prefix, table, grid = (Path(f"{stem}{end}") for end in ("_embedding.ckpt", "_label.tsv", ".png"))
     fields = [f"tensor_name: {_quoted(f'{var_name}:0')}"]
     if labels is not None:
         fields.append(f"metadata_path: {_quoted(table)}")
     if images is not None:
         images = _channels_last(images, image_format)
         sizes = f"single_image_dim: {images.shape[2]} single_image_dim: {images.shape[1]}"
-        fields.append(f"sprite {{ image_path: {_quoted(sheet)} {sizes} }}")
-        if _is_new(sheet):
-            write_sprite(sheet, images, mesh_num, if_invert)
+        fields.append(f"sprite {{ image_path: {_quoted(grid)} {sizes} }}")
+        if _is_new(grid):
+            write_sprite(grid, images, mesh_num, if_invert)
     if labels is not None and _is_new(table):
         atomic.write_text(table, _label_table(labels))
     if _is_new(prefix):

@@ -11,9 +11,8 @@ from tf_gen.data.mask_generators import (
     get_generator,
 )
 from tf_gen.legacy.vae.latent_learners import ControlledPixelVAELearner, LatentModelLearner
-from tf_gen.legacy.vae.learner import FullyObservedLearner, Learner
+from tf_gen.legacy.vae.learner import FullyObservedLearner, Learner, Monitor
 from tf_gen.legacy.vae.models import BidirectionalPixelCNN, BinaryPixelCNN, ControlledConvPixelVAE, ConvVAE
-from tf_gen.legacy.vae.monitor import Monitor
 from tf_gen.legacy.vae.tower_learner import StepLearner, TowerLearner
 from tf_gen.models.vae.training import get_trainable_variables
 

@@ -10,10 +10,9 @@ from tf_gen.data.mask_generators import MaskGenerator, get_generator
 from tf_gen.errors import SettingError
 from tf_gen.legacy.vae.feeding import Pictures
 from tf_gen.legacy.vae.learner import Folder, Learner
-from tf_gen.models.vae import original_files
-from tf_gen.models.vae.config import Config
-from tf_gen.models.vae.editing import traversal_codes
-from tf_gen.models.vae.verb_options import EditOptions
+from tf_gen.models.vae import original
+from tf_gen.models.vae.commands import traversal_codes
+from tf_gen.models.vae.config import Config, EditOptions
 
 
 class LatentModelLearner(Learner):
@@ -77,7 +76,7 @@ class ControlledPixelVAELearner(LatentModelLearner):
         pictures = self.latent_traversal(self._test_image(image_id), mgen=eval_mgen)
         name = f"traverse_{self.data_set}_{{}}_{image_id}_{eval_mgen.name}.png"
         columns, kinds = len(pictures[0]) // self.z_dim, map(self.pixels.as_uint8, pictures)
-        original_files.write_grids(lambda kind: self.results.parent / name.format(kind), columns, *kinds)
+        original.write_grids(lambda kind: self.results.parent / name.format(kind), columns, *kinds)
 
     def inspect(self, image_id: int = 0, num_traversal_step: int | None = None) -> None:
         """Act as `traverse`, but encode the whole image and redraw every pixel."""
@@ -89,4 +88,4 @@ class ControlledPixelVAELearner(LatentModelLearner):
         # Phase ce has only ever drawn pixels that the encoder did not see.
         drawn = self.complete(np.repeat(x, len(z), axis=0), nothing + (self.phase == "pvae"), nothing, z)
         path = self.results.parent / f"inspect_{self.data_set}_sample_{image_id}.png"
-        original_files.write_grid(path, self.pixels.as_uint8(drawn), how.num_traversal_step)
+        original.write_grid(path, self.pixels.as_uint8(drawn), how.num_traversal_step)

@@ -15,20 +15,105 @@ import numpy as np
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
-from tf_gen.compat import Tensor, Variable, tf
+from tf_gen.compat import Session, Tensor, Variable, tf
 from tf_gen.data.formats.numpy_files import load_array
+from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.mask_generators import MaskGenerator, get_generator
-from tf_gen.errors import CheckpointError, DataError, NotFoundError, SettingError
+from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.splits import TrainingData, for_training
+from tf_gen.errors import CheckpointError, DataError, NotFoundError, SettingError, UserError
 from tf_gen.legacy.vae import running
-from tf_gen.legacy.vae.batches import Batches, open_splits
 from tf_gen.legacy.vae.feeding import FedTowers, Pictures
-from tf_gen.legacy.vae.monitor import Monitor
-from tf_gen.models.vae import original_files
+from tf_gen.models.vae import original
+from tf_gen.models.vae.data import adapted_sample, as_binary, open_named
+from tf_gen.models.vae.original import epoch_line
 from tf_gen.models.vae.training import DEBUG_BATCHES, LOGGED_BATCHES, get_trainable_variables
-from tf_gen.nn.moving import move_in_order, recording
+from tf_gen.nn.moving import apply_observations, recording
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.parallel.devices import Devices
+from tf_gen.parallel.towers import add_in_order
+from tf_gen.report.progress import say
 from tf_gen.session.restoring import restore_by_name
+
+_NAMED = ("celeba", "church_outdoor", "binarized-mnist")
+
+
+class Batches:
+    """Can be walked again and again. A last partial batch is dropped."""
+
+    def __init__(
+        self, images: ImageSet, batch_size: int, limit: int | None = None, shuffle: bool = False
+    ) -> None:
+        """`limit` keeps only that many batches from the start. Shuffling uses NumPy's global generator."""
+        if len(images) < batch_size:
+            raise DataError(
+                f"A split has {len(images)} images, which is less than one batch of {batch_size}."
+            )
+        self._images, self.batch_size, self._shuffle = images, batch_size, shuffle
+        self._count = min(len(images), limit * batch_size) if limit else len(images)
+
+    def __len__(self) -> int:
+        return self._count // self.batch_size
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        order = np.random.permutation(self._count) if self._shuffle else np.arange(self._count)
+        for indices in order[: len(self) * self.batch_size].reshape(len(self), -1):
+            images = self._images[indices]
+            yield images // 255 if images.shape[-1] == 1 else images
+
+
+def open_splits(name: str, data_dir: str, size: int) -> TrainingData:
+    """One of the original's data sets, `sample`, or a path. Grey images become binary."""
+    dataset = open_named(name, Path(data_dir).expanduser(), size) if name in _NAMED else open_dataset(name)
+    if name == SAMPLE:
+        dataset = adapted_sample(dataset, size, 3 if size == 32 else 1)
+    shape = dataset.split().shape
+    if shape[:2] != (size, size):
+        raise DataError(f"The images of {name} are {shape_text(shape[:2])}, but img_size is {size}.")
+    return for_training(as_binary(dataset) if shape[2] == 1 else dataset, valid=0)
+
+
+class Monitor:
+    def __init__(
+        self,
+        dict: Mapping[str, Tensor],
+        config_str: str = "",
+        log_file_path: str | os.PathLike[str] = "logfile",
+    ) -> None:
+        """Unlike the original, it never empties an existing log."""
+        self.dict, self.config_str, self.log_file_path = {**dict}, config_str, log_file_path
+        self.current_epoch = 0
+        self.past_epoch_stats: list[Mapping[str, float]] = []
+        self._batches: list[Mapping[str, Any]] = []
+        path = Path(log_file_path)
+        if not (path.is_file() and f"{config_str}\n" in path.read_text(errors="replace")):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._append(config_str)
+
+    def _append(self, line: str) -> None:
+        with open(self.log_file_path, "a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    def evaluate(self, sess: Session, feed_dict: Mapping[Any, Any] | None = None) -> None:
+        """Record one batch."""
+        self._batches.append(sess.run(self.dict, feed_dict=feed_dict))
+
+    def summarise_epoch(
+        self, keys: Sequence[str] | None = None, time: float = 0.0, log: bool = True
+    ) -> Mapping[str, float]:
+        """Average the batches recorded since the last call, print the line, and return the means."""
+        if not self._batches:
+            raise UserError("The Monitor has no batch to summarise: call evaluate first.")
+        means = {key: float(np.mean([batch[key] for batch in self._batches])) for key in self.dict}
+        line = epoch_line(self.current_epoch, time, {key: means[key] for key in keys or means})
+        say(line)
+        if log:
+            self._append(line)
+        self.past_epoch_stats.append(means)
+        self._batches, self.current_epoch = [], self.current_epoch + 1
+        return means
+
 
 Folder = str | os.PathLike[str]
 REPEATED_EXAMPLE = 3
@@ -76,10 +161,8 @@ class Learner(FedTowers):
         `trainable_params` are parts of names, as for `get_trainable_variables`; by default all is trained.
         """
         running.require_graph("construct_models")
-        if unknown := [key for key in eval_keys if key not in original_files.EVAL_KEYS]:
-            raise SettingError(
-                f"eval_keys may hold {', '.join(original_files.EVAL_KEYS)}; not {unknown[0]!r}."
-            )
+        if unknown := [key for key in eval_keys if key not in original.EVAL_KEYS]:
+            raise SettingError(f"eval_keys may hold {', '.join(original.EVAL_KEYS)}; not {unknown[0]!r}.")
         self.models, self.graph = [model_cls(counters={}) for _ in range(self.nr_gpu)], tf.get_default_graph()
         build, devices = tf.make_template("model", model_cls.build_graph), Devices.find().names
         places = [devices[index % len(devices)] for index in range(self.nr_gpu)]
@@ -87,7 +170,7 @@ class Learner(FedTowers):
             for model, place in zip(self.models, places):
                 with tf.device(place):
                     build(model, **model_opt)
-        attributes = {key: name for key, (_, name) in original_files.EVAL_KEYS.items() if key in eval_keys}
+        attributes = {key: name for key, (_, name) in original.EVAL_KEYS.items() if key in eval_keys}
         for name in ("x", "loss", *attributes.values()):
             if not hasattr(self.models[0], name):
                 raise SettingError(f"{model_cls.__name__}.build_graph sets no `{name}`, which is needed.")
@@ -99,17 +182,12 @@ class Learner(FedTowers):
             with tf.device(place):
                 gradients.append(plain_gradients(model.loss, self.params))
         with tf.device(places[0]):
-            total = running.summed(gradients, self.params)
+            total = add_in_order(gradients)
             with tf.control_dependencies([*total, *(x.value for x in observations)]):
-                moves = [
-                    move_in_order(
-                        x.variable, [y.value[None] for y in observations if y.variable is x.variable], x.decay
-                    )
-                    for x in {x.variable.ref(): x for x in observations}.values()
-                ]
-            with tf.control_dependencies([*moves, *tf.get_collection(tf.GraphKeys.UPDATE_OPS)]):
-                total[0] = tf.identity(total[0])  # no weight changes before every gradient is ready
-            self.train_step, self._optimiser = running.adam_step(self.params, total, learning_rate)
+                moved = apply_observations(observations)
+            with tf.control_dependencies([moved, *tf.get_collection(tf.GraphKeys.UPDATE_OPS)]):
+                self.train_step = adam_updates(self.params, total, learning_rate)
+            self._optimizer = [x.variable for x in adam_state(self.train_step).values()]
             means = {
                 key: tf.reduce_mean([getattr(x, name) for x in self.models])
                 for key, name in attributes.items()
@@ -135,9 +213,9 @@ class Learner(FedTowers):
     def save(self) -> None:
         running.save_all(self.sess, self._prefix())
 
-    def _optimiser_fits(self, prefix: Path) -> bool:
+    def _optimizer_fits(self, prefix: Path) -> bool:
         shapes = Checkpoint(prefix).shapes
-        return all(shapes.get(x.op.name) == tuple(x.shape) for x in self._optimiser)
+        return all(shapes.get(x.op.name) == tuple(x.shape) for x in self._optimizer)
 
     def restore(self, saver: Any = None, dir: Folder | None = None) -> None:
         """Without a `saver`, restore the model's variables, and Adam's too if they are those of this phase."""
@@ -145,7 +223,7 @@ class Learner(FedTowers):
         if saver is not None:
             saver.restore(self.sess, str(prefix))
             return
-        skipped = set() if self._optimiser_fits(prefix) else {x.ref() for x in self._optimiser}
+        skipped = set() if self._optimizer_fits(prefix) else {x.ref() for x in self._optimizer}
         wanted = [x for x in running.all_variables(self.sess) if x.ref() not in skipped]
         restore_by_name(self.sess, Checkpoint(prefix), wanted)
 
@@ -189,12 +267,12 @@ class Learner(FedTowers):
 
     def _resume(self) -> int:
         """The next epoch, from Adam's count of steps."""
-        if not self._optimiser_fits(self._existing(None)):
+        if not self._optimizer_fits(self._existing(None)):
             raise CheckpointError(f"{self._prefix()} was trained with other trainable_params. Use preload.")
         self.restore()
         batches = self._set("train")
         steps_per_epoch = len(batches) if isinstance(batches, Sized) else sum(1 for _ in batches)
-        return round(float(self.sess.run(self._optimiser[0])) - 1) // steps_per_epoch
+        return round(float(self.sess.run(self._optimizer[0])) - 1) // steps_per_epoch
 
     def train(
         self,
@@ -260,7 +338,7 @@ class Learner(FedTowers):
         self, name_of: Callable[[str], str], pictures: Sequence[np.ndarray], layout: tuple[int, int]
     ) -> None:
         kinds = (self.pixels.as_uint8(images[: layout[0] * layout[1]]) for images in pictures)
-        original_files.write_grids(lambda kind: self.results / name_of(kind), layout[1], *kinds)
+        original.write_grids(lambda kind: self.results / name_of(kind), layout[1], *kinds)
 
     def _can_sample(self) -> bool:
         return hasattr(self.models[0], "x_hat") or type(self).sample is not Learner.sample

@@ -11,8 +11,8 @@ from tf_gen.legacy.vae.running import require_graph
 from tf_gen.models.vae import sampler
 from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.layers import LayerOptions, Pass
+from tf_gen.models.vae.loss import objective
 from tf_gen.models.vae.network import NETWORKS
-from tf_gen.models.vae.objective import objective
 from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.randomness import Randomness
 

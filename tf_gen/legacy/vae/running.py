@@ -1,16 +1,14 @@
-"""What both kinds of Learner need: the one loop on a caller's session, sums of gradients, and saves."""
+"""What both kinds of Learner need: the one loop on a caller's session, and saves."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints.state import save_if_finite
-from tf_gen.compat import Operation, Session, Tensor, Variable, tf
+from tf_gen.compat import Session, Variable, tf
 from tf_gen.errors import UserError
-from tf_gen.optim.adam import adam_updates
 from tf_gen.optim.packing import by_name
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
@@ -59,23 +57,6 @@ def run_epochs(
         session.loop(*arguments)
     else:
         Loop(*arguments).run()
-
-
-def summed(towers: Sequence[Sequence[Tensor]], variables: Sequence[Variable]) -> list[Tensor]:
-    """Each variable's gradients, added in tower order. None counts as zero."""
-    present = ([tf.convert_to_tensor(x) for x in each if x is not None] for each in zip(*towers))
-    return [
-        tf.identity(functools.reduce(tf.add, gradients)) if gradients else tf.zeros_like(variable)
-        for variable, gradients in zip(variables, present)
-    ]
-
-
-def adam_step(
-    variables: Sequence[Variable], gradients: list[Tensor], rate: float | Tensor
-) -> tuple[Operation, list[Variable]]:
-    """The update, and the optimiser's own variables, of which the first is its counter."""
-    earlier = len(tf.global_variables())
-    return adam_updates(variables, gradients, rate), tf.global_variables()[earlier:]
 
 
 def all_variables(session: Session) -> list[Variable]:

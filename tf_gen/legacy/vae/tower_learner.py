@@ -18,8 +18,11 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Session, Tensor, Variable, tf
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.legacy.vae import running
-from tf_gen.models.vae.original_files import epoch_line
+from tf_gen.models.vae.original import epoch_line
 from tf_gen.nn.raster import pass_for_each_pixel
+from tf_gen.optim.adam import adam_state, adam_updates
+from tf_gen.optim.gradients import densified
+from tf_gen.parallel.towers import add_in_order
 from tf_gen.report.progress import say
 from tf_gen.session.my_session import MySession
 from tf_gen.session.restoring import restore_by_name
@@ -189,13 +192,14 @@ class TowerLearner(StepLearner):
                 raise SettingError(f"Tower {index} has {count} `grads` for {len(variables)} variables.")
         self.lr, self.save_dir, self.device_type = lr, save_dir, device_type
         with variables[0].graph.as_default(), tf.device(self._first_device()):
-            self.aggregated_grads = running.summed([model.grads for model in self.parallel_models], variables)
+            self.aggregated_grads = add_in_order(
+                [densified(variables, x.grads) for x in self.parallel_models]
+            )
             # The towers' losses are reported with the step, so they too must be ready before it writes.
             with tf.control_dependencies([tf.identity(loss) for loss in self._losses()]):
-                gradients = [tf.identity(self.aggregated_grads[0]), *self.aggregated_grads[1:]]
-            self.optimize_op, own = running.adam_step(variables, gradients, lr)
+                self.optimize_op = adam_updates(variables, self.aggregated_grads, lr)
         if session is not None:
-            self.sess.run([variable.initializer for variable in own])
+            self.sess.run([x.variable.initializer for x in adam_state(self.optimize_op).values()])
 
     def _first_device(self) -> str:
         kind = str(self.device_type).lower()

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
-from tf_gen.models.gene_gan.config import DEMO, TINY, SwapConfig
-from tf_gen.models.gene_gan.edit_options import EditOptions
+from tf_gen.models.gene_gan.config import DEMO, TINY, EditOptions, SwapConfig
 from tf_gen.settings.options import Options, Role, derived, option, our_option
 
 
@@ -23,7 +22,7 @@ class Config(SwapConfig):
     SIGNED_INPUT: ClassVar[bool] = True
     ATTRIBUTE_SETTING: ClassVar[str] = "attributes"
     DATA_FOLDERS: ClassVar[tuple[str, ...]] = ("align_5p_tfrecords", "align_5p")
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "celeba": {"attributes": ("Bangs", "Eyeglasses"), "own_labels": False, "total_towers": 1},
         "demo": {

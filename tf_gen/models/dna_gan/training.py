@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tf_gen.compat import Tensor
-from tf_gen.models.dna_gan.inference import Model
-from tf_gen.models.gene_gan import objective, original_files
-from tf_gen.models.gene_gan.batches import Batches
-from tf_gen.models.gene_gan.inference import SwapModel
+from tf_gen.models.dna_gan.model import Model
+from tf_gen.models.gene_gan import loss, original
+from tf_gen.models.gene_gan.data import Batches
+from tf_gen.models.gene_gan.model import SwapModel
 from tf_gen.models.gene_gan.network import Networks
 from tf_gen.models.gene_gan.training import SwapTraining
 from tf_gen.parallel.towers import Arrays
@@ -25,13 +25,13 @@ class Training(SwapTraining):
         mismatched = self.config.mismatched_labels
         return Batches(self.config, self.data.train, self.towers.total, mismatched_labels=mismatched)
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
-        return objective.dna_game(networks, inputs, self.config.own_labels)
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> loss.GanLosses:
+        return loss.dna_game(networks, inputs, self.config.own_labels)
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
         """Even a burst of a hundred critic steps sees one draw, as in the original."""
-        return self.towers.take(session, self.built)
+        return self.towers.take(session)
 
-    def look(self, session: MySession, iteration: int) -> original_files.Seen:
+    def look(self, session: MySession, iteration: int) -> original.Seen:
         """Run the networks on the batches of the iteration just taken."""
         return self._see(session, iteration, self.towers.draw - 1, self.config.attributes)

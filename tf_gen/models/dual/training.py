@@ -14,28 +14,27 @@ import numpy as np
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.state import overwrite, restore
-from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.data.augmentation import random_crop
 from tf_gen.data.order import generator
-from tf_gen.models.dual import original_files, sources
+from tf_gen.models.dual import data, original
 from tf_gen.models.dual.config import SIDES
-from tf_gen.models.dual.inference import Model
+from tf_gen.models.dual.model import Model
 from tf_gen.models.dual.network import SCOPE, duality_gap
 from tf_gen.models.pixelcnn.layers import Pass
-from tf_gen.models.pixelcnn.original_files import write_figure
+from tf_gen.models.pixelcnn.original import write_figure
 from tf_gen.models.pixelcnn.training import MOM1, MOM2, AutoregressiveTraining
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.moving import recording
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.weights import weight
-from tf_gen.optim.adam import Adam
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.classic import GradientDescent, Momentum
 from tf_gen.optim.memory_saving import dense_gradients
-from tf_gen.optim.optimizer import Optimizer
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
-from tf_gen.parallel.towers import Terms, Tower, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import Terms, Tower, Update, build_towers, queue_runner_inputs, sum_over_towers
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training.context import Due, Run
@@ -50,6 +49,7 @@ _SCOPES = {"L2I": "model/", "I2L": f"{SCOPE}/"}
 
 class Training(AutoregressiveTraining):
     MODEL: ClassVar[type[Model]] = Model
+    RUN_MODE = original.run_mode
     INIT_CONV_EPSILON: ClassVar[float] = 1e-8
 
     @classmethod
@@ -59,10 +59,8 @@ class Training(AutoregressiveTraining):
     def build(self) -> None:
         config = self.config
         starts = ((config.steal_params_L2I, ""), (config.steal_params_I2L, f"{SCOPE}/"))
-        self._warm_starts = [
-            (path, prefix, sources.warm_start(path, prefix)) for path, prefix in starts if path
-        ]
-        self.marginal_bits = sources.marginal_scores(config, self.data, self.towers.cluster, self.devices)
+        self._warm_starts = [(path, prefix, data.warm_start(path, prefix)) for path, prefix in starts if path]
+        self.marginal_bits = data.marginal_scores(config, self.data, self.towers.cluster, self.devices)
         self.sides = [config.oneside] if config.oneside else list(SIDES)
         self.classifier, self.classifier_rate = (
             self.MODEL.NETWORK.CLASSIFIER(config),
@@ -70,25 +68,37 @@ class Training(AutoregressiveTraining):
         )
         if config.oneside == "I2L":
             self.CRITERIA = ("cross_entropy",)  # type: ignore[misc]
-        built = self.build_towers(self._batch, self.tower)
+        towers = self.towers
+        outputs = build_towers(towers, queue_runner_inputs(self.augmented(self.batch), towers), self.tower)
         self._updates = weight(f"{SCOPE}/global_step", [], 0, trainable=False, dtype=tf.int64)
         self.state = by_name(tf.global_variables())
         self.polyak = Polyak(tf.trainable_variables(_SCOPES["L2I"]), config.polyak_decay)
         self.state.update(self.polyak.keys())
-        self._optimizers: dict[str, Optimizer] = {}
-        for side in self.sides:
-            parameters = tf.trainable_variables(_SCOPES[side])
-            if side == "I2L":
-                self._optimizers[side] = Momentum(parameters)
-                self.state.update(self._optimizers[side].slot_keys(velocity="Momentum"))
-            elif config.L2IuseSGD:
-                self._optimizers[side] = GradientDescent(parameters)
-            else:
-                self._optimizers[side] = adam = Adam(parameters, MOM1, MOM2)
-                self.state.update(adam.unnamed_keys())
-        self.update = Update(self.towers, built, lambda terms: terms, self._apply, divisor=self.towers.total)
+        updates = {"L2I": self._update_generator, "I2L": self._update_classifier}
+        with tf.device(towers.first_device):
+            sums = sum_over_towers(towers, outputs, divisor=towers.total)
+            gradients, steps = iter(sums.gradients), []
+            with sums.ready():
+                for side in self.sides:
+                    params = tf.trainable_variables(_SCOPES[side])
+                    steps.append(updates[side](params, [next(gradients) for _ in params]))
+        self.update = Update(towers, sums, tf.group(*steps))
 
-    def _batch(self, draw: int, tower: int) -> dict[str, np.ndarray]:
+    def _update_generator(self, params: list[Variable], gradients: list[Tensor]) -> Operation:
+        with tf.control_dependencies([self.polyak.update()]):
+            if self.config.L2IuseSGD:
+                return GradientDescent(params).apply(gradients, self.rate)
+            train_op = adam_updates(params, gradients, self.rate, MOM1, MOM2)
+        self.state = {**self.state, **adam_state(train_op)}
+        return train_op
+
+    def _update_classifier(self, params: list[Variable], gradients: list[Tensor]) -> Operation:
+        momentum = Momentum(params)
+        self.state = {**self.state, **momentum.slot_keys(velocity="Momentum")}
+        train_op = momentum.apply(gradients, self.classifier_rate)
+        return tf.group(train_op, self.classifier.debias(self.towers.total), self._updates.assign_add(1))
+
+    def batch(self, draw: int, tower: int) -> dict[str, np.ndarray]:
         indices, seed = self.order.indices(draw, tower), self.config.seed
         examples, random = self.examples(indices), generator(seed, "augment", draw, tower)
         padded = np.pad(examples["images"], [(0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0)])
@@ -130,22 +140,11 @@ class Training(AutoregressiveTraining):
         values["cost_I2L"] = values["cross_entropy"] + config.trade_off_I2L**2 * values["consistent"]
         values["cost_L2I"] = values["bits_per_dim"] + config.trade_off_L2I**2 * values["consistent"]
         own = {name: values[name] for name in ("cost_I2L", "cost_L2I")}
-        values |= self.varied(own, **tower.inputs, **values, network=self.network, random=tower.random)
+        values |= self.custom_losses(own, **tower.inputs, **values, network=self.network, random=tower.random)
         costs = [(values[f"cost_{side}"], tf.trainable_variables(_SCOPES[side])) for side in self.sides]
         return Terms(
             [g for cost, own in costs for g in dense_gradients(cost, own, config.save_memory)], values
         )
-
-    def _apply(self, gradients: list[Tensor]) -> Operation:
-        remaining = iter(gradients)
-        own = {side: [next(remaining) for _ in x.parameters] for side, x in self._optimizers.items()}
-        updates = []
-        if "I2L" in own:
-            descend = self._optimizers["I2L"].apply(own["I2L"], self.classifier_rate)
-            updates += [descend, self.classifier.debias(self.towers.total), self._updates.assign_add(1)]
-        if "L2I" in own:
-            updates.append(self.polyak.before(lambda: self._optimizers["L2I"].apply(own["L2I"], self.rate)))
-        return tf.group(*updates)
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         factor, epochs = _SCHEDULE[self.config.use_wide_resnet]
@@ -187,7 +186,7 @@ class Training(AutoregressiveTraining):
         stored_key = functools.partial(self.stored_key, checkpoint)
         if missing := restore(session.sess, self.state, checkpoint, stored_key, optional=lambda key: True):
             log.warning(
-                "%s lacks %d variables of the optimisers; they start afresh.", checkpoint.prefix, len(missing)
+                "%s lacks %d variables of the optimizers; they start afresh.", checkpoint.prefix, len(missing)
             )
         return 0
 
@@ -196,10 +195,10 @@ class Training(AutoregressiveTraining):
         return [f"params_{self.epoch_of(step)}uidx{step}.ckpt"] if named else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [original_files.Opening(run), original_files.ProgressLines(run)]
+        return [original.Opening(run), original.ProgressLines(run)]
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         samples, name = self.global_batches_of_samples(run), self.config.data_set
         square = samples[: math.isqrt(len(samples)) ** 2]
         write_figure(run.folder.path / f"{name}_sample{self.epoch_of(step)}.png", square, name)
-        return self.sheet(samples)
+        return self.grid(samples)

@@ -1,10 +1,11 @@
-"""Opening any data as RGB images of the model's size, each marked +1 or -1 for the model's attributes."""
+"""The images with and without each attribute, and the batches that pair them."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from tf_gen.data.annotations import TableOptions
-from tf_gen.data.image_set import Dataset, ImageSet
+from tf_gen.data.image_set import SMALL_BYTES, Dataset, ImageSet
 from tf_gen.data.matching import match_names
 from tf_gen.data.options import ReadOptions
+from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
@@ -22,7 +24,39 @@ from tf_gen.data.transforms import padded, with_channels
 from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.inference import data
 from tf_gen.models.gene_gan.config import SwapConfig, critic_cells
-from tf_gen.models.gene_gan.painting import PAINTS, painted
+
+
+def with_bar(images: np.ndarray) -> np.ndarray:
+    """A red bar where the eyes would be."""
+    height, width = images.shape[1:3]
+    barred = images.copy()
+    barred[:, height // 4 : 3 * height // 8, width // 8 : -(width // 8)] = (255, 40, 40)
+    return barred
+
+
+def with_tint(images: np.ndarray) -> np.ndarray:
+    """Blue over the lower half."""
+    tinted, middle = images.copy(), images.shape[1] // 2
+    tinted[:, middle:] = tinted[:, middle:] // 2 + np.array((0, 32, 127), np.uint8)
+    return tinted
+
+
+PAINTS = {"Bar": with_bar, "Tint": with_tint}
+
+
+def painted(images: ImageSet, names: Collection[str]) -> ImageSet:
+    """Those of `names` that are paints, each on half of the images: the bits of an image's index say which."""
+    numbers = np.arange(len(images))
+    signs = {name: (numbers >> bit & 1) * 2 - 1 for bit, name in enumerate(PAINTS) if name in names}
+
+    def read(indices: np.ndarray) -> np.ndarray:
+        batch = images.read(indices)
+        for name, own in signs.items():
+            batch = np.where(own[indices, None, None, None] > 0, PAINTS[name](batch), batch)
+        return batch
+
+    return dataclasses.replace(images, read=read, attributes={**images.attributes, **signs})
+
 
 log = logging.getLogger(__name__)
 
@@ -176,3 +210,55 @@ class Data(data.Data[Any]):
             if source == SAMPLE
             else open_dataset(source, self.config.read_options(), tables=None)
         )
+
+
+class Batches:
+    """Called with (draw number, global tower), it gives `Ax_<i>`, `Be_<i>`, their `label_`s, and `Ae_dst`."""
+
+    def __init__(
+        self,
+        config: SwapConfig,
+        images: ImageSet,
+        towers: int = 1,
+        pairs: ImageSet | None = None,
+        mismatched_labels: bool = False,
+    ) -> None:
+        """`pairs` has one picture for each image with the first attribute."""
+        self._config, self._images, self._towers, self._pairs = config, images, towers, pairs
+        self._mismatched = mismatched_labels
+        self._labels = np.stack([images.attributes[x] for x in config.attribute_names], 1).astype(np.float32)
+        self._streams: dict[str, tuple[np.ndarray, BatchOrder]] = {}
+        for index, name in enumerate(config.attribute_names):
+            for side, sign, kind in (("Ax", 1, "positive"), ("Be", -1, "negative")):
+                members, stream = np.flatnonzero(self._labels[:, index] == sign), f"{side}_{index}"
+                if not len(members):
+                    raise DataError(
+                        f"{name} has no {kind} row among the {len(images)} training images. "
+                        "Training needs images with the attribute and images without it."
+                    )
+                order = BatchOrder(len(members), config.batch_size, towers, config.seed, stream)
+                self._streams[stream] = members, order
+
+    def _places(self, stream: str, draw: int, tower: int) -> np.ndarray:
+        (members, order), size = self._streams[stream], self._config.batch_size
+        if self._config.shuffle:
+            return order.indices(draw, tower)
+        return ((draw * self._towers + tower) * size + np.arange(size)) % len(members)
+
+    def _read(self, images: ImageSet, indices: np.ndarray) -> np.ndarray:
+        threads = min(self._config.num_threads, len(indices))
+        if len(self._images) * np.prod(images.shape) <= SMALL_BYTES:  # they are in memory
+            return images[indices]
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list(pool.map(images.read, np.array_split(indices, threads))))
+
+    def __call__(self, draw: int, tower: int) -> dict[str, np.ndarray]:
+        # The original DNA-GAN reads each stream twice: one batch for its images, and the next for its labels.
+        image_draw, label_draw = (2 * draw, 2 * draw + 1) if self._mismatched else (draw, draw)
+        inputs = {}
+        for stream, (members, _) in self._streams.items():
+            inputs[stream] = self._read(self._images, members[self._places(stream, image_draw, tower)])
+            inputs[f"label_{stream}"] = self._labels[members[self._places(stream, label_draw, tower)]]
+        if self._pairs is not None:
+            inputs["Ae_dst"] = self._read(self._pairs, self._places("Ax_0", image_draw, tower))
+        return inputs

@@ -14,13 +14,13 @@ from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import DataError
-from tf_gen.models.gene_gan import objective, original_files
-from tf_gen.models.gene_gan.batches import Batches
+from tf_gen.models.gene_gan import original
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER
-from tf_gen.models.gene_gan.data import open_pairs
-from tf_gen.models.gene_gan.inference import Model, SwapModel
+from tf_gen.models.gene_gan.data import Batches, open_pairs
+from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, GanLosses, clip, gene_game, in_sequence, total
+from tf_gen.models.gene_gan.model import Model, SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
-from tf_gen.models.gene_gan.restoring import (
+from tf_gen.models.gene_gan.original import (
     check_attributes,
     checkpoint_to_upgrade,
     restore_available,
@@ -30,8 +30,17 @@ from tf_gen.optim.classic import RMSProp
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Arrays,
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -39,7 +48,7 @@ from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
 
-SHEET_TITLES = ("A", "B", "A without it", "B with it", "A rebuilt", "B rebuilt")
+GRID_TITLES = ("A", "B", "A without it", "B with it", "A rebuilt", "B rebuilt")
 
 
 class SwapTraining(base.Training[Any]):
@@ -59,32 +68,38 @@ class SwapTraining(base.Training[Any]):
         super().__init__(config, data, towers, devices)
         self.total_steps, self.batches = config.max_iter, self.make_batches()
         networks = self.MODEL.NETWORK(config, training=True)
-        self.built = self.build_towers(self.batches, lambda tower: self._game(networks, tower))
+        inputs = queue_runner_inputs(self.augmented(self.batches), towers)
+        self.built = build_towers(towers, inputs, lambda tower: self._game(networks, tower))
         self.weights = by_name(tf.global_variables())
-        generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), objective.RMSPROP_DECAY)
-        critic = RMSProp(trainable_in(config.CRITICS), objective.RMSPROP_DECAY)
+        generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), RMSPROP_DECAY)
+        critic = RMSProp(trainable_in(config.CRITICS), RMSPROP_DECAY)
         self.rate = tf.placeholder(tf.float32, [])
 
-        def generator_terms(game: objective.Game) -> Terms:
+        def generator_terms(game: GanLosses) -> Terms:
             loss, cycle = game.totals["loss_G"], [x for name, x in game.G_loss.items() if "cycle" in name]
-            values = {"loss_G": loss, "cycle_error": objective.total(cycle) / len(cycle) / len(game.tensors)}
-            values |= {name: x for name, x in game.varied.items() if name != "loss_D"}
+            values = {"loss_G": loss, "cycle_error": total(cycle) / len(cycle) / len(game.tensors)}
+            values |= {name: x for name, x in game.custom_losses.items() if name != "loss_D"}
             return Terms(plain_gradients(loss, generator.parameters), values)
 
-        def critic_terms(game: objective.Game) -> Terms:
+        def critic_terms(game: GanLosses) -> Terms:
             loss = game.totals["loss_D"]
             return Terms(plain_gradients(loss, critic.parameters), {"loss_D": loss})
 
         def update_then_clip(gradients: list[Tensor]) -> Operation:
             buckets = critic.packing.pack(gradients)
             updates = [lambda: critic.apply_packed(buckets, self.rate)] * self.CRITIC_REPEATS
-            return objective.in_sequence([*updates, lambda: objective.clip(critic.parameters)])
+            return in_sequence([*updates, lambda: clip(critic.parameters)])
 
         # Each of the two moves the batch statistics of every network, as in the originals.
-        self.generator_update = Update(
-            towers, self.built, generator_terms, lambda x: generator.apply(x, self.rate), divisor=towers.total
-        )
-        self.critic_update = Update(towers, self.built, critic_terms, update_then_clip, divisor=towers.total)
+        with tf.device(towers.first_device):
+            sums = sum_over_towers(towers, self.built, generator_terms, divisor=towers.total)
+            with sums.ready():
+                train_op = generator.apply(sums.gradients, self.rate)
+            self.generator_update = Update(towers, sums, train_op)
+            sums = sum_over_towers(towers, self.built, critic_terms, divisor=towers.total)
+            with sums.ready():
+                train_op = update_then_clip(sums.gradients)
+            self.critic_update = Update(towers, sums, train_op)
         slots = {"square": "RMSProp", "step": "RMSProp_1"}
         self.state = {**self.weights, **generator.slot_keys(**slots), **critic.slot_keys(**slots)}
 
@@ -93,23 +108,23 @@ class SwapTraining(base.Training[Any]):
         """Each attribute has a batch with it and a batch without it."""
         return self.towers.total * 2 * len(self.config.attribute_names) * self.config.batch_size
 
-    def _game(self, networks: Networks, tower: Tower) -> objective.Game:
+    def _game(self, networks: Networks, tower: Tower) -> GanLosses:
         game = self.play(networks, tower.inputs)
         own, terms = (
             {name: game.totals[name] for name in ("loss_G", "loss_D")},
             {**game.G_loss, **game.D_loss},
         )
-        game.varied = self.varied(
+        game.custom_losses = self.custom_losses(
             own, terms=terms, tensors=game.tensors, network=networks, random=tower.random
         )
-        game.totals |= game.varied
-        game.scalars |= game.varied
+        game.totals |= game.custom_losses
+        game.scalars |= game.custom_losses
         return game
 
     def make_batches(self) -> Batches:
         raise NotImplementedError
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
         raise NotImplementedError
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
@@ -126,38 +141,36 @@ class SwapTraining(base.Training[Any]):
         saves = (step - 1) % self.config.save_every == 0
         return Due(report=saves, evaluate=saves, save=saves, pictures=saves)
 
-    def _see(
-        self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]
-    ) -> original_files.Seen:
+    def _see(self, session: MySession, iteration: int, draw: int, attributes: Sequence[str]) -> original.Seen:
         """Run the first tower on one draw. The draw is fed, so the queues and the variables stay as they are."""
         tower = self.built[0]
         feed = {tower.inputs[name]: array for name, array in self.batches(draw, 0).items()}
         scalars, pictures = session.execute([tower.result.scalars, tower.result.pictures], feed)
         rates = dict(zip(("g_learning_rate", "d_learning_rate"), self.config.rates(iteration)))
-        return original_files.Seen({**scalars, **rates}, pictures, attributes)
+        return original.Seen({**scalars, **rates}, pictures, attributes)
 
-    def look(self, session: MySession, iteration: int) -> original_files.Seen:
+    def look(self, session: MySession, iteration: int) -> original.Seen:
         """Run the networks on the batches that no update has had yet."""
         return self._see(session, iteration, self.towers.draw, ())
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         seen = self.look(run.session, step - 1)
         if self.due(step).pictures:
             seen.write_rows(run.folder.path / PICTURE_FOLDER, step - 1)
-        cells = np.stack(np.split(seen.rows(), len(SHEET_TITLES), axis=3), axis=2)
+        cells = np.stack(np.split(seen.rows(), len(GRID_TITLES), axis=3), axis=2)
         caption = f"A has the attribute and B lacks it ({', then '.join(self.config.attribute_names)})"
-        return Sheet(cells.reshape(-1, *cells.shape[3:]), caption, SHEET_TITLES)
+        return Grid(cells.reshape(-1, *cells.shape[3:]), caption, GRID_TITLES)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
-        names = [original_files.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
+        names = [original.numbered_checkpoint(step - 1)] if step and self.due(step).save else []
         if step >= self.last_step:
-            names.append(original_files.FINAL_CHECKPOINT)
+            names.append(original.FINAL_CHECKPOINT)
         return [f"{MODEL_FOLDER}/{name}" for name in names]
 
     def hooks(self, run: Run) -> Sequence[Hook]:
         folder, every = run.folder.path / LOG_FOLDER, self.config.summary_every
         return [
-            original_files.Journal(folder, every, lambda iteration: self.look(run.session, iteration)),
+            original.Journal(folder, every, lambda iteration: self.look(run.session, iteration)),
             _Pruning(run),
         ]
 
@@ -185,9 +198,7 @@ class _Pruning(Hook):
 
     def after_step(self, loop: Loop) -> None:
         if self._run.due.save:
-            original_files.prune_numbered(
-                self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints
-            )
+            original.prune_numbered(self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints)
 
 
 class Training(SwapTraining):
@@ -205,8 +216,8 @@ class Training(SwapTraining):
             self.host_state["pairs"] = pairs.fingerprint
         return Batches(config, images, self.towers.total, pairs)
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> objective.Game:
-        return objective.gene_game(networks, inputs)
+    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
+        return gene_game(networks, inputs)
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         if checkpoint.state["memory"].get("pairs") != self.host_state.get("pairs"):

@@ -149,7 +149,7 @@ class FlowConfig(RunConfig):
     )
     epochs_warmup: int = option(10, at_least=0, help="epochs over which the rate rises from 0")
     epochs_full_valid: int = option(50, at_least=1, role=FREE, help="epochs between evaluations")
-    epochs_full_sample: int = option(50, at_least=1, role=FREE, help="epochs between sheets of samples")
+    epochs_full_sample: int = option(50, at_least=1, role=FREE, help="epochs between grids of samples")
     gradient_checkpointing: int = option(
         1, choices=(0, 1, 2), role=FREE, help="keep all, keep each step's input, or invert the flow for it"
     )
@@ -229,7 +229,7 @@ class Config(FlowConfig):
     FAMILY: ClassVar[str] = "glow"
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("train.txt", "test.txt", "epoch_*_sample_?.png")
     LOAD_FLAG: ClassVar[str] = "--restore_path"
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": _figure(3.35, 10000),
         "cifar10_5bit": _figure(1.67, 10000),

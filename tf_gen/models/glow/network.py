@@ -35,7 +35,7 @@ class Flow:
         return Step.create(self.config, channels)
 
     def _layers(self, labels: Tensor | None, top_size: tuple[int, int]) -> Any:
-        """Every layer, in the original's order of creation, on which its optimiser's keys depend."""
+        """Every layer, in the original's order of creation, on which its optimizer's keys depend."""
         config, levels, splits = self.config, [], []
         for level in range(config.n_levels):
             channels, steps = 4 * config.channels * 2**level, []

@@ -170,7 +170,7 @@ def _forgetting(steps: Sequence[Step], x: Tensor, mode: int) -> tuple[Tensor, Te
             y, own, found = values[-1], list[Tensor](), list[Tensor]()
             for step, stored in zip(reversed(steps), reversed(values[:-1])):
                 # Waiting for the step after it keeps one step's activations alive at a time, and keeps
-                # the graph optimiser from merging the recomputation with the forward pass.
+                # the graph optimizer from merging the recomputation with the forward pass.
                 with tf.control_dependencies([dy, *own]):
                     start = tf.stop_gradient(tf.identity(y if mode == INVERT else stored))
                 start, dy = afresh([start, dy])

@@ -15,20 +15,28 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
-from tf_gen.models.glow import original_files
+from tf_gen.models.glow import original
 from tf_gen.models.glow.data import at_model_size, first_n_test, training_images
-from tf_gen.models.glow.descent import Descent
-from tf_gen.models.glow.inference import Model
+from tf_gen.models.glow.loss import STATISTICS, statistics
+from tf_gen.models.glow.model import Model
 from tf_gen.models.glow.network import Flow
-from tf_gen.models.glow.objective import STATISTICS, statistics
+from tf_gen.models.glow.optimizer import GlowOptimizer
 from tf_gen.models.glow.steps import KEEP_ALL
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.style import styled
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -36,9 +44,9 @@ from tf_gen.training.context import Due, Run
 
 
 class FlowTraining(base.Training[Any]):
-    """What Glow and joint Glow share. Each flow has an optimiser of its own."""
+    """What Glow and joint Glow share. Each flow has an optimizer of its own."""
 
-    # Each flow's scope, and the scope of its optimiser's keys.
+    # Each flow's scope, and the scope of its optimizer's keys.
     SCOPES: ClassVar[Mapping[str, str]]
     GUARD: ClassVar[float] = 0.0
 
@@ -54,12 +62,18 @@ class FlowTraining(base.Training[Any]):
         def batches(draw: int, tower: int) -> dict[str, np.ndarray]:
             return self.examples(order.indices(draw, tower), generator(config.seed, "augment", draw, tower))
 
-        built = self.build_towers(batches, self._tower)
+        outputs = build_towers(towers, queue_runner_inputs(self.augmented(batches), towers), self._tower)
         self.state = by_name(tf.global_variables())
-        self.descents = [Descent(self._parameters(x), config, self.steps_per_epoch) for x in self.flows]
-        for descent, scope in zip(self.descents, self.SCOPES.values()):
-            self.state.update(descent.keys(scope))
-        self.update = Update(towers, built, self._terms, self._apply, divisor=towers.total)
+        self.optimizers = [
+            GlowOptimizer(self._parameters(x), config, self.steps_per_epoch) for x in self.flows
+        ]
+        for optimizer, scope in zip(self.optimizers, self.SCOPES.values()):
+            self.state.update(optimizer.keys(scope))
+        with tf.device(towers.first_device):
+            sums = sum_over_towers(towers, outputs, self._terms, divisor=towers.total)
+            with sums.ready():
+                train_op = self._apply(sums.gradients)
+        self.update = Update(towers, sums, train_op)
 
     @abstractmethod
     def objective(
@@ -77,13 +91,18 @@ class FlowTraining(base.Training[Any]):
 
     def _terms(self, own: Terms) -> Terms:
         gradients = iter(own.gradients)
-        per_flow = [descent.terms([next(gradients) for _ in descent.parameters]) for descent in self.descents]
+        per_flow = [
+            optimizer.terms([next(gradients) for _ in optimizer.parameters]) for optimizer in self.optimizers
+        ]
         return Terms([term for terms in per_flow for term in terms], own.values)
 
     def _apply(self, averaged: list[Tensor]) -> Operation:
-        share = len(averaged) // len(self.descents)
+        share = len(averaged) // len(self.optimizers)
         return tf.group(
-            *(x.update(averaged[i * share : (i + 1) * share], self.rate) for i, x in enumerate(self.descents))
+            *(
+                x.update(averaged[i * share : (i + 1) * share], self.rate)
+                for i, x in enumerate(self.optimizers)
+            )
         )
 
     def examples(self, indices: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -105,7 +124,7 @@ class FlowTraining(base.Training[Any]):
         session.execute(tf.group(*assignments), {inputs[name]: x for name, x in examples.items()})
 
     def start_averages(self, session: MySession) -> None:
-        session.execute([descent.polyak.start() for descent in self.descents])
+        session.execute([optimizer.polyak.start() for optimizer in self.optimizers])
 
     def processed(self, step: int) -> int:
         """Count the images seen, at the anchor size."""
@@ -140,6 +159,7 @@ class FlowTraining(base.Training[Any]):
 
 class Training(FlowTraining):
     MODEL: ClassVar[type[Model]] = Model
+    RUN_MODE = original.run_mode
     SCOPES: ClassVar[Mapping[str, str]] = {"model": ""}
     # Without a classifier the two are one, and only the second is reported.
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss", "bits_per_dim")
@@ -154,9 +174,11 @@ class Training(FlowTraining):
         noise = random.uniform("noise", inputs["images"].shape)
         found = statistics(self.flows[0], inputs["images"], inputs.get("labels"), noise, mode, init)
         means = {name: tf.reduce_mean(found[name]) for name in STATISTICS}
-        varied = self.varied({"loss": means["loss"]}, **inputs, **found, network=self.flows[0], random=random)
+        custom_losses = self.custom_losses(
+            {"loss": means["loss"]}, **inputs, **found, network=self.flows[0], random=random
+        )
         values = {"bits_per_dim": means.pop("bits_x"), **(means if self.config.has_classifier else {})}
-        return varied.get("loss", means["loss"]), {**values, **varied}
+        return custom_losses.get("loss", means["loss"]), {**values, **custom_losses}
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         if ("model/classifier/W" in checkpoint) != self.config.has_classifier:
@@ -165,7 +187,7 @@ class Training(FlowTraining):
                 f"--weight_y is {self.config.weight_y}, but {checkpoint.prefix} was made {kind} a classifier."
             )
         # With no first moments the keys of the second would be read in their place.
-        if (f"Variable_{len(self.descents[0].parameters) + 1}" in checkpoint) != bool(
+        if (f"Variable_{len(self.optimizers[0].parameters) + 1}" in checkpoint) != bool(
             self.config.beta1
         ) and "Variable" in checkpoint:
             raise CheckpointError(
@@ -181,7 +203,7 @@ class Training(FlowTraining):
         return ["model_best_loss.ckpt"] if self._criterion in run.improved else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [original_files.Logs(run, "", self._statistics, {self._criterion})]
+        return [original.Logs(run, "", self._statistics, {self._criterion})]
 
     @staticmethod
     def _statistics(values: Mapping[str, float]) -> dict[str, float]:
@@ -189,8 +211,6 @@ class Training(FlowTraining):
         plain = dict(zip(STATISTICS, (bits_x, bits_x, 0.0, 1.0)))
         return {name: values.get(name, value) for name, value in plain.items()}
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
-        return original_files.write_sheets(
-            model, run.folder.path, stem, self.class_titles, self.shown_conditions
-        )
+        return original.write_grids(model, run.folder.path, stem, self.class_titles, self.shown_conditions)

@@ -44,7 +44,7 @@ class Config(FlowConfig):
         "[AB]_epoch_*_sample_?.png",
     )
     LOAD_FLAG: ClassVar[str] = "--restore_path_A"
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"edit": EditOptions, "sample": SampleOptions}
     FIGURES: ClassVar[Mapping[str, Figure]] = dict.fromkeys(("mnist", "edges2shoes"), ENDLESS)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "mnist": {**_PUBLISHED, "problem": "mnist"},
@@ -73,7 +73,7 @@ class Config(FlowConfig):
     mle_loss_scale: float = option(1.0, at_least=0, help="weight of bits_x")
     flip_color: bool = option(False, role=FREE, help="accepted; the original never used it")
     epochs_full_valid: int = option(5, at_least=1, role=FREE, help="epochs between evaluations")
-    epochs_full_sample: int = option(5, at_least=1, role=FREE, help="epochs between sheets of samples")
+    epochs_full_sample: int = option(5, at_least=1, role=FREE, help="epochs between grids of samples")
     data_B: str | None = our_option(
         None, role=FREE, is_input=True, incidental=True, help="domain B's images, if --data has only A's"
     )

@@ -12,13 +12,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tf_gen.compat import Operation, Tensor, tf
-from tf_gen.models.glow import original_files
+from tf_gen.models.glow import original
 from tf_gen.models.glow.training import FlowTraining
 from tf_gen.models.glow_joint.config import DOMAINS
-from tf_gen.models.glow_joint.inference import Model
-from tf_gen.models.glow_joint.objective import GUARD, joint_statistics
+from tf_gen.models.glow_joint.loss import GUARD, joint_statistics
+from tf_gen.models.glow_joint.model import Model
+from tf_gen.models.glow_joint.original import run_mode
 from tf_gen.nn.randomness import Randomness
-from tf_gen.report.captions import Sheet
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.training.context import Run
 
@@ -33,6 +34,7 @@ def statistics_of(domain: str, values: Mapping[str, float]) -> dict[str, float]:
 
 class Training(FlowTraining):
     MODEL: ClassVar[type[Model]] = Model
+    RUN_MODE = run_mode
     SCOPES: ClassVar[Mapping[str, str]] = {f"model_{domain}": f"optim_{domain}/" for domain in DOMAINS}
     GUARD: ClassVar[float] = GUARD
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss_A", "loss_B")
@@ -55,8 +57,10 @@ class Training(FlowTraining):
         )
         means = {name: tf.reduce_mean(values) for name, values in found.items()}
         total = means.pop("total")
-        varied = self.varied({"loss": total}, **inputs, **found, network=self.flows, random=random)
-        return varied.get("loss", total), {**means, **varied}
+        custom_losses = self.custom_losses(
+            {"loss": total}, **inputs, **found, network=self.flows, random=random
+        )
+        return custom_losses.get("loss", total), {**means, **custom_losses}
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:
         """Each file holds both flows."""
@@ -64,14 +68,13 @@ class Training(FlowTraining):
 
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [
-            original_files.Logs(run, f"_{x}", functools.partial(statistics_of, x), {f"loss_{x}"})
-            for x in DOMAINS
+            original.Logs(run, f"_{x}", functools.partial(statistics_of, x), {f"loss_{x}"}) for x in DOMAINS
         ]
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         model, stem = self.model(run.session), f"epoch_{self.epoch_of(step)}"
         a, b = (
-            original_files.write_sheets(
+            original.write_grids(
                 model.domain(x), run.folder.path, f"{x}_{stem}", self.class_titles, self.shown_conditions
             )
             for x in DOMAINS
@@ -79,4 +82,4 @@ class Training(FlowTraining):
         side = math.isqrt(len(a.images))
         beside = np.concatenate([x.images.reshape(side, side, *x.images.shape[1:]) for x in (a, b)], axis=1)
         titles = [f"{name} {title}" for name, x in zip(DOMAINS, (a, b)) for title in x.titles or [""] * side]
-        return Sheet(beside.reshape(-1, *a.images.shape[1:]), f"A's {a.caption}; B's {b.caption}", titles)
+        return Grid(beside.reshape(-1, *a.images.shape[1:]), f"A's {a.caption}; B's {b.caption}", titles)

@@ -13,13 +13,30 @@ from typing import Any, ClassVar
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.metrics.protocols import INCEPTION_HELP, PROTOCOLS
 from tf_gen.models.mmd_gan import published
-from tf_gen.models.mmd_gan.design import FIRST, INITIALIZERS, LAST, LAYOUTS, NORM_MODES, Design
-from tf_gen.models.mmd_gan.dictionary import checked_dictionary, read_dictionary
-from tf_gen.models.mmd_gan.edit_options import EditOptions
+from tf_gen.models.mmd_gan.architecture import (
+    FIRST,
+    INITIALIZERS,
+    LAST,
+    LAYOUTS,
+    NORM_MODES,
+    Design,
+    checked_dictionary,
+    read_dictionary,
+)
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
-from tf_gen.settings.config import Figure, RunConfig
+from tf_gen.settings.config import Figure, RunConfig, WritingOptions
 from tf_gen.settings.options import Options, Role, option, our_option
+
+
+@dataclass(frozen=True)
+class EditOptions(WritingOptions):
+    rows: int = option(8, at_least=1, at_most=1000, help="pairs of samples to interpolate between")
+    points: int = option(9, "-n", at_least=2, at_most=1000, help="pictures in each row")
+    seed: int = option(0, at_least=0, help="row i goes from sample i of this seed to sample i + 1")
+    label: str | None = option(None, help="the class, by name or number (default: each in turn)")
+    output: str = option("edited.png", "-o", help="F.png, F.gif, F.npz or DIR/")
+
 
 WEIGHTS, RUN, FREE = Role.WEIGHTS, Role.RUN, Role.FREE
 OPTIMIZERS = ("adam", "rmsprop", "momentum", "sgd")
@@ -83,7 +100,10 @@ class Config(RunConfig):
     FAMILY: ClassVar[str] = "mmd_gan"
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_log/*/*.png", "*_log/*/*.npz", "*_log/*/scores_*.json")
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("dataset", "data_dir")
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {"evaluate": ScoringOptions, "edit": EditOptions}
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
+        "evaluate": ScoringOptions,
+        "edit": EditOptions,
+    }
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": _figure(17.00, 50000, "The paper's abstract gives 16.21."),
         "stl10": _figure(37.16, 100000),

@@ -16,8 +16,8 @@ from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels
 from tf_gen.errors import DataError
 from tf_gen.inference import data
+from tf_gen.models.mmd_gan.architecture import FIRST
 from tf_gen.models.mmd_gan.config import Config
-from tf_gen.models.mmd_gan.design import FIRST
 from tf_gen.models.mmd_gan.published import MNIST_SHAPE
 
 log = logging.getLogger(__name__)

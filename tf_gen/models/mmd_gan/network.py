@@ -9,13 +9,48 @@ from typing import Any
 
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError
-from tf_gen.models.mmd_gan import spectral
-from tf_gen.models.mmd_gan.design import Design, Layer, Shape
+from tf_gen.models.mmd_gan.architecture import Design, Layer, Shape
 from tf_gen.nn.fast.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import Initial, template, truncated_normal, uniform, weight
+
+EPSILON = 1e-10
+LinearMap = Callable[[Tensor], Tensor]
+
+
+def _norm(x: Tensor, axes: Sequence[int] | None) -> Tensor:
+    return tf.sqrt(tf.reduce_sum(tf.square(x), axes, keepdims=axes is not None))
+
+
+def iterate(
+    vector: Tensor, forward: LinearMap, adjoint: LinearMap, axes: Sequence[int] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The estimate of the norm, and the next vector.
+
+    The estimate takes the vector as it is. That starts unnormalised, as in the original, so the first
+    estimate is far too large.
+    """
+    image = forward(vector)
+    sigma = _norm(image, axes)
+    back = adjoint(image / (sigma + EPSILON))
+    return sigma, back / (_norm(back, axes) + EPSILON)
+
+
+def of_matrices(matrices: Tensor, vector: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """`iterate` for a matrix or a stack of them. A single row or column needs no vector."""
+    if vector is None:
+        return _norm(matrices, (-2, -1)), None
+    tall = matrices.shape[-2] > matrices.shape[-1]
+    sigma, following = iterate(
+        tf.reshape(vector, [*matrices.shape[:-2], 1, vector.shape[-1]]),
+        lambda x: tf.matmul(x, matrices, transpose_b=tall),
+        lambda x: tf.matmul(x, matrices, transpose_b=not tall),
+        (-2, -1),
+    )
+    return sigma, tf.reshape(following, vector.shape)
+
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     **NONLINEARITIES,
@@ -102,11 +137,11 @@ class BuiltLayer:
             taps = _dilated(kernel, self.layer.dilation)
             there, back = (functools.partial(f, kernel=taps) for f in (self._convolve, self._adjoint))
             maps = (there, back) if self.layer.expands else (back, there)
-            sigma, following = spectral.iterate(from_layout(vector, first), *maps)
+            sigma, following = iterate(from_layout(vector, first), *maps)
             following = to_layout(following, first)
         else:
             matrices = tf.reshape(kernel, [-1, kernel.shape[-1]]) if len(kernel.shape) == 4 else kernel
-            sigma, following = spectral.of_matrices(matrices, vector)
+            sigma, following = of_matrices(matrices, vector)
         if stored is not None:
             self._iterations.append((stored, following))
         self.norms[f"{self.layer.scope}/{op}"] = sigma

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_gen.errors import DataError
-from tf_gen.models.mmd_gan.design import Shape, in_layout
+from tf_gen.models.mmd_gan.architecture import Shape, in_layout
 
 Layers = list[dict[str, Any]]
 PAPER_SIZES = {"cifar10": 32, "stl10": 48, "celeba": 64, "lsun": 64}

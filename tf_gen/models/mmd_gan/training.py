@@ -17,20 +17,29 @@ from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DivergenceError, SettingError
 from tf_gen.metrics.inception import Inception
-from tf_gen.models.mmd_gan import mixture_fits, original_files
+from tf_gen.models.mmd_gan import original
 from tf_gen.models.mmd_gan.config import Config
-from tf_gen.models.mmd_gan.inference import Model
-from tf_gen.models.mmd_gan.mixture import Mixture
-from tf_gen.models.mmd_gan.objective import Contest, Objective, trainable
+from tf_gen.models.mmd_gan.loss import GanLosses, Objective, trainable
+from tf_gen.models.mmd_gan.mixture import Mixture, default_mogs, fit_batch, fitted_state, set_fitted_state
+from tf_gen.models.mmd_gan.model import Model
 from tf_gen.models.mmd_gan.schedules import BOTH, Schedule
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.optim import classic
 from tf_gen.optim.decay import decayed_rate
 from tf_gen.optim.optimizer import Optimizer
-from tf_gen.optim.packing import Part, by_name
+from tf_gen.optim.packing import VariableSlice, by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Arrays,
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session import turns
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
@@ -39,7 +48,7 @@ from tf_gen.session.rollback import global_step_config
 from tf_gen.training import base
 from tf_gen.training.context import Due, Run
 
-SHEET_SAMPLES = 100
+GRID_SAMPLES = 100
 # Each rule, and the name that TensorFlow gives its slots.
 _OPTIMIZERS: dict[str, tuple[Any, str]] = {
     "adam": (functools.partial(classic.TextbookAdam, beta1=0.5), "Adam"),
@@ -77,12 +86,14 @@ class Training(base.Training[Config]):
             config.mmd_g_scale,
             config.sample_same_class,
             sample,
-            self.varied,
+            self.custom_losses,
         )
         # The scores of each device's real batch in inference mode, and of the latest global batch.
         self._encodings: list[Tensor] = []
         self.fitted_batch = np.empty(0)
-        self.built = self.build_towers(self.examples, self.tower)
+        self.built = build_towers(
+            towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower
+        )
         self.state = by_name(tf.global_variables())
         self.optimizers = {name: self._build_optimizer(name) for name in BOTH}
         self.state = {**self.state, **self._optimizer_keys()}
@@ -90,7 +101,7 @@ class Training(base.Training[Config]):
 
     def _build_mixture(self) -> Mixture:
         config, size = self.config, self.config.design.score_size
-        self._fitter = mixture_fits.default_mogs(
+        self._fitter = default_mogs(
             *(config.mog_type or "", config.n_comp, size, config.cov_type),
             *(config.decay_gamma, config.em_steps, config.map_em, config.reg_covar),
         )
@@ -114,10 +125,10 @@ class Training(base.Training[Config]):
             return {"images": train[indices]}
         return {"images": train[indices], "labels": train.labels[indices].astype(np.int32)}
 
-    def tower(self, tower: Tower) -> Contest:
+    def tower(self, tower: Tower) -> GanLosses:
         networks = self.MODEL.NETWORK(self.config.design, self.config.stop_snorm_grads, self.config)
         x, y = to_signed_unit(tower.inputs["images"]), tower.inputs.get("labels")
-        contest = Contest(networks, self.objective, x, y, tower.random)
+        contest = GanLosses(networks, self.objective, x, y, tower.random)
         if self.objective.mixture:
             self._encodings.append(networks.discriminator(x, y, training=False))
         return contest
@@ -128,19 +139,19 @@ class Training(base.Training[Config]):
             rate = decayed_rate(rate, self.counter, self.config.lr_end)
         return _OPTIMIZERS[kind][0](trainable(network)), rate
 
-    def _optimizer_keys(self) -> dict[str, Part]:
-        keys: dict[str, Part] = {}
+    def _optimizer_keys(self) -> dict[str, VariableSlice]:
+        keys: dict[str, VariableSlice] = {}
         for number, (network, (optimizer, _)) in enumerate(self.optimizers.items()):
             name = _OPTIMIZERS[getattr(self.config, f"optimizer_{network}")][1]
             name += f"_{network if self.config.slot_names == 'fork' else number}"
             keys |= optimizer.slot_keys(**dict(zip(optimizer.slot_names, (name, f"{name}_1"))))
             again = "_1" if "beta1_power" in keys else ""
             for index, power in enumerate(getattr(optimizer, "powers", ()), 1):
-                keys[f"beta{index}_power{again}"] = Part.whole(power)
+                keys[f"beta{index}_power{again}"] = VariableSlice.whole(power)
         return keys
 
     def _build_update(self, networks: tuple[str, ...]) -> Update:
-        def terms(contest: Contest) -> Terms:
+        def terms(contest: GanLosses) -> Terms:
             return Terms(
                 [gradient for name in networks for gradient in contest.gradients[name]], contest.values
             )
@@ -152,25 +163,29 @@ class Training(base.Training[Config]):
             with tf.control_dependencies(steps):
                 return tf.group(self.counter.assign_add(1))
 
-        return Update(self.towers, self.built, terms, apply, divisor=self.towers.total)
+        with tf.device(self.towers.first_device):
+            sums = sum_over_towers(self.towers, self.built, terms, divisor=self.towers.total)
+            with sums.ready():
+                train_op = apply(sums.gradients)
+        return Update(self.towers, sums, train_op)
 
     def _fit_mixture(self, session: MySession, mixture: Mixture, step: int) -> list[Arrays]:
         """Fit it to the next global batch, alike on every rank. Returns the batch, for the step to use."""
-        config, taken, tower = self.config, self.towers.take(session, self.built), self.built[0]
+        config, taken, tower = self.config, self.towers.take(session), self.built[0]
         feeds = ({tower.inputs[name]: array for name, array in arrays.items()} for arrays in taken)
         own = np.concatenate([session.execute(self._encodings[0], feed) for feed in feeds])
         self.fitted_batch = np.concatenate(self.towers.cluster.collect(own))
         if np.isfinite(self.fitted_batch).all():  # otherwise the losses are about to show the divergence
             earlier = {} if step == config.re_init_step else self.host_state.get("mixture", {})
-            mixture_fits.set_fitted_state(self._fitter, earlier)
+            set_fitted_state(self._fitter, earlier)
             self._fitter.random_state = np.random.RandomState(
                 generator(config.seed, "mixture", step).bit_generator
             )
-            fitted = mixture_fits.fit_batch(
+            fitted = fit_batch(
                 self._fitter, self.fitted_batch, config.cov_type, config.fix_cov, config.fix_pi
             )
             mixture.set(session.sess, fitted)
-            self.host_state["mixture"] = mixture_fits.fitted_state(self._fitter)
+            self.host_state["mixture"] = fitted_state(self._fitter)
         return taken
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
@@ -207,22 +222,22 @@ class Training(base.Training[Config]):
         return [f"{self.config.legacy_folder('ckpt')}/{self.config.name}.ckpt-{step}"] if kept else []
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        hooks: list[Hook] = [original_files.LossLines(run)]
+        hooks: list[Hook] = [original.LossLines(run)]
         if self.mixture and self.config.trains_against_mixture and self.config.store_encodings:
-            hooks.append(original_files.Encodings(run, self.mixture, lambda: self.fitted_batch))
+            hooks.append(original.Encodings(run, self.mixture, lambda: self.fitted_batch))
         if self.inception:
-            hooks.append(original_files.SampleScores(run, self.inception))
+            hooks.append(original.SampleScores(run, self.inception))
         return hooks
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
-        rows, classes = np.arange(original_files.SPRITE_SIDE**2), self.config.classes
+    def make_pictures(self, run: Run, step: int) -> Grid:
+        rows, classes = np.arange(original.SPRITE_SIDE**2), self.config.classes
         samples = self.model(run.session).clipped_samples(
             rows, rows % classes if classes else None, self.config.seed
         )
         if np.isnan(samples).any():
             raise DivergenceError("The generator gives values that are not finite.")
-        original_files.write_sprite(run, step, samples)
-        return Sheet.of_samples(from_signed_unit(samples[:SHEET_SAMPLES]), self.class_titles)
+        original.write_sprite(run, step, samples)
+        return Grid.of_samples(from_signed_unit(samples[:GRID_SAMPLES]), self.class_titles)
 
     def close(self) -> None:
         super().close()

@@ -10,19 +10,28 @@ import numpy as np
 from tf_gen.compat import tf
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.splits import TrainingData
-from tf_gen.models.new.inference import Model
+from tf_gen.models.new.model import Model
 from tf_gen.models.new.network import Definition, scores_of
-from tf_gen.optim.adam import Adam
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Arrays, Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Arrays,
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
 from tf_gen.training.context import Run
 
-SHEET_SAMPLES = 36
+GRID_SAMPLES = 36
 
 
 class Training(base.EpochTraining):
@@ -36,16 +45,14 @@ class Training(base.EpochTraining):
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
         self.definition = self.MODEL.NETWORK(config, training=True)
-        built = self.build_towers(self.examples, self.tower)
-        weights, adam = by_name(tf.global_variables()), Adam(tf.trainable_variables())
-        self.update = Update(
-            towers,
-            built,
-            lambda terms: terms,
-            lambda x: adam.apply(x, config.learning_rate),
-            divisor=towers.total,
-        )
-        self.state = {**weights, **adam.unnamed_keys()}
+        outputs = build_towers(towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower)
+        weights = by_name(tf.global_variables())
+        with tf.device(towers.first_device):
+            sums = sum_over_towers(towers, outputs, divisor=towers.total)
+            with sums.ready():
+                train_op = adam_updates(tf.trainable_variables(), sums.gradients, config.learning_rate)
+        self.update = Update(towers, sums, train_op)
+        self.state = weights | adam_state(train_op)
 
     def examples(self, draw: int, tower: int) -> Arrays:
         train, rows = self.data.train, self.order.indices(draw, tower)
@@ -56,7 +63,7 @@ class Training(base.EpochTraining):
     def tower(self, tower: Tower) -> Terms:
         scores = scores_of(self.definition, tower.inputs, tower.random)
         means = {name: tf.reduce_mean(x) for name, x in scores.items()}
-        means |= self.varied(
+        means |= self.custom_losses(
             {"loss": means["loss"]}, **tower.inputs, **scores, network=self.definition, random=tower.random
         )
         return Terms(plain_gradients(means["loss"], tf.trainable_variables()), means)
@@ -64,9 +71,9 @@ class Training(base.EpochTraining):
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         return self.update.run(session)
 
-    def make_pictures(self, run: Run, step: int) -> Sheet | None:
+    def make_pictures(self, run: Run, step: int) -> Grid | None:
         if self.MODEL.NETWORK.sample is Definition.sample:
             return None
-        return Sheet.of_samples(
-            self.model(run.session).sample(SHEET_SAMPLES, seed=self.config.seed), self.class_titles
+        return Grid.of_samples(
+            self.model(run.session).sample(GRID_SAMPLES, seed=self.config.seed), self.class_titles
         )

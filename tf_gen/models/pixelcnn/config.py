@@ -47,7 +47,7 @@ class AutoregressiveConfig(RunConfig):
     LOAD_FLAG: ClassVar[str] = "--load_params"
     CONDITION_SETTING: ClassVar[str | None] = "class_conditional"
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
     }

@@ -18,27 +18,35 @@ from tf_gen.data.order import BatchOrder
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import NotFoundError
-from tf_gen.models.pixelcnn import original_files
-from tf_gen.models.pixelcnn.inference import Model, adam_counter_index
+from tf_gen.models.pixelcnn import original
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
+from tf_gen.models.pixelcnn.model import Model, adam_counter_index
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.style import styled
-from tf_gen.optim.adam import Adam
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.memory_saving import dense_gradients
 from tf_gen.optim.optimizer import unnamed_index, unnamed_key
 from tf_gen.optim.packing import by_name
 from tf_gen.optim.polyak import Polyak
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
 from tf_gen.training.context import Run
 
 MOM1, MOM2 = 0.95, 0.9995
-SHEET_SAMPLES = 100
+GRID_SAMPLES = 100
 
 
 class AutoregressiveTraining(base.EpochTraining):
@@ -62,24 +70,20 @@ class AutoregressiveTraining(base.EpochTraining):
         self.build()
 
     def build(self) -> None:
-        built = self.build_towers(
-            lambda draw, tower: self.examples(self.order.indices(draw, tower)), self.tower
-        )
-        parameters = tf.trainable_variables()
-        adam = Adam(parameters, MOM1, MOM2, self.ADAM_EPSILON)
-        self.polyak = Polyak(parameters, self.config.polyak_decay)
-        self.update = Update(
-            self.towers,
-            built,
-            lambda terms: terms,
-            lambda gradients: self.polyak.before(lambda: adam.apply(gradients, self.rate)),
-            divisor=self.gradient_divisor(),
-        )
-        self.state = {
-            **by_name(parameters),
-            **self.polyak.keys(),
-            **adam.unnamed_keys(self.unnamed_before_adam),
-        }
+        towers = self.towers
+        inputs = queue_runner_inputs(self.augmented(self.batch), towers)
+        outputs = build_towers(towers, inputs, self.tower)  # on /gpu:0, /gpu:1, ...
+        params = tf.trainable_variables()
+        self.polyak = Polyak(params, self.config.polyak_decay)
+        with tf.device(towers.first_device):  # /gpu:0
+            sums = sum_over_towers(towers, outputs, divisor=self.gradient_divisor())  # and over the ranks
+            with sums.ready(), tf.control_dependencies([self.polyak.update()]):
+                train_op = adam_updates(params, sums.gradients, self.rate, MOM1, MOM2, self.ADAM_EPSILON)
+        self.update = Update(towers, sums, train_op)
+        self.state = by_name(params) | self.polyak.keys() | adam_state(train_op, self.unnamed_before_adam)
+
+    def batch(self, draw: int, tower: int) -> dict[str, np.ndarray]:
+        return self.examples(self.order.indices(draw, tower))
 
     def gradient_divisor(self) -> float:
         """The gradient is that of the nats summed over images and towers, never averaged."""
@@ -98,14 +102,14 @@ class AutoregressiveTraining(base.EpochTraining):
     def tower(self, tower: Tower) -> Terms:
         losses = self.loss(tower.inputs, tower.random)
         total = tf.reduce_sum(losses)
-        varied = self.varied(
+        custom_losses = self.custom_losses(
             {"loss": total}, **tower.inputs, per_image=losses, network=self.network, random=tower.random
         )
         gradients = dense_gradients(
-            varied.get("loss", total), tf.trainable_variables(), self.config.save_memory
+            custom_losses.get("loss", total), tf.trainable_variables(), self.config.save_memory
         )
         name = "energy_distance" if self.network.is_energy else "bits_per_dim"
-        return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim, **varied})
+        return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim, **custom_losses})
 
     def initialise(self, session: MySession) -> None:
         order = BatchOrder(len(self.data.train), self.config.init_batch_size, 1, self.config.seed)
@@ -142,12 +146,12 @@ class AutoregressiveTraining(base.EpochTraining):
         labels = self.shown_conditions(np.tile(np.arange(count) % classes, batches)) if classes else None
         return self.model(run.session).sample_floats(count * batches, labels, self.config.seed)
 
-    def sheet(self, samples: np.ndarray) -> Sheet:
+    def grid(self, samples: np.ndarray) -> Grid:
         count, titles = self.config.batch_size * self.towers.total, self.class_titles
         # The classes start again with each global batch.
         shown = samples[:count] if titles and count % len(titles) else samples
-        return Sheet.of_samples(
-            from_signed_unit(shown[:SHEET_SAMPLES]), titles, 0 if self.config.take_max else 1
+        return Grid.of_samples(
+            from_signed_unit(shown[:GRID_SAMPLES]), titles, 0 if self.config.take_max else 1
         )
 
 
@@ -175,7 +179,7 @@ class Training(AutoregressiveTraining):
         return arrays
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        history = original_files.test_history_file(checkpoint.prefix.parent, self.config.data_set)
+        history = original.test_history_file(checkpoint.prefix.parent, self.config.data_set)
         if history.exists():
             self.host_state["earlier_test_bpd"] = load_array(history, "test_bpd").tolist()
         return super().seed_from(session, checkpoint)
@@ -184,13 +188,11 @@ class Training(AutoregressiveTraining):
         return [f"params_{self.config.data_set}.ckpt"]
 
     def hooks(self, run: Run) -> Sequence[Hook]:
-        return [original_files.EpochReport(run, self.epoch_of)]
+        return [original.EpochReport(run, self.epoch_of)]
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         samples = self.global_batches_of_samples(run, self.config.num_samples)
         stem = f"{self.config.data_set}_sample{self.epoch_of(step)}"
         atomic.write_arrays(run.folder.path / f"{stem}.npz", samples)
-        original_files.write_figure(
-            run.folder.path / f"{stem}.png", samples[:SHEET_SAMPLES], self.config.data_set
-        )
-        return self.sheet(samples)
+        original.write_figure(run.folder.path / f"{stem}.png", samples[:GRID_SAMPLES], self.config.data_set)
+        return self.grid(samples)

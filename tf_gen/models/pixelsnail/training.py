@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 from tf_gen import atomic
 from tf_gen.compat import tf
-from tf_gen.models.pixelcnn.original_files import write_figure
+from tf_gen.models.pixelcnn.original import write_figure
 from tf_gen.models.pixelcnn.training import AutoregressiveTraining
-from tf_gen.models.pixelsnail.inference import Model
-from tf_gen.report.captions import Sheet
+from tf_gen.models.pixelsnail.model import Model
+from tf_gen.report.grids import Grid
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.training.context import Due, Run
@@ -89,10 +89,10 @@ class Training(AutoregressiveTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         return [PrintLog(run, self)]
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         samples, stem = self.global_batches_of_samples(run), f"{self.config.data_set}_samples"
         atomic.write_arrays(dated_folder(run) / f"{stem}.npy", samples)
         write_figure(
             dated_folder(run) / f"{stem}.png", samples[: math.isqrt(len(samples)) ** 2], self.config.data_set
         )
-        return self.sheet(samples)
+        return self.grid(samples)

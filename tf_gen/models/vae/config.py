@@ -10,9 +10,39 @@ from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.models.vae import architectures, presets
-from tf_gen.models.vae.verb_options import EditOptions, EvaluateOptions
-from tf_gen.settings.config import RunConfig, SamplingOptions
+from tf_gen.settings.config import RunConfig, SamplingOptions, WritingOptions
 from tf_gen.settings.options import Options, Role, derived, option, our_option
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    mask: str | None = option(
+        None, is_input=True, help="what to hide: a name or a file (default: the run's --mask_type)"
+    )
+    samples: int | None = option(
+        None, at_least=1, help="add the importance-weighted bound from N codes an image"
+    )
+
+
+@dataclass(frozen=True)
+class EditOptions(WritingOptions):
+    data: str | None = option(
+        None, is_input=True, help="images in any supported form (default: the run's own)"
+    )
+    split: str | None = option(None, help="train, valid, test or all (default: test, or all if unsplit)")
+    resize: int | None = option(None, at_least=1, help="crop to a square, then resize to this side")
+    channels: int | None = option(None, choices=(1, 3), help="convert to grey or to RGB")
+    image_id: int = option(0, at_least=0, help="the image whose latent code is traversed")
+    mask: str | None = option(
+        None, is_input=True, help="redraw only this region: a name or a file (default: every pixel)"
+    )
+    coordinates: tuple[int, ...] | None = option(None, at_least=0, help="a row for each (default: all)")
+    traversal_range: tuple[float, float] = option((-6.0, 6.0), help="the first and the last value")
+    num_traversal_step: int = option(13, at_least=1, help="values in a row")
+    seed: int = option(0, at_least=0, help="of the mask and the pixels' noise")
+    temperature: float = option(1.0, at_least=0, help="scales the pixels' noise")
+    output: str = option("traversal.png", "-o", help="F.png (a grid), F.gif, F.npz, F.npy or DIR/")
+
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +74,7 @@ class Config(RunConfig):
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
     DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
-    VERB_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
+    SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
         "evaluate": EvaluateOptions,

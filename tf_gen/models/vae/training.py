@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.state import restore
@@ -17,19 +16,27 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
 from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
-from tf_gen.errors import CheckpointError, NotFoundError, SettingError
-from tf_gen.models.vae import original_files
+from tf_gen.errors import CheckpointError, SettingError
+from tf_gen.models.vae import modes, original
 from tf_gen.models.vae.data import open_masks
-from tf_gen.models.vae.inference import Model
 from tf_gen.models.vae.layers import Pass
+from tf_gen.models.vae.loss import given_pixels, logged_values, objective
+from tf_gen.models.vae.model import Model
 from tf_gen.models.vae.network import network_for
-from tf_gen.models.vae.objective import given_pixels, logged_values, objective
-from tf_gen.optim.adam import Adam
+from tf_gen.optim.adam import adam_state, adam_updates
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Terms, Tower, Towers, Update
-from tf_gen.report.captions import Sheet
+from tf_gen.parallel.towers import (
+    Terms,
+    Tower,
+    Towers,
+    Update,
+    build_towers,
+    queue_runner_inputs,
+    sum_over_towers,
+)
+from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
 from tf_gen.training import base
@@ -56,31 +63,20 @@ def get_trainable_variables(flist: Sequence[str], filter_type: str = "in") -> li
     return [x for part in parts for x in variables if part in x.name]
 
 
-def checkpoint_in(config: Any, folder: Path, flag: str) -> Path:
-    """Find a run's newest checkpoint, the original's for this data set, or the only one in the folder."""
-    named = folder / config.legacy_checkpoint
-    if catalog.exists(named) and not catalog.own_checkpoints(folder):
-        return named
-    try:
-        catalog.candidates(folder)
-    except NotFoundError as error:
-        raise NotFoundError(f"{flag}: there is no checkpoint in {folder}.") from error
-    return folder
-
-
 def _first(images: ImageSet, count: int) -> ImageSet:
     return images.subset(np.arange(min(count, len(images))))
 
 
 class Training(base.EpochTraining):
     MODEL: ClassVar[type[Model]] = Model
+    RUN_MODE = modes.run_mode
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
     RECALIBRATES: ClassVar[bool] = True
 
     @classmethod
     def seed_checkpoint(cls, config: Any) -> Path | None:
         if config.load_params:
-            return checkpoint_in(config, config.folder, "--load_params")
+            return modes.checkpoint_in(config, config.folder, "--load_params")
         if (
             config.phase != "ce"
             or config.one_stage
@@ -92,7 +88,7 @@ class Training(base.EpochTraining):
             raise SettingError(
                 "--phase ce starts from a run of phase pvae: name it with --pvae_dir, or use --one_stage."
             )
-        return checkpoint_in(config, Path(config.pvae_dir).expanduser(), "--pvae_dir")
+        return modes.checkpoint_in(config, Path(config.pvae_dir).expanduser(), "--pvae_dir")
 
     def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
@@ -107,16 +103,21 @@ class Training(base.EpochTraining):
         self.order = BatchOrder(len(self.images), config.batch_size, towers.total, config.seed)
         self.steps_per_epoch = self.order.draws_per_pass
         self.total_steps = config.max_epochs * self.steps_per_epoch
-        self.built = self.build_towers(self.examples, self.tower)
+        self.built = build_towers(
+            towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower
+        )
         variables, self.parameters = tf.global_variables(), tf.trainable_variables()
         if config.model == "pixel_vae":
             stage = "one_stage" if config.one_stage else config.phase
             # A variant's further networks are trained in every phase.
             further = get_trainable_variables(PHASE_NETWORKS["one_stage"], "not in")
             self.parameters = get_trainable_variables(PHASE_NETWORKS[stage]) + further
-        adam = Adam(self.parameters)
-        self.update = Update(towers, self.built, self.terms, lambda x: adam.apply(x, config.learning_rate))
-        self.state = {**by_name(variables), **adam.unnamed_keys()}
+        with tf.device(towers.first_device):
+            sums = sum_over_towers(towers, self.built, self.terms)
+            with sums.ready():
+                train_op = adam_updates(self.parameters, sums.gradients, config.learning_rate)
+        self.update = Update(towers, sums, train_op)
+        self.state = by_name(variables) | adam_state(train_op)
 
     @property
     def images_per_draw(self) -> int:
@@ -135,15 +136,15 @@ class Training(base.EpochTraining):
             Pass(True, tower.random, self.config.dropout_p),
         )
         found = objective(self.network, x, given_pixels(self.config, seen), seen, how)
-        varied = self.varied(
+        custom_losses = self.custom_losses(
             {"loss": found["loss"]}, **tower.inputs, **found, network=self.network, random=tower.random
         )
-        return {**found, **varied, "varied": varied}
+        return {**found, **custom_losses, "custom_losses": custom_losses}
 
     def terms(self, found: Mapping[str, Tensor]) -> Terms:
         return Terms(
             plain_gradients(found["loss"], self.parameters),
-            logged_values(self.config, found) | found["varied"],
+            logged_values(self.config, found) | found["custom_losses"],
         )
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
@@ -151,7 +152,7 @@ class Training(base.EpochTraining):
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
-            self.host_state.setdefault("epochs", {})[str(step + 1)] = original_files.under_original_keys(
+            self.host_state.setdefault("epochs", {})[str(step + 1)] = original.under_original_keys(
                 self.config, scores
             )
         return values
@@ -164,7 +165,7 @@ class Training(base.EpochTraining):
             if isinstance(stage[0], str) and stage != (config.phase, config.one_stage):
                 flag = "--one_stage" if stage[1] else f"--phase {stage[0]}"
                 raise CheckpointError(
-                    f"{checkpoint.prefix} holds the optimiser of {flag}. Give that to go on from it, "
+                    f"{checkpoint.prefix} holds the optimizer of {flag}. Give that to go on from it, "
                     "or start from its weights with --pvae_dir or --init_from."
                 )
             return super().seed_from(session, checkpoint)
@@ -178,11 +179,11 @@ class Training(base.EpochTraining):
     def hooks(self, run: Run) -> Sequence[Hook]:
         def score_now() -> dict[str, float]:
             scores = self.model(run.session).evaluate(self.logged_images).summary
-            return original_files.under_original_keys(self.config, scores)
+            return original.under_original_keys(self.config, scores)
 
-        return [original_files.EpochLog(run, self.steps_per_epoch, score_now)]
+        return [original.EpochLog(run, self.steps_per_epoch, score_now)]
 
-    def make_pictures(self, run: Run, step: int) -> Sheet:
+    def make_pictures(self, run: Run, step: int) -> Grid:
         config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
         pixels, x = self.network.pixels, self.data.test[: GRID_SIDE**2]
         indices, scaled = np.arange(len(x)), pixels.scaled(x)
@@ -192,15 +193,15 @@ class Training(base.EpochTraining):
         z = model.posterior(scaled, observed, indices, config.seed).get("z")
         whole = config.model == "mse_vae" or bool(observed.all())
         drawn = model.complete(scaled, observed, z, config.seed, redraw_all=whole)["images"]
-        kinds = (x, original_files.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
+        kinds = (x, original.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
         if config.model == "mse_vae":
-            original_files.write_grid(
+            original.write_grid(
                 run.folder.path / f"{config.data_set}_vae_sample{epoch}.png", kinds[2], GRID_SIDE
             )
         else:
-            folder = original_files.results_folder(config)
-            original_files.write_grids(
+            folder = original.results_folder(config)
+            original.write_grids(
                 lambda kind: folder / f"train_{config.data_set}_{kind}_{epoch}.png", GRID_SIDE, *kinds
             )
         titles = ("original", "masked", "redrawn" if whole else "completed") * min(len(x), GRID_SIDE)
-        return Sheet(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), "test images", titles)
+        return Grid(np.stack(kinds, axis=1).reshape(-1, *x.shape[1:]), "test images", titles)

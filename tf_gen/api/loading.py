@@ -1,0 +1,65 @@
+"""`tf_gen.load`: recognise a checkpoint, and return its model."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from tf_gen.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tf_gen.errors import CheckpointError, SettingError
+from tf_gen.finding import Named, find_family, installed
+from tf_gen.inference.completion import SAMPLING_BATCHES
+from tf_gen.inference.recognition import open_model
+from tf_gen.models import FAMILIES, Family
+from tf_gen.parallel.devices import Devices
+from tf_gen.settings.options import LIMITS
+
+
+def family_of(checkpoint: Checkpoint, named: Named | None = None) -> Family:
+    if named is not None:
+        return find_family(named)
+    if recorded := checkpoint.state.get("family"):
+        if family := installed(recorded):
+            return family
+        raise CheckpointError(
+            f"{checkpoint.prefix} is of the family {recorded}, which is not installed. "
+            "Name the file that defines it with --family FILE.py (in Python, family=)."
+        )
+    for family in FAMILIES:
+        if family.model.settings_in(checkpoint.shapes, checkpoint.prefix):
+            return family
+    names = ", ".join(sorted(checkpoint.shapes)[:3])
+    raise CheckpointError(
+        f"{checkpoint.prefix} fits no family that tf_gen knows. Its variables are {names}, ... "
+        "A model of your own needs --family FILE.py."
+    )
+
+
+def load_checkpoint(
+    checkpoint: Checkpoint, devices: Devices | None = None, only_to_describe: bool = False, /, **settings: Any
+) -> Any:
+    family = family_of(checkpoint, settings.pop("family", None))
+    weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
+    if batch_size is not None and not (
+        isinstance(batch_size, int) and 0 < batch_size <= LIMITS["batch_size"]
+    ):
+        raise SettingError(
+            f"--batch_size must be at least 1 and at most {LIMITS['batch_size']}, not {batch_size!r}."
+        )
+    model = open_model(
+        family.model, checkpoint, settings, devices, weights, only_to_describe=only_to_describe
+    )
+    if batch_size:
+        model.batch_size, model.sampling_batch = batch_size, SAMPLING_BATCHES * batch_size
+    return model
+
+
+def load(path: str | os.PathLike[str], /, step: int | str = "latest", **settings: Any) -> Any:
+    """The model in a run folder, a folder of checkpoints, a checkpoint prefix or one of its files.
+
+    `path` may also be the name of a trained model, such as "fashion_glow".
+    `step` is a number, "best" or "latest". `settings` are the original's long flags, for what the
+    variables cannot show; also `weights` ("ema" or "raw"), `batch_size` and `image_shape`.
+    For a family of your own, `family` is its file or its `FAMILY`.
+    """
+    return load_checkpoint(open_checkpoint(path, step), **settings)

@@ -1,0 +1,45 @@
+"""A trained DNA-GAN. `swap_list` chooses among its attributes, by their positions in training."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tf_gen.data.splits import TrainingData
+from tf_gen.models.dna_gan.config import Config
+from tf_gen.models.gene_gan import data
+from tf_gen.models.gene_gan.model import SwapModel
+from tf_gen.settings.config import Shapes
+
+log = logging.getLogger(__name__)
+
+
+class Data(data.Data):
+    def fitted_config(self, data: TrainingData) -> Any:
+        config = self.config
+        if config.piece_count * config.piece_size == config.code_size:
+            log.warning("The attributes take the whole code, and leave no background. Lower --second_ratio.")
+        return super().fitted_config(data).replace(attribute_count=len(config.attributes))
+
+
+class Model(SwapModel):
+    CONFIG: ClassVar[Any] = Config
+    SWAP_FILES: ClassVar[tuple[str, ...]] = ("swap.jpg",)
+    DATA: ClassVar[Any] = Data
+    SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
+    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
+
+    @classmethod
+    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        shown = super().settings_in(shapes, prefix)
+        if shown is not None and "D/fct/b" in shapes:
+            shown["attribute_count"] = shapes["D/fct/b"][-1]
+        return shown
+
+    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+        row = [*self.prepared(x, target), *self.swap(x, target, swap_list)]
+        return [np.hstack([images[0] for images in row])]

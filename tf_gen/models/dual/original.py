@@ -1,0 +1,92 @@
+"""What is known of the original: its log lines, and its modes I2L, L2I and ImgGen."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tf_gen import atomic
+from tf_gen.checkpoints import catalog
+from tf_gen.checkpoints.checkpoint import write_checkpoint
+from tf_gen.models.dual.data import KEPT_NAME
+from tf_gen.models.pixelcnn.model import Model
+from tf_gen.models.pixelcnn.original import write_figure
+from tf_gen.report.progress import say
+from tf_gen.session.loop import Hook, Loop
+from tf_gen.training.context import Run, original_test_values
+from tf_gen.training.modes import Invocation
+
+
+def classifier_line(scores: Mapping[str, float]) -> str:
+    return f"[I2L] test_nll={scores['cross_entropy']:.4f},test_acc={scores['accuracy']:.6f}"
+
+
+def generator_line(scores: Mapping[str, float]) -> str:
+    return f"testnll={scores['bits_per_dim']:.6f}"
+
+
+class Opening(Hook):
+    """Keeps the computed marginal scores, and the state after the init and the warm starts."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def begin(self, loop: Loop) -> None:
+        run, start = self._run, self._run.folder.path / "params_stealt_models.ckpt"
+        training: Any = run.training
+        if run.config.lm_model:
+            atomic.write_arrays(run.folder.path / KEPT_NAME, training.marginal_bits)
+        if loop.step == 0 and not run.config.load_params and not catalog.exists(start):
+            write_checkpoint(start, training.checkpoint_arrays(run.session), run.saved_state(0))
+
+
+class ProgressLines(Hook):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def after_step(self, loop: Loop) -> None:
+        run, values = self._run, loop.result
+        training: Any = run.training
+        if (loop.step - 1) % run.config.show_interval == 0:
+            batch = training.examples(training.order.indices(training.towers.draw - 1))
+            averaged = (
+                training.model(run.session, "ema").bits_per_dim(batch["images"], batch["labels"]).mean()
+            )
+            say(
+                f"iter={loop.step - 1}, I2L={values['cross_entropy']:.4f}, "
+                f"L2I={values['bits_per_dim']:.4f}/{averaged:.4f}, Consistent={values['consistent']:.4f}, "
+                f"Overall_I2L={values['cost_I2L']:.4f}, Overall_L2I={values['cost_L2I']:.4f}"
+            )
+        if run.due.evaluate:
+            scores = original_test_values(run.line)
+            say(f"{classifier_line(scores)}\n{generator_line(scores)}")
+
+
+log = logging.getLogger(__name__)
+
+
+def run_mode(call: Invocation) -> None:
+    with call.open_model(call.source()) as model:
+        config, cluster = model.config, call.cluster
+        if config.mode == "ImgGen":
+            call.claim(model, path := config.folder / f"{config.data_set}_sample0.png")
+            if cluster.is_chief:
+                count = math.isqrt(config.batch_size * config.nr_gpu) ** 2
+                write_figure(path, model.sample_floats(count, seed=config.seed), config.data_set)
+                log.info("Wrote %s.", path)
+            return
+        images = call.test_images(model)
+
+        def score(rows: np.ndarray) -> dict[str, np.ndarray]:
+            if config.mode == "I2L":
+                return model.score_classifier(images, rows)
+            return Model.score(model, images, rows, config.seed)
+
+        found = cluster.map_shares(len(images), lambda rows: model.in_chunks(rows, score, "scoring"))
+    if cluster.is_chief:
+        means = {name: float(values.mean()) for name, values in found.items()}
+        say(classifier_line(means) if config.mode == "I2L" else generator_line(means))

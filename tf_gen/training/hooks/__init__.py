@@ -1,1 +1,0 @@
-"""The hooks that every training command attaches."""
