@@ -63,7 +63,7 @@ def card(name: str) -> None:
     with tf_gen.load(name) as model:
         grid = tile(model.sample(64), 16, gap=1)
         write_picture(PICTURES / f"{name}.png", grid.repeat(2, 0).repeat(2, 1))
-        evaluation = model.evaluate(model.data.open(None).split("test"))
+        evaluation = model.score_images(model.data.open(None).split("test"))
         print(name, f"step {model.step},", evaluation.summary, f"standard error {evaluation.standard_error}")
 
 

@@ -170,21 +170,21 @@ def test_step_all_keeps_its_results_when_a_checkpoint_is_damaged_or_pruned(train
         write_checkpoint(catalog.own_prefix(Path("run"), step), arrays, {**state, "step": step})
     Path("run/checkpoints/step-00000003.data-00000-of-00001").write_bytes(b"cut")
     Path("run/evaluation.png").mkdir()  # unlike permissions, this stops every user from writing the plot
-    model, scoring = FAMILY["glow"].model, FAMILY["glow"].model.evaluate
+    model, scoring = FAMILY["glow"].model, FAMILY["glow"].model.score_images
 
     def evaluate_while_the_run_prunes(*arguments):
         for file in Path("run/checkpoints").glob("step-00000004*"):
             file.unlink()
         return scoring(*arguments)
 
-    monkeypatch.setattr(model, "evaluate", evaluate_while_the_run_prunes)
+    monkeypatch.setattr(model, "score_images", evaluate_while_the_run_prunes)
     answer = command("tf_gen", "evaluate", "run", "--step", "all", "--json").json()
     assert ([x["step"] for x in answer["steps"]], answer["skipped"], answer["plot"]) == ([2, 5], [3, 4], None)
 
 
 def test_outputs_are_checked_before_the_work(trained, command, monkeypatch):
     Path("file").touch()
-    monkeypatch.setattr(FAMILY["glow"].model, "evaluate", None)
+    monkeypatch.setattr(FAMILY["glow"].model, "score_images", None)
     before = snapshot(trained("glow").folder)
     for flags in (["--per_image", "file/x.csv"], ["--step", "all", "--plot", "file/x.png"]):
         assert "file" in command.refuses("tf_gen", "evaluate", trained("glow").folder, *flags)

@@ -75,7 +75,7 @@ def test_every_format_gives_the_same_score(command, tmp_path):
     with toy.Model.from_checkpoint(open_checkpoint("run"), toy.Config(), None) as model:
         for name in WRITERS:
             (tmp_path / name).mkdir()
-            scores.append(model.evaluate(opened(name, tmp_path / name).split()).summary)
+            scores.append(model.score_images(opened(name, tmp_path / name).split()).summary)
     assert scores == [pytest.approx(scores[0], rel=1e-6)] * len(WRITERS) and scores[0]["count"] == 3
 
 

@@ -23,7 +23,7 @@ def test_the_bounds_lie_below_the_integral_and_the_weighted_one_reaches_it():
         given_z = -model.whole_pass(x, observed, grid[:, None])["cost"][:, 14:].sum(axis=(1, 2))
         posterior = model.posterior(x[:1], observed[:1], np.arange(1), 0)
         # Copies of one image get independent codes, so their mean is an expectation.
-        found = model.evaluate(ImageSet.of(image.repeat(32, axis=0)), samples=24)
+        found = model.score_images(ImageSet.of(image.repeat(32, axis=0)), samples=24)
         assert "the ELBO" in model.score_meaning()
     log_prior, width = scipy.stats.norm.logpdf(grid), grid[1] - grid[0]
     log_q = scipy.stats.norm.logpdf(grid, posterior["z_mu"][0], np.exp(posterior["z_log_sigma_sq"][0] / 2))
@@ -49,4 +49,4 @@ def test_a_model_without_a_code_has_an_exact_likelihood_and_no_bound():
         np.testing.assert_allclose(model.as_module().log_prob(x), model.log_prob(x), rtol=1e-5)
         assert model.score_meaning() == EXACT
         with pytest.raises(SettingError, match="--samples needs a latent code"):
-            model.evaluate(ImageSet.of(x.astype(np.uint8)), samples=2)
+            model.score_images(ImageSet.of(x.astype(np.uint8)), samples=2)

@@ -52,7 +52,7 @@ def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
     images = open_dataset(str(runs[0] / "data.npz")).split()
     logged = log_of(runs[0] / "pvae")[-1]
     with tf_gen.load(runs[0] / "pvae", beta=5e5) as model:
-        assert model.evaluate(images, 1).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
+        assert model.score_images(images, 1).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
         rows = np.arange(len(images))
         seen = open_masks(model.config, (28, 28)).at(rows, 1)
         posterior = model.posterior(model.network.pixels.scaled(images[rows]), seen, rows, 1)

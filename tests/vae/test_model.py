@@ -87,9 +87,9 @@ def test_a_hidden_pixel_sees_observed_ones_on_both_sides_but_not_itself(models):
 
 def test_scores_do_not_depend_on_the_batch_size(model, monkeypatch):
     x = inputs_for(model, 5)[0]
-    whole = model.evaluate(ImageSet.of(x), seed=2)
+    whole = model.score_images(ImageSet.of(x), seed=2)
     monkeypatch.setattr(model, "batch_size", 2)
-    assert model.evaluate(ImageSet.of(x), seed=2).summary == pytest.approx(whole.summary, rel=1e-3)
+    assert model.score_images(ImageSet.of(x), seed=2).summary == pytest.approx(whole.summary, rel=1e-3)
     np.testing.assert_allclose(model.bits_per_dim(x, seed=2), whole.per_image["bits_per_dim"], rtol=1e-5)
 
 

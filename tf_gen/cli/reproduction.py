@@ -206,7 +206,9 @@ class Reproduction:
             ).images
             chosen = images.subset(np.arange(len(images))[: self.image_limit])
             model.show_progress = cluster.is_chief
-            scores = model.evaluate(chosen, 0, cluster, **(self.protocol if cluster.is_chief else {})).summary
+            scores = model.score_images(
+                chosen, 0, cluster, **(self.protocol if cluster.is_chief else {})
+            ).summary
         return Comparison(
             name=self.name,
             kind=self.kind,

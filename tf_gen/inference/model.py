@@ -427,7 +427,7 @@ class Model(Generic[ConfigT]):
         """Score `images[indices]`, with one value each. Any noise is keyed by (seed, index)."""
         raise SettingError(f"A {self.family} model gives images no score.")
 
-    def evaluate(self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None) -> Evaluation:
+    def score_images(self, images: ImageSet, seed: int = 0, cluster: Cluster | None = None) -> Evaluation:
         """The mean of each score, counting every image once; the ranks of a cluster share the work."""
 
         def share(indices: np.ndarray) -> Arrays:

@@ -42,7 +42,7 @@ class Unknown:
 class Figure:
     """What was published for a preset, and how it was measured. `tf_gen reproduce` reads it."""
 
-    # A key of what `Model.evaluate` gives, and its published value.
+    # A key of what `Model.score_images` gives, and its published value.
     score: str | None = None
     value: float | None = None
     source: str = "no published figure is known to us"
@@ -51,7 +51,7 @@ class Figure:
     # What is scored: by default the test images. Their count, where it is certain, tells other data apart.
     split: str | None = None
     count: int | None = None
-    # Keywords of `Model.evaluate`.
+    # Keywords of `Model.score_images`.
     protocol: Mapping[str, Any] = field(default_factory=dict)
     # Ends a run whose published command would never end.
     until: Mapping[str, Any] = field(default_factory=dict)

@@ -246,13 +246,13 @@ class Training(ABC, Generic[ConfigT]):
 
     def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
         """Score held-out images, with the noise that `tf_gen evaluate` takes by default."""
-        return self.model(session).evaluate(images, cluster=self.towers.cluster).summary
+        return self.model(session).score_images(images, cluster=self.towers.cluster).summary
 
     def evaluate_young_averages(self, session: MySession) -> Mapping[str, float] | None:
         """The test scores that the original would log, while ours come from the raw weights."""
         if self.MODEL.default_weights(self.host_state.get(INITIAL_SHARE, 0.0)) == self.MODEL.DEFAULT_WEIGHTS:
             return None
-        return self.model(session, "ema").evaluate(self.data.test, cluster=self.towers.cluster).summary
+        return self.model(session, "ema").score_images(self.data.test, cluster=self.towers.cluster).summary
 
     @abstractmethod
     def make_pictures(self, run: Run, step: int) -> Grid | None:

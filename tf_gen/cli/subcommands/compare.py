@@ -65,7 +65,7 @@ def _scored_model(name: str, arguments: argparse.Namespace) -> tuple[Entry, list
 
     with model:
         chosen = open_images(arguments, model, prefer=model.split_to_score(**options), accepts_trained=True)
-        evaluation = model.evaluate(chosen.images, arguments.seed, **options)
+        evaluation = model.score_images(chosen.images, arguments.seed, **options)
     history = History.of(model, catalog.candidates(arguments.model)[0])
     entry = Entry(
         name=name,

@@ -125,7 +125,7 @@ def run(arguments: argparse.Namespace) -> None:
         with model:
             if not results:
                 chosen = open_images(arguments, model, prefer=model.split_to_score(**options))
-            evaluation = model.evaluate(chosen.images, arguments.seed, **options)
+            evaluation = model.score_images(chosen.images, arguments.seed, **options)
         results.append(model.figure_record(evaluation, chosen.images, chosen.facts, arguments.seed, options))
         if not arguments.json:
             print(_line(results[-1], scores_text(evaluation.summary)), flush=True)

@@ -79,7 +79,7 @@ def _computed(config: Any, data: TrainingData, cluster: Cluster, devices: Device
     with open_model(Model, checkpoint, typed, devices) as model:
         log.info("Computing the marginal scores with %s.", config.lm_model)
         model.show_progress = cluster.is_chief
-        return model.evaluate(data.train, cluster=cluster).per_image["bits_per_dim"]
+        return model.score_images(data.train, cluster=cluster).per_image["bits_per_dim"]
 
 
 def _from_file(path: Path, data: TrainingData) -> np.ndarray:

@@ -182,7 +182,7 @@ class Model(model.Model[Config]):
         """The papers measure FID against the training images."""
         return "train" if any(options.values()) else None
 
-    def evaluate(
+    def score_images(
         self,
         images: ImageSet,
         seed: int = 0,

@@ -305,7 +305,7 @@ class Model(model.Model[Any]):
         nats = -self._likelihoods(x, y, masks, seed)["costs"]
         return nats if per_pixel else nats.sum(axis=(1, 2))
 
-    def evaluate(
+    def score_images(
         self,
         images: ImageSet,
         seed: int = 0,

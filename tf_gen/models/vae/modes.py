@@ -43,7 +43,7 @@ def checkpoint_in(config: Any, folder: Path, flag: str) -> Path:
 
 def _test(model: Model, images: ImageSet, cluster: Cluster) -> None:
     began = time.monotonic()
-    scores = model.evaluate(images, cluster=cluster).summary
+    scores = model.score_images(images, cluster=cluster).summary
     if cluster.is_chief:
         say(
             original.epoch_line(

@@ -178,7 +178,7 @@ class Training(base.EpochTraining):
 
     def hooks(self, run: Run) -> Sequence[Hook]:
         def score_now() -> dict[str, float]:
-            scores = self.model(run.session).evaluate(self.logged_images).summary
+            scores = self.model(run.session).score_images(self.logged_images).summary
             return original.under_original_keys(self.config, scores)
 
         return [original.EpochLog(run, self.steps_per_epoch, score_now)]
