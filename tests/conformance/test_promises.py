@@ -108,15 +108,15 @@ def test_every_command_and_flag_that_the_manual_shows_exists():
             assert program in targets and set(words) <= SUBCOMMANDS.keys()
     flags = {"--nccl", "--no_nccl"}  # install_horovod's, which tests/cluster runs
     for family in FAMILY.values():
-        own = build_parser(family)._option_string_actions
+        own = build_parser(family).flags
         assert set(PROMISED["original_flags"][family.trainer]) <= own.keys()
         flags |= own.keys()
         for options in family.config.SUBCOMMAND_OPTIONS.values():
             add_options(parser, options)
-            flags |= parser._option_string_actions.keys()
+            flags |= parser.flags.keys()
     for subcommand in SUBCOMMANDS:
         importlib.import_module(f"tf_gen.cli.subcommands.{subcommand}").add_arguments(parser := Parser())
-        flags |= parser._option_string_actions.keys()
+        flags |= parser.flags.keys()
     assert set(PROMISED["flags"]) - flags == set()
 
 

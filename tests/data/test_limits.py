@@ -36,7 +36,7 @@ def test_a_value_beyond_its_limit(command, line):
 def test_running_out_of_memory_names_the_flags_that_help(allocate):
     with (
         pytest.raises(UserError, match=r"The machine ran out of memory. Lower --batch_size .*--save_memory"),
-        explaining_memory(FAMILY["pixelcnn"].config.options()),
+        explaining_memory(FAMILY["pixelcnn"].config),
         tf.Graph().as_default(),
     ):
         allocate([2**30, 2**20])

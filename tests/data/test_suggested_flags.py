@@ -57,17 +57,15 @@ ONLY_IF_TAKEN = {
 @functools.cache
 def flags_of(command, family=None):
     if command in TRAINERS:
-        return set(
-            build_parser(next(x for x in FAMILY.values() if x.trainer == command))._option_string_actions
-        )
+        return set(build_parser(next(x for x in FAMILY.values() if x.trainer == command)).flags)
     parser = Parser()
     importlib.import_module(f"tf_gen.cli.subcommands.{command}").add_arguments(parser)
-    own = set(parser._option_string_actions)
+    own = set(parser.flags)
     # `inspect` takes a family's flags for a model, but not for data.
     if not parser.get_default("takes_family_flags") or command == "inspect":
         return own
     families = [x for x in FAMILY.values() if family in (None, x.trainer)]
-    return own | set.intersection(*(set(family_parser(x, command)._option_string_actions) for x in families))
+    return own | set.intersection(*(set(family_parser(x, command).flags) for x in families))
 
 
 def messages(path):

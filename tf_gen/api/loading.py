@@ -12,7 +12,7 @@ from tf_gen.inference.completion import SAMPLING_BATCHES
 from tf_gen.inference.recognition import open_model
 from tf_gen.models import FAMILIES, Family
 from tf_gen.parallel.devices import Devices
-from tf_gen.settings.options import LIMITS
+from tf_gen.settings.options import MOST_BATCH
 
 
 def family_of(checkpoint: Checkpoint, named: Named | None = None) -> Family:
@@ -40,12 +40,8 @@ def load_checkpoint(
 ) -> Any:
     family = family_of(checkpoint, settings.pop("family", None))
     weights, batch_size = settings.pop("weights", None), settings.pop("batch_size", None)
-    if batch_size is not None and not (
-        isinstance(batch_size, int) and 0 < batch_size <= LIMITS["batch_size"]
-    ):
-        raise SettingError(
-            f"--batch_size must be at least 1 and at most {LIMITS['batch_size']}, not {batch_size!r}."
-        )
+    if batch_size is not None and not (isinstance(batch_size, int) and 0 < batch_size <= MOST_BATCH):
+        raise SettingError(f"--batch_size must be at least 1 and at most {MOST_BATCH}, not {batch_size!r}.")
     model = open_model(
         family.model, checkpoint, settings, devices, weights, only_to_describe=only_to_describe
     )

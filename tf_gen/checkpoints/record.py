@@ -11,6 +11,7 @@ from typing import Any
 from tf_gen.checkpoints import catalog
 from tf_gen.errors import CheckpointError, UserError
 from tf_gen.settings.config import RunConfig
+from tf_gen.settings.resolution import Stored, resolve
 
 log = logging.getLogger(__name__)
 
@@ -89,4 +90,6 @@ def settings_in_force(kind: type[RunConfig], typed: Mapping[str, Any], ranks: in
     record = read_record(config.folder) if catalog.own_checkpoints(config.folder) else {}
     if record.get("family") != kind.FAMILY:
         return config
-    return kind.of(kind.resumed(typed, remembered_settings(kind, record, ranks), ranks))
+    return kind.of(
+        resolve(kind, typed, ranks, Stored(recorded=remembered_settings(kind, record, ranks))).settings
+    )

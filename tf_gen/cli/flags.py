@@ -23,13 +23,17 @@ class Parser(argparse.ArgumentParser):
         # argparse would take -1e-3 for a flag.
         self._negative_number_matcher = re.compile(r"^-\.?\d")
 
+    @property
+    def flags(self) -> Collection[str]:
+        return self._option_string_actions
+
     def error(self, message: str) -> NoReturn:
         raise SettingError(f"{message}. See {self.prog} --help.")
 
     def parse_all(self, argv: Sequence[str]) -> dict[str, Any]:
         arguments, unknown = self.parse_known_args(argv)
         if unknown:
-            hint = did_you_mean(unknown[0].partition("=")[0], self._option_string_actions)
+            hint = did_you_mean(unknown[0].partition("=")[0], self.flags)
             raise SettingError(f"Unknown argument {unknown[0]}.{hint or f' See {self.prog} --help.'}")
         return vars(arguments)
 
@@ -72,7 +76,10 @@ def add_overwrite(parser: Parser) -> None:
 
 def expand_prefixes(argv: Sequence[str], kind: type[Options], others: Collection[str]) -> list[str]:
     """An exact name wins; a prefix is tried against the original's flags first, and then against ours."""
-    tiers: list[dict[str, str]] = [{}, {flag: flag for flag in others}]
+    tiers: list[dict[str, str]] = [
+        {},
+        {flag: flag for flag in (*others, *(f"--{x}" for x in kind.aliases()))},
+    ]
     for name, details in kind.options().items():
         for flag in (kind.spelling(name), *details.flags) if details.is_flag else ():
             tiers[0 if details.original else 1].setdefault(flag, kind.spelling(name))
@@ -103,6 +110,6 @@ def read_settings(path: Path, kind: type[Options]) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise SettingError(f"{path} must hold one JSON object of settings.")
     try:
-        return {name: kind.checked(name, value) for name, value in settings.items()}
+        return {name: kind.checked(name, value) for name, value in kind.without_aliases(settings).items()}
     except SettingError as error:
         raise SettingError(f"{path}: {error}") from error

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from tf_gen.errors import UserError
-from tf_gen.settings.options import MEMORY_SETTINGS
+from tf_gen.settings.config import RunConfig
 
 
 def _exhausted(error: Exception) -> str | None:
@@ -20,15 +20,21 @@ def _exhausted(error: Exception) -> str | None:
     return None
 
 
+def _is_a_size(flag: str) -> bool:
+    """A batch comes first in the advice, since lowering a size changes the model."""
+    return "batch" not in flag
+
+
 @contextmanager
-def explaining_memory(settings: Collection[str]) -> Iterator[None]:
-    """`settings` are the names of the command's own flags."""
+def explaining_memory(kind: type[RunConfig] | None = None, flags: Collection[str] = ()) -> Iterator[None]:
+    """A trainer gives its `kind` of settings, and any other command the `flags` that lower its use of memory."""
     try:
         yield
     except Exception as error:
         if (what := _exhausted(error)) is None:
             raise
-        flags = [f"--{name}" for name in MEMORY_SETTINGS if name in settings]
+        settings = kind.options() if kind else {}
+        flags = flags or sorted((f"--{k}" for k, x in settings.items() if x.uses_memory), key=_is_a_size)
         advice = f" Lower {' or '.join(flags)}." if flags else ""
         if "nr_gpu" in settings:
             advice += " A smaller batch with a larger --nr_gpu keeps the global batch, even on one device."

@@ -66,7 +66,7 @@ def describe_family_flags(parser: Parser, subcommand: str) -> None:
 
 
 def check_before_tensorflow(arguments: argparse.Namespace) -> None:
-    known = {flag for x in FAMILIES for flag in family_parser(x, arguments.subcommand)._option_string_actions}
+    known = {flag for x in FAMILIES for flag in family_parser(x, arguments.subcommand).flags}
     for flag in (word.partition("=")[0] for word in arguments.family_flags if word.startswith("--")):
         # Another family's flags are not known before its code has run.
         if flag not in known and not (arguments.family or entry_points(group=ENTRY_POINTS)):

@@ -12,7 +12,7 @@ import socket
 import threading
 import time
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from tf_gen.cli.memory import explaining_memory
 from tf_gen.cli.startup import start_tensorflow
 from tf_gen.errors import SettingError, UserError
 from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+from tf_gen.settings.config import RunConfig
 
 if TYPE_CHECKING:
     from tf_gen.parallel.cluster import Cluster
@@ -75,11 +76,11 @@ def watching_for_hangs(cluster: Cluster) -> Iterator[None]:
 
 @contextmanager
 def ranks(
-    program: str, kind: str, settings: Collection[str] = ("batch_size",), or_alone: bool = False
+    program: str, kind: str, settings: type[RunConfig] | None = None, or_alone: bool = False
 ) -> Iterator[Cluster]:
     """Give this process's cluster. An exception within ends all of its ranks.
 
-    `kind` is the value of --cluster, and `settings` are the names of the command's own flags. With
+    `kind` is the value of --cluster, and `settings` are a trainer's. With
     `or_alone`, processes that cannot find one another go on singly.
     """
     if (launch := find_launch()) and launch.by_horovodrun:
@@ -99,7 +100,7 @@ def ranks(
     if not cluster.is_chief:
         logging.getLogger("tf_gen").setLevel(logging.ERROR)
     try:
-        with watching_for_hangs(cluster), explaining_memory(settings):
+        with watching_for_hangs(cluster), explaining_memory(settings, () if settings else ["--batch_size"]):
             yield cluster
     except BaseException as error:
         if cluster.size == 1:

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TRIAL_IMAGES = 32
-# Settings that a resumed run may change, but that make another experiment.
-_NAMING_DATA = ("data_set", "dataset", "problem", "category", "image_size")
 
 
 def _named(text: str | None) -> tuple[str, PublishedRun]:
@@ -169,7 +167,9 @@ class Reproduction:
         found = _changes(
             model.config, self.published, [x for x in weights if getattr(self.published, x) is not None]
         )
-        found += _changes(self.config, self.published, [x for x in _NAMING_DATA if x in options])
+        naming_data = [x for x in self.config.data_settings() if not options[x].incidental]
+        naming_data += options.keys() & {"image_size"}
+        found += _changes(self.config, self.published, naming_data)
         if self.kind != "checkpoint":
             roles = (Role.NOTED, Role.RUN, Role.START, Role.END)
             training = [x for x in options if options[x].role in roles or x in ("save_per_step", "hold_out")]

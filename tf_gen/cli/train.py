@@ -55,6 +55,9 @@ def build_parser(family: Family) -> Parser:
     reading = flags.keys() & Reading.options().keys()
     add_options(ours, kind, [name for name in flags.keys() - reading if not flags[name].original])
     add_options(parser.add_argument_group("how the images are read"), kind, reading)
+    for alias, names in kind.aliases().items():
+        same = f"sets {' and '.join(map(kind.spelling, names))}"
+        ours.add_argument(f"--{alias}", metavar="X", default=argparse.SUPPRESS, help=same)
     ours.add_argument(
         "--config", metavar="FILE", type=Path, help="a JSON file of settings; flags override it"
     )
@@ -72,13 +75,13 @@ def parse(family: Family, argv: Sequence[str]) -> Request:
     if argv and not argv[0].startswith("-"):
         argv = ["--config", *argv]
     typed = build_parser(family).parse_all(
-        expand_prefixes(argv, family.config, ("--config", "--dry_run", "--help"))
+        expand_prefixes(argv, family.config, ["--config", "--dry_run", "--help"])
     )
     file, dry_run = typed.pop("config"), typed.pop("dry_run")
     from_file = read_settings(file, family.config) if file else {}
     if typed.keys() & {"run_dir", family.config.FOLDER_SETTING}:
         from_file = {k: v for k, v in from_file.items() if k not in ("run_dir", family.config.FOLDER_SETTING)}
-    return Request({**from_file, **typed}, dry_run)
+    return Request({**from_file, **family.config.without_aliases(typed)}, dry_run)
 
 
 def rank_count(typed: Mapping[str, Any]) -> int:
@@ -91,7 +94,7 @@ def joined(program: str, config: Any) -> Iterator[Any]:
     """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus
-    with ranks(program, config.cluster, config.options()) as cluster:
+    with ranks(program, config.cluster, type(config)) as cluster:
         yield cluster
 
 

@@ -53,7 +53,7 @@ def usage_with_keys(kind: type[Data[Any]], run: Provenance, source: str | None) 
 
 def _names_the_runs_data(config: RunConfig, run: Provenance, source: str | None) -> bool:
     if source is None or run.config.data is None:
-        alike = all(getattr(config, name) == getattr(run.config, name) for name in config.DATA_SETTINGS)
+        alike = all(getattr(config, name) == getattr(run.config, name) for name in config.data_settings())
         return bool(run.record) and alike and source == run.config.data
     return same_path(source, run.config.data)
 

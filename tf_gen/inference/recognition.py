@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,10 @@ from tf_gen.errors import CheckpointError
 from tf_gen.inference import probe
 from tf_gen.inference.model import Model, ModelT, Provenance
 from tf_gen.parallel.devices import Devices
-from tf_gen.settings.config import Assumed, RunConfig, Unknown
+from tf_gen.settings.config import RunConfig, Unknown
 from tf_gen.settings.options import Role
-from tf_gen.settings.reading import Reading
+from tf_gen.settings.resolution import Stored, refuse_unknown, resolve
 
-# How a run computed, sampled and started is no default for whoever loads it.
-_NOT_INHERITED = {"precision", "jit", "take_max", "ignore_unused"}
 _ACTIVATIONS = ("Elu", "Relu", "Relu6", "LeakyRelu", "Selu", "Sigmoid", "Softplus", "Tanh")
 
 
@@ -60,56 +58,6 @@ def shown_settings(kind: type[Model[Any]], checkpoint: Checkpoint, or_a_base: bo
         other = f" but of {recorded}" if recorded else ""
         raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
     return {**(shown or {}), **checkpoint.state.get("settings", {})}
-
-
-def _refuse_unknown(config: type[RunConfig], prefix: Path, unknown: Mapping[str, Unknown]) -> None:
-    flags = [
-        config.spelling(name) + (f" ({' or '.join(x.allowed)})" if x.allowed else "")
-        for name, x in unknown.items()
-        if x.needed_to_load
-    ]
-    if flags:
-        raise CheckpointError(
-            f"{prefix} does not show {' and '.join(flags)}, which every result depends on. "
-            "Give what the model was trained with."
-        )
-
-
-def _unknown(shown: Mapping[str, Any], given: Collection[str]) -> dict[str, Unknown]:
-    return {name: x for name, x in shown.items() if isinstance(x, Unknown) and name not in given}
-
-
-def reconciled(
-    config: type[RunConfig], prefix: Path, shown: Mapping[str, Any], given: Mapping[str, Any], *binding: Role
-) -> dict[str, Any]:
-    """`given`, and for the rest what the checkpoint at `prefix` has `shown`. In a `binding` role they must agree."""
-    settings = dict(given)
-    for name, value in shown.items():
-        allowed = value.allowed if isinstance(value, Assumed | Unknown) else [config.checked(name, value)]
-        if name not in given:
-            if not isinstance(value, Unknown):
-                settings[name] = config.checked(name, value.value if isinstance(value, Assumed) else value)
-        elif config.options()[name].role in binding and allowed is not None and given[name] not in allowed:
-            raise CheckpointError(
-                f"{config.spelling(name)} is {given[name]}, but {prefix} was made with "
-                f"{' or '.join(map(str, allowed))}. Leave the setting out, or use another folder."
-            )
-    return settings
-
-
-def settings_for(
-    kind: type[Model[Any]],
-    checkpoint: Checkpoint,
-    given: Mapping[str, Any],
-    *binding: Role,
-    or_a_base: bool = False,
-) -> dict[str, Any]:
-    """The settings to train on from a checkpoint with. Those in a `binding` role must be known."""
-    config, shown = kind.CONFIG, shown_settings(kind, checkpoint, or_a_base)
-    unknown = {k: x for k, x in _unknown(shown, given).items() if config.options()[k].role in binding}
-    settings = reconciled(config, checkpoint.prefix, shown, given, *binding)
-    _refuse_unknown(config, checkpoint.prefix, unknown)
-    return settings
 
 
 def provenance_of(config: type[RunConfig], checkpoint: Checkpoint) -> Provenance | None:
@@ -151,26 +99,6 @@ def check_code(
             )
 
 
-def settings_to_load(
-    kind: type[Model[Any]], checkpoint: Checkpoint, typed: Mapping[str, Any], run: Provenance | None
-) -> tuple[dict[str, Any], dict[str, Unknown]]:
-    """Resolve run.json < the checkpoint < what was typed. Also gives the settings that are still unknown."""
-    config, shown = kind.CONFIG, shown_settings(kind, checkpoint)
-    given = config.for_loading(typed)
-    # How the run read its own data need not suit other data, so `images_to_test` decides about that.
-    left_out = {*_NOT_INHERITED, *Reading.options()}
-    if given.keys() & set(config.DATA_SETTINGS):
-        left_out.add("data")
-    recorded = {name: x for name, x in run.settings.items() if name not in left_out} if run else {}
-    if (
-        given.get("preset") in config.FIGURES
-    ):  # A published setting is whole, with the flags that it leaves alone.
-        published = config.of(config.explicit({"preset": given["preset"]}))
-        given |= {name: getattr(published, name) for name in _unknown(shown, given)}
-    settings = {**recorded, **reconciled(config, checkpoint.prefix, shown, given, Role.WEIGHTS)}
-    return settings, _unknown(shown, settings)
-
-
 def open_model(
     kind: type[ModelT],
     checkpoint: Checkpoint,
@@ -182,11 +110,13 @@ def open_model(
 ) -> ModelT:
     """The one way to a model. `defaults` serve where neither the checkpoint nor `typed` has a setting."""
     run = provenance_of(kind.CONFIG, checkpoint)
-    settings, unknown = settings_to_load(kind, checkpoint, typed, run)
+    stored = Stored(checkpoint.prefix, run.settings if run else {}, shown_settings(kind, checkpoint))
+    resolved = resolve(kind.CONFIG, typed, stored=stored, to_load=True)
+    settings, unknown = resolved.settings, resolved.unknown
     if only_to_describe:
         settings |= {name: x.allowed[0] for name, x in unknown.items() if x.allowed}
     else:
-        _refuse_unknown(kind.CONFIG, checkpoint.prefix, unknown)
+        refuse_unknown(kind.CONFIG, checkpoint.prefix, unknown)
     config = kind.CONFIG.of({**(defaults or {}), **settings})
     if run and not only_to_describe:
         check_code(kind, checkpoint, run, devices, config.same_code)

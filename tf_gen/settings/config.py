@@ -9,7 +9,14 @@ from typing import Any, ClassVar, TypeVar
 
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.outputs import OVERWRITE_HELP
-from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.options import (
+    MOST_WIDTH,
+    Options,
+    Role,
+    derived,
+    option,
+    our_option,
+)
 from tf_gen.settings.reading import Reading
 
 ConfigT = TypeVar("ConfigT", bound="RunConfig")
@@ -88,8 +95,6 @@ class RunConfig(Reading):
     FOLDER_SETTING: ClassVar[str | None] = None
     # What a user adds to go on from an original's checkpoint that lies in the run folder.
     LOAD_FLAG: ClassVar[str] = "--init_from"
-    # The original's own flags that name data. Typing one sets aside the --data that a run recorded.
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ()
     # The switch that makes the model conditional, in a family that can be fine-tuned onto other classes.
     CONDITION_SETTING: ClassVar[str | None] = None
     # Patterns of the names that the original writes in a run folder, beside its checkpoints.
@@ -130,13 +135,23 @@ class RunConfig(Reading):
     init_from: str | None = our_option(
         None, role=Role.START, help="fine-tune: start from this model's weights alone"
     )
-    nr_gpu: int = our_option(1, at_least=1, help="towers in each process, with or without GPUs")
+    nr_gpu: int = our_option(1, at_least=1, at_most=4096, help="towers in each process, with or without GPUs")
     seed: int = our_option(0, at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
-    precision: str = our_option("float32", choices=PRECISIONS, help="of the networks' products")
-    jit: bool = our_option(False, help="compile each tower, and the cached sampler, with XLA")
+    precision: str = our_option(
+        "float32", choices=PRECISIONS, is_inherited=False, help="of the networks' products"
+    )
+    jit: bool = our_option(
+        False, is_inherited=False, help="compile each tower, and the cached sampler, with XLA"
+    )
     cluster: str = our_option("auto", choices=CLUSTERS, role=Role.COMMAND, help="how ranks talk")
     checkpoint_steps: int | None = our_option(
         None, at_least=1, role=Role.FREE, incidental=True, help="also save every N steps"
+    )
+    eval_steps: int | None = our_option(
+        None,
+        at_least=1,
+        role=Role.FREE,
+        help="also score the validation images every N steps, for --step best",
     )
     keep_checkpoints: int = our_option(
         5, at_least=0, role=Role.FREE, incidental=True, help="how many to keep beside the best; 0 keeps all"
@@ -148,13 +163,16 @@ class RunConfig(Reading):
     ignore_unused: bool = our_option(
         False,
         role=Role.FREE,
+        is_inherited=False,
         help="accept a checkpoint with trained variables that this network does not use",
     )
     same_code: bool = our_option(
         False, role=Role.COMMAND, help="vouch for the code of a variant that an earlier release trained"
     )
     overwrite: bool = our_option(False, role=Role.COMMAND, help=OVERWRITE_HELP)
-    image_shape: tuple[int, ...] | None = derived(None, help="height, width and channels", role=Role.RUN)
+    image_shape: tuple[int, ...] | None = derived(
+        None, at_most=MOST_WIDTH, help="height, width and channels", role=Role.RUN
+    )
     class_names: tuple[str, ...] | None = derived(None, help="of a conditional model's labels, in order")
     vector_labels: bool = derived(False, help="whether a conditional model was trained on vectors")
 
@@ -168,6 +186,7 @@ class RunConfig(Reading):
     @classmethod
     def explicit(cls, typed: Mapping[str, Any], ranks: int = 1) -> dict[str, Any]:
         """The settings that the user chose, by hand or through a preset. Defaults are left out."""
+        typed = cls.without_aliases(typed)
         name = typed.get("preset")
         if name is not None and name not in cls.PRESETS:
             hint = did_you_mean(name, cls.PRESETS)
@@ -198,19 +217,9 @@ class RunConfig(Reading):
         return {k: v for k, v in chosen.items() if k in typed or cls.options()[k].role is Role.WEIGHTS}
 
     @classmethod
-    def resumed(cls, typed: Mapping[str, Any], recorded: Mapping[str, Any], ranks: int = 1) -> dict[str, Any]:
-        """The settings of a run that goes on: what it recorded < a preset that is new to it < what was typed."""
-        options, chosen = cls.options(), cls.explicit(typed, ranks)
-        kept = {name: x for name, x in recorded.items() if options[name].role is not Role.COMMAND}
-        by_hand = cls.explicit({name: x for name, x in typed.items() if name != "preset"})
-        # These two take the place of the original's own flags, which would then be typed in vain.
-        if any(options[name].role is Role.END for name in by_hand):
-            kept.pop("max_steps", None)
-        if any(by_hand.get(name, kept.get(name)) != kept.get(name) for name in cls.DATA_SETTINGS):
-            kept.pop("data", None)
-        if typed.get("preset") not in (None, kept.get("preset")):
-            return {**kept, **chosen}
-        return {**chosen, **kept, **by_hand}
+    def data_settings(cls) -> list[str]:
+        """The original's own flags that name data."""
+        return [name for name, details in cls.options().items() if details.names_data]
 
     def stored(self) -> dict[str, Any]:
         """What a checkpoint records of these settings. How the towers are shared among ranks is no part of it."""
@@ -233,7 +242,7 @@ class RunConfig(Reading):
 
     @property
     def trains(self) -> bool:
-        """False if a flag of the original asks for something else, which the family's `subcommands.run` does."""
+        """False if a flag of the original asks for something else, which the training's `RUN_MODE` does."""
         return True
 
     @property

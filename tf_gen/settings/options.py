@@ -20,32 +20,8 @@ from tf_gen.errors import SettingError, did_you_mean
 MOST_IMAGES = 10_000_000
 SEEDS = 2**63
 
-_BY_LIMIT = {
-    65536: "batch_size init_batch_size n_batch_train n_batch_test n_batch_init num_samples n_sample "
-    "z_dim d_enc num_classes n_class",
-    8192: "nr_filters width image_size img_size anchor_size resize image_shape nhwc",
-    4096: "nr_gpu",
-    1024: "nr_logistic_mix n_comp num_threads n_threads points num_traversal_step",
-    512: "nr_resnet nr_blocks resnet_units depth",
-    16: "n_levels",
-    MOST_IMAGES: "samples",
-}
-LIMITS = {name: limit for limit, names in _BY_LIMIT.items() for name in names.split()}
-
-# The settings that lower a command's use of memory, the most effective first.
-MEMORY_SETTINGS = (
-    *(
-        "batch_size",
-        "n_batch_train",
-        "init_batch_size",
-        "n_batch_init",
-        "n_batch_test",
-        "resize",
-        "image_size",
-    ),
-    *("nr_filters", "width", "nr_resnet", "depth"),
-)
-
+# Each is far above any published use. Without them, a few zeros too many would fill the memory for minutes.
+MOST_BATCH, MOST_WIDTH, MOST_DEPTH = 65536, 8192, 512
 
 OptionsT = TypeVar("OptionsT", bound="Options")
 
@@ -62,60 +38,40 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Option:
+    """The flags, the limits and the traits of one setting."""
+
     help: str
     # Spellings beside --<name>.
-    flags: tuple[str, ...]
+    flags: tuple[str, ...] = ()
     # In place of --<name>, where the stored name is not the one that users type.
-    long_flag: str | None
-    role: Role
-    choices: Sequence[Any] | None
-    at_least: float | None
-    above: float | None
-    below: float | None
-    at_most: float | None
+    long_flag: str | None = None
+    # The name that every family has for it, such as `learning_rate`. Several settings may share one.
+    alias: str | None = None
+    role: Role = Role.NOTED
+    choices: Sequence[object] | None = None
+    at_least: float | None = None
+    above: float | None = None
+    below: float | None = None
+    at_most: float | None = None
     # False for a flag that the original lacks; prefixes are tried against the original's first.
-    original: bool
+    original: bool = True
     # False for a value that is read from the data or the checkpoint.
-    is_flag: bool
+    is_flag: bool = True
     # Whether the value may name a file or a folder that is read. No output replaces that.
-    is_input: bool
+    is_input: bool = False
     # Whether two runs that differ only in this setting are one experiment.
-    incidental: bool
+    incidental: bool = False
+    # Whether it is the original's way to name data. Typing it sets aside the --data that a run recorded.
+    names_data: bool = False
+    # Whether a loaded model takes the value that its run had.
+    is_inherited: bool = True
+    # Whether a lower value needs less memory.
+    uses_memory: bool = False
 
 
-def option(
-    default: Any,
-    *flags: str,
-    help: str,
-    long_flag: str | None = None,
-    role: Role = Role.NOTED,
-    choices: Sequence[Any] | None = None,
-    at_least: float | None = None,
-    above: float | None = None,
-    below: float | None = None,
-    at_most: float | None = None,
-    original: bool = True,
-    is_flag: bool = True,
-    is_input: bool = False,
-    incidental: bool = False,
-) -> Any:
-    """A field of an `Options` dataclass. Its annotation gives the flag's type; a bool is a switch."""
-    details = Option(
-        help,
-        flags,
-        long_flag,
-        role,
-        choices,
-        at_least,
-        above,
-        below,
-        at_most,
-        original,
-        is_flag,
-        is_input,
-        incidental,
-    )
-    return dataclasses.field(default=default, metadata={"option": details})
+def option(default: Any, *flags: str, help: str, **traits: Any) -> Any:
+    """A field of an `Options` dataclass, with the `traits` of an `Option`. A bool is a switch."""
+    return dataclasses.field(default=default, metadata={"option": Option(help, flags, **traits)})
 
 
 def our_option(default: Any, *flags: str, **details: Any) -> Any:
@@ -123,9 +79,9 @@ def our_option(default: Any, *flags: str, **details: Any) -> Any:
     return option(default, *flags, original=False, **details)
 
 
-def derived(default: Any, *, help: str, role: Role = Role.WEIGHTS) -> Any:
+def derived(default: Any, *, help: str, role: Role = Role.WEIGHTS, **traits: Any) -> Any:
     """A setting without a flag: the data or the checkpoint supplies it."""
-    return option(default, help=help, role=role, is_flag=False)
+    return option(default, help=help, role=role, is_flag=False, **traits)
 
 
 def without_none(annotation: Any) -> Any:
@@ -169,7 +125,7 @@ def _number(value: Any, kind: type) -> int | float:
     return int(value) if kind is int and str(value).isdigit() else kind(number)
 
 
-def _check_limits(value: Any, details: Option, usual_limit: int | None) -> None:
+def _check_limits(value: Any, details: Option) -> None:
     if details.choices is not None and value not in details.choices:
         raise ValueError("one of " + ", ".join(map(str, details.choices)))
     if details.at_least is not None and value < details.at_least:
@@ -178,9 +134,8 @@ def _check_limits(value: Any, details: Option, usual_limit: int | None) -> None:
         raise ValueError(f"above {details.above}")
     if details.below is not None and value >= details.below:
         raise ValueError(f"below {details.below}")
-    most = usual_limit if details.at_most is None else details.at_most
-    if most is not None and value > most:
-        raise ValueError(f"at most {most}")
+    if details.at_most is not None and value > details.at_most:
+        raise ValueError(f"at most {details.at_most}")
 
 
 @dataclass(frozen=True)
@@ -203,6 +158,29 @@ class Options:
         return (details.long_flag or f"--{name}") if details.is_flag else name
 
     @classmethod
+    def aliases(cls) -> dict[str, list[str]]:
+        """The settings behind each name that all families share."""
+        found: dict[str, list[str]] = {}
+        for name, details in cls.options().items():
+            if details.alias:
+                found.setdefault(details.alias, []).append(name)
+        return found
+
+    @classmethod
+    def without_aliases(cls, typed: Mapping[str, Any]) -> dict[str, Any]:
+        """The typed settings under this family's own names."""
+        settings = dict(typed)
+        for alias, names in cls.aliases().items():
+            if alias not in settings:
+                continue
+            for name in names:
+                value = cls.checked(name, typed[alias])
+                if cls.checked(name, settings.setdefault(name, value)) != value:
+                    raise SettingError(f"--{alias} and {cls.spelling(name)} disagree. Give one.")
+            del settings[alias]
+        return settings
+
+    @classmethod
     def checked(cls, name: str, value: Any) -> Any:
         """One setting's value in its own type, or a SettingError."""
         options = cls.options()
@@ -210,8 +188,9 @@ class Options:
             raise SettingError(f"There is no setting called {name}.{did_you_mean(name, options)}")
         try:
             result = _coerced(value, cls.annotations()[name])
-            for item in result if isinstance(result, tuple) else () if result is None else (result,):
-                _check_limits(item, options[name], LIMITS.get(name) if isinstance(item, int) else None)
+            if result is not None:
+                for item in result if isinstance(result, tuple) else [result]:
+                    _check_limits(item, options[name])
         except (TypeError, ValueError) as error:
             wanted = error if isinstance(error, ValueError) else "a list"
             raise SettingError(f"{cls.spelling(name)} must be {wanted}, not {value!r}.") from None

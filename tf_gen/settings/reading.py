@@ -5,7 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tf_gen.settings.options import Options, Role, derived, our_option
+from tf_gen.settings.options import (
+    Options,
+    Role,
+    derived,
+    our_option,
+)
 
 if TYPE_CHECKING:
     from tf_gen.data.options import ReadOptions
@@ -16,7 +21,10 @@ class Reading(Options):
     """These may change when a run resumes, since the data's fingerprint shows whether the images have."""
 
     resize: str | None = our_option(
-        None, role=Role.FREE, help="a size such as 32 or 48x64: crop to its proportions, then resize"
+        None,
+        role=Role.FREE,
+        uses_memory=True,
+        help="a size such as 32 or 48x64: crop to its proportions, then resize",
     )
     # The name `channels` is taken: in several families it is the number of channels that the weights model.
     to_channels: int | None = our_option(

@@ -25,6 +25,8 @@ class Due:
     evaluate: bool = False
     save: bool = False
     pictures: bool = False
+    # Only the validation images are scored.
+    validate: bool = False
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ class Schedule(Hook):
         closing = last and run.concludes
         # A trace is about the steps, and one evaluation can take far longer than all of them.
         evaluate, pictures = ((x or closing) and not run.config.trace for x in (own.evaluate, own.pictures))
-        run.due = Due(own.report, evaluate, save, pictures and not signalled)
+        validate = bool(run.config.eval_steps and loop.step % run.config.eval_steps == 0)
+        run.due = Due(own.report, evaluate, save, pictures and not signalled, validate)
         if save:
             self._saved_at = time.monotonic()
 
@@ -74,7 +75,7 @@ class Divergence(Hook):
     def _culprit(self, loop: Loop) -> str | None:
         run = self._run
         name = next((name for name, value in loop.result.items() if not math.isfinite(value)), None)
-        if name is None and (run.due.save or run.due.evaluate or run.due.pictures):
+        if name is None and (run.due.save or run.due.evaluate or run.due.pictures or run.due.validate):
             name = first_not_finite(read_state(run.session.sess, run.training.state))
         return name
 
@@ -120,17 +121,17 @@ class Scores(Hook):
         if run.due.report:
             run.line.update({f"mean_{name}": total / count for name, (total, count) in run.sums.items()})
             run.sums = {}
-        if run.due.evaluate:
+        if run.due.evaluate or run.due.validate:
             with run.timed("evaluate"):
                 self._evaluate(loop.step)
 
     def _evaluate(self, step: int) -> None:
         run, data = self._run, self._run.training.data
-        for split, images in (("test", data.test), ("valid", data.valid)):
+        for split, images in (("test", data.test if run.due.evaluate else None), ("valid", data.valid)):
             if images is not None:
                 scores = run.training.evaluate(run.session, images)
                 run.line.update({f"{split}_{name}": value for name, value in scores.items()})
-        if (averaged := run.training.evaluate_young_averages(run.session)) is not None:
+        if run.due.evaluate and (averaged := run.training.evaluate_young_averages(run.session)):
             run.line.update({f"ema_test_{name}": value for name, value in averaged.items()})
         # `scores` are the last split's: the validation set's if there is one.
         for name in (name for name in run.training.CRITERIA if name in scores):

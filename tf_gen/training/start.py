@@ -19,10 +19,11 @@ from tf_gen.data.splits import TrainingData, changed_data
 from tf_gen.data.usage import Usage
 from tf_gen.errors import CheckpointError, DamagedPicturesError, DataError, SettingError
 from tf_gen.inference.held_out import same_path, usage_with_keys
-from tf_gen.inference.recognition import check_code, provenance_of, settings_for
+from tf_gen.inference.recognition import check_code, provenance_of, shown_settings
 from tf_gen.outputs import Outputs
 from tf_gen.settings.config import RunConfig
 from tf_gen.settings.options import Role
+from tf_gen.settings.resolution import Stored, refuse_unknown, resolve
 from tf_gen.training.base import Training
 from tf_gen.training.context import Run
 
@@ -76,16 +77,14 @@ def _resuming(
         **known_settings(config, state["training"]),
         **remembered_settings(config, record, ranks),
     }
-    roles = {name: config.options()[name].role for name in recorded}
-    # The checkpoint itself supplies these, and refuses any other value.
-    recorded = {name: x for name, x in recorded.items() if roles[name] not in (Role.WEIGHTS, Role.RUN)}
-    given = config.resumed(typed, recorded, ranks)
-    if typed.get("preset") == recorded.get("preset"):
-        by_hand = config.explicit({name: x for name, x in typed.items() if name != "preset"})
-        given = {name: x for name, x in given.items() if name in by_hand or name not in state["settings"]}
-    ignored = {k: x for k, x in recorded.items() if roles[k] is Role.START and given[k] != x}
-    settings = settings_for(kind.MODEL, checkpoint, given | ignored, Role.WEIGHTS, Role.RUN)
-    return Start(Origin.OWN, checkpoint.prefix, settings, record, Usage.from_state(state), ignored)
+    stored = Stored(
+        checkpoint.prefix, recorded, shown_settings(kind.MODEL, checkpoint), (Role.WEIGHTS, Role.RUN)
+    )
+    resolved = resolve(config, typed, ranks, stored)
+    refuse_unknown(config, checkpoint.prefix, resolved.unknown)
+    return Start(
+        Origin.OWN, checkpoint.prefix, resolved.settings, record, Usage.from_state(state), resolved.ignored
+    )
 
 
 def _refuse_foreign_files(config: RunConfig, folder: RunFolder) -> None:
@@ -135,12 +134,16 @@ def choose_start(
     if source is None:
         return Start(Origin.NEW, None, given, record)
     checkpoint = open_checkpoint(source)
+    shown = shown_settings(kind.MODEL, checkpoint, or_a_base=seed is None)
     # Fine-tuning may make an unconditional model conditional.
-    added = {k: x for k, x in given.items() if k == config.CONDITION_SETTING and x and seed is None}
-    bound = {k: x for k, x in given.items() if k not in added}
-    settings = settings_for(kind.MODEL, checkpoint, bound, Role.WEIGHTS, or_a_base=seed is None) | added
+    if seed is None and config.CONDITION_SETTING and given.get(config.CONDITION_SETTING):
+        shown.pop(config.CONDITION_SETTING, None)
+    resolved = resolve(type(config), typed, ranks, Stored(checkpoint.prefix, shown=shown))
+    refuse_unknown(type(config), checkpoint.prefix, resolved.unknown)
     # Only the architecture is inherited: the seed and the data are this run's own.
-    inherited = {k: v for k, v in settings.items() if k in given or config.options()[k].role is Role.WEIGHTS}
+    inherited = {
+        k: v for k, v in resolved.settings.items() if k in given or config.options()[k].role is Role.WEIGHTS
+    }
     origin = Origin.SEED if seed else Origin.PARENT
     return Start(origin, checkpoint.prefix, inherited, record, _parents_usage(kind, config, checkpoint))
 

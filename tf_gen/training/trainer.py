@@ -14,7 +14,7 @@ from tf_gen.checkpoints.state import broadcast_variables
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.usage import Usage
-from tf_gen.errors import DamagedPicturesError
+from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.inference.data import Data
 from tf_gen.nn.style import styled
 from tf_gen.parallel.cluster import Cluster
@@ -168,6 +168,10 @@ def train(
         with doing("reading the data"), naming_the_v1_layout(start):
             data = the_same_data(start, _read_data(reader, start, cluster))
         config = reader.config_for(data)
+        if config.eval_steps and data.valid is None:
+            raise SettingError(
+                "--eval_steps scores validation images, and the data has none. Give --valid N."
+            )
 
         use_precision(config.precision)
         stack.enter_context(tf.Graph().as_default())

@@ -49,7 +49,7 @@ def _command(argv: Sequence[str]) -> int | None:
     subcommand.add_arguments(parser)
     if hasattr(subcommand, "run_line"):  # It must see its words as they were typed.
         return subcommand.run_line(parser, argv[1:])
-    with explaining_memory([flag.lstrip("-") for flag in parser._option_string_actions]):
+    with explaining_memory(flags=[x for x in ("--batch_size", "--resize") if x in parser.flags]):
         return _run(name, subcommand, parser, argv[1:])
 
 

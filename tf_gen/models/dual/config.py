@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from tf_gen.errors import SettingError
 from tf_gen.models.pixelcnn.config import FREE, SMALL, WEIGHTS, AutoregressiveConfig
 from tf_gen.settings.config import Figure
-from tf_gen.settings.options import Role, option, our_option
+from tf_gen.settings.options import MOST_BATCH, MOST_DEPTH, Role, option, our_option
 
 SIDES = ("I2L", "L2I")
 _SMALL = {"resnet_units": 1, "init_batch_size": 16, "lm_constant": 3.2, "learning_rate_I2L": 0.05}
@@ -21,7 +21,6 @@ class Config(AutoregressiveConfig):
 
     FAMILY: ClassVar[str] = "dual"
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_sample[0-9]*.png",)
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     FIGURES: ClassVar[Mapping[str, Figure]] = {
         "cifar10": Figure(remark="The documented run fine-tunes the authors' checkpoint: give --load_params.")
     }
@@ -50,11 +49,21 @@ class Config(AutoregressiveConfig):
     valid_interval: int = option(1, at_least=1, role=FREE, help="epochs between evaluations")
     load_params: str | None = option(None, "-r", role=FREE, help="the name of a checkpoint within --save_dir")
     class_conditional: bool = option(False, "-c", role=FREE, help="accepted; the generator always is")
-    batch_size: int = option(12, "-b", at_least=1, help="images per tower")
-    init_batch_size: int = option(
-        100, "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
+    batch_size: int = option(
+        12, "-b", at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower"
     )
-    nr_gpu: int = option(1, "-g", at_least=1, help="towers in each process, with or without GPUs")
+    init_batch_size: int = option(
+        100,
+        "-a",
+        at_least=1,
+        role=Role.START,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        help="images for the data-dependent init",
+    )
+    nr_gpu: int = option(
+        1, "-g", at_least=1, at_most=4096, help="towers in each process, with or without GPUs"
+    )
     mode: str = option(
         "train", choices=("train", *SIDES, "ImgGen"), role=Role.COMMAND, help="train, test a side, or sample"
     )
@@ -76,8 +85,12 @@ class Config(AutoregressiveConfig):
         None, role=Role.START, help="a pickle of arrays to start the classifier from"
     )
     show_interval: int = option(100, at_least=1, role=FREE, help="steps between progress lines")
-    num_classes: int = option(10, role=FREE, help="accepted; there are 10, or as many as the labels need")
-    resnet_units: int = our_option(18, at_least=1, role=WEIGHTS, help="per stage; 18 is ResNet-110")
+    num_classes: int = option(
+        10, role=FREE, at_most=MOST_BATCH, help="accepted; there are 10, or as many as the labels need"
+    )
+    resnet_units: int = our_option(
+        18, at_least=1, role=WEIGHTS, at_most=MOST_DEPTH, help="per stage; 18 is ResNet-110"
+    )
     lm_scores: str | None = our_option(
         None, is_input=True, help="a file of each training image's marginal bits/dim"
     )

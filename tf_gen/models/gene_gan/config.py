@@ -9,7 +9,15 @@ from typing import Any, ClassVar
 
 from tf_gen.errors import SettingError
 from tf_gen.settings.config import RunConfig, WritingOptions
-from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.options import (
+    MOST_BATCH,
+    MOST_WIDTH,
+    Options,
+    Role,
+    derived,
+    option,
+    our_option,
+)
 
 # How many pictures each mode takes beside --input.
 _TARGET_COUNTS = {"swap": 1, "interpolation": 1, "interpolation2": 2, "matrix": 4, "gradients": 0}
@@ -84,7 +92,6 @@ class SwapConfig(RunConfig):
 
     FOLDER_SETTING: ClassVar[str | None] = "exp_dir"
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = (f"{PICTURE_FOLDER}/iter_*.jpg",)
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_dir",)
     # The variable scopes, and the pixel range that the encoder and the critics see.
     ENCODER: ClassVar[str]
     DECODER: ClassVar[str]
@@ -98,7 +105,11 @@ class SwapConfig(RunConfig):
         None, "-g", role=Role.COMMAND, help="the visible GPUs, such as 0 or 0,1 (default: all)"
     )
     data_dir: str = our_option(
-        "datasets/celebA/", role=FREE, incidental=True, help="CelebA as the original lays it out"
+        "datasets/celebA/",
+        role=FREE,
+        incidental=True,
+        names_data=True,
+        help="CelebA as the original lays it out",
     )
     exp_dir: str = our_option("train_log", role=Role.COMMAND, help="the run folder")
     attribute_table: str | None = our_option(
@@ -106,23 +117,36 @@ class SwapConfig(RunConfig):
     )
     skip_missing: bool = our_option(False, role=FREE, help="leave out the table's rows that have no picture")
     image_shape: tuple[int, ...] | None = our_option(
-        None, at_least=1, role=Role.RUN, help="height and width to resize to, multiples of 8 (default: 64)"
+        None,
+        at_least=1,
+        role=Role.RUN,
+        at_most=MOST_WIDTH,
+        help="height and width to resize to, multiples of 8 (default: 64)",
     )
     batch_size: int = our_option(
-        64, at_least=1, help="images with, and as many without, each attribute, per tower"
+        64,
+        at_least=1,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        help="images with, and as many without, each attribute, per tower",
     )
     nhwc: tuple[int, int, int, int] | None = our_option(
-        None, role=FREE, help="--batch_size and --image_shape in one"
+        None, role=FREE, at_most=MOST_WIDTH, help="--batch_size and --image_shape in one"
     )
     width: int = our_option(
-        128, at_least=1, role=WEIGHTS, help="channels of the first layers; the code has 4 times as many"
+        128,
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="channels of the first layers; the code has 4 times as many",
     )
     second_ratio: float = our_option(
         0.25, above=0, at_most=1, role=WEIGHTS, help="an attribute's share of the code"
     )
     max_iter: int = our_option(100000, at_least=0, role=Role.END, help="where the run ends")
-    g_lr: float = our_option(5e-5, above=0, help="the generator's learning rate")
-    d_lr: float = our_option(5e-5, above=0, help="the critic's learning rate")
+    g_lr: float = our_option(5e-5, above=0, alias="learning_rate", help="the generator's learning rate")
+    d_lr: float = our_option(5e-5, above=0, alias="learning_rate", help="the critic's learning rate")
     decay_rate: float = our_option(
         1.0, above=0, at_most=1, help="factor on both rates over each --decay_step"
     )
@@ -142,7 +166,9 @@ class SwapConfig(RunConfig):
         500, at_least=1, role=FREE, help="iterations between checkpoints and pictures"
     )
     shuffle: bool = our_option(True, help="--no_shuffle takes the images in the data's order")
-    num_threads: int = our_option(10, at_least=1, role=FREE, help="threads that decode pictures")
+    num_threads: int = our_option(
+        10, at_least=1, role=FREE, at_most=1024, help="threads that decode pictures"
+    )
     critic_cells: int | None = derived(None, help="the places that a critic's last layer reads")
 
     def __post_init__(self) -> None:

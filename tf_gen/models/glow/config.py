@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 
 from tf_gen.errors import DataError, SettingError
 from tf_gen.settings.config import Figure, RunConfig, WritingOptions
-from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.options import (
+    MOST_BATCH,
+    MOST_DEPTH,
+    MOST_WIDTH,
+    Options,
+    Role,
+    derived,
+    option,
+    our_option,
+)
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 REVERSE, SHUFFLE, INVCONV = 0, 1, 2
@@ -104,7 +113,7 @@ class EditOptions(WritingOptions):
     directions: str | None = option(
         None, is_input=True, help="attribute: an npz that keeps the directions, or z_manipulate.npy"
     )
-    points: int = option(5, "-n", at_least=2, help="pictures in each row")
+    points: int = option(5, "-n", at_least=2, at_most=1024, help="pictures in each row")
     scale: float = option(1.0, help="attribute: how far to go, each way")
     label: str = option("0", help="the class, by name or number, for a conditional model")
     output: str = option("edited.png", "-o", help="F.png, F.gif, F.npz or DIR/")
@@ -116,13 +125,20 @@ class FlowConfig(RunConfig):
 
     FOLDER_SETTING: ClassVar[str | None] = "logdir"
     CONDITION_SETTING: ClassVar[str | None] = "ycond"
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("problem", "data_dir", "category")
 
-    problem: str = option("cifar10", choices=tuple(PROBLEMS), role=FREE, help="a named data set")
-    data_dir: str = option(
-        "", role=FREE, incidental=True, help="where the problem's files lie (default: under ./data)"
+    problem: str = option(
+        "cifar10", choices=tuple(PROBLEMS), role=FREE, names_data=True, help="a named data set"
     )
-    category: str = option("", role=FREE, help="a sub-folder of the TFRecords, such as bedroom")
+    data_dir: str = option(
+        "",
+        role=FREE,
+        incidental=True,
+        names_data=True,
+        help="where the problem's files lie (default: under ./data)",
+    )
+    category: str = option(
+        "", role=FREE, names_data=True, help="a sub-folder of the TFRecords, such as bedroom"
+    )
     logdir: str = option("./runs/glow", role=Role.COMMAND, help="the run folder")
     inference: bool = option(
         False, role=Role.COMMAND, help="encode and decode the test set, and do not train"
@@ -133,14 +149,26 @@ class FlowConfig(RunConfig):
     pmap: int = option(16, role=FREE, help="accepted; records are read by index")
     n_train: int = option(50000, at_least=1, help="images in an epoch, whatever the data's size")
     n_test: int = option(-1, at_least=-1, help="how many test images to score; -1 is all")
-    n_batch_train: int = option(64, at_least=1, help="images per tower, at --anchor_size")
-    n_batch_test: int = option(50, role=FREE, help="accepted; the original never used it")
-    n_batch_init: int = option(
-        256, at_least=1, role=Role.START, help="images for the data-dependent init, likewise"
+    n_batch_train: int = option(
+        64,
+        at_least=1,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        alias="batch_size",
+        help="images per tower, at --anchor_size",
     )
-    n_sample: int = option(1, role=FREE, help="accepted; the original never used it")
+    n_batch_test: int = option(50, role=FREE, at_most=MOST_BATCH, help="accepted; the original never used it")
+    n_batch_init: int = option(
+        256,
+        at_least=1,
+        role=Role.START,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        help="images for the data-dependent init, likewise",
+    )
+    n_sample: int = option(1, role=FREE, at_most=MOST_BATCH, help="accepted; the original never used it")
     optimizer: str = option("adamax", choices=("adamax", "adam", "adam2"), help="the update rule")
-    lr: float = option(0.001, above=0, help="the learning rate after the warm-up")
+    lr: float = option(0.001, above=0, alias="learning_rate", help="the learning rate after the warm-up")
     beta1: float = option(0.9, at_least=0, below=1, help="decay of the first moment")
     polyak_epochs: float = option(1.0, above=0, help="sets both beta2 and the decay of the averages")
     weight_decay: float = option(1.0, above=0, at_most=1, help="factor on the weights at each step; 1 is off")
@@ -153,11 +181,29 @@ class FlowConfig(RunConfig):
     gradient_checkpointing: int = option(
         1, choices=(0, 1, 2), role=FREE, help="keep all, keep each step's input, or invert the flow for it"
     )
-    image_size: int = option(-1, at_least=-1, role=FREE, help="the side of the images; -1 is the data's own")
-    anchor_size: int = option(32, at_least=1, help="the side at which the batch sizes hold")
-    width: int = option(512, at_least=1, role=WEIGHTS, help="hidden channels of the coupling networks")
-    depth: int = option(32, at_least=1, role=WEIGHTS, help="steps in each level")
-    n_levels: int = option(3, at_least=1, role=WEIGHTS, help="levels; each halves the side")
+    image_size: int = option(
+        -1,
+        at_least=-1,
+        role=FREE,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="the side of the images; -1 is the data's own",
+    )
+    anchor_size: int = option(
+        32, at_least=1, at_most=MOST_WIDTH, help="the side at which the batch sizes hold"
+    )
+    width: int = option(
+        512,
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="hidden channels of the coupling networks",
+    )
+    depth: int = option(
+        32, at_least=1, role=WEIGHTS, at_most=MOST_DEPTH, uses_memory=True, help="steps in each level"
+    )
+    n_levels: int = option(3, at_least=1, role=WEIGHTS, at_most=16, help="levels; each halves the side")
     n_bits_x: int = option(8, at_least=1, at_most=8, role=WEIGHTS, help="bits per channel")
     learntop: bool = option(False, role=WEIGHTS, help="learn the top prior")
     ycond: bool = option(False, role=WEIGHTS, help="condition the top prior on the label")

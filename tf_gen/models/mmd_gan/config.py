@@ -26,7 +26,14 @@ from tf_gen.models.mmd_gan.architecture import (
 from tf_gen.models.mmd_gan.loss_types import check_loss, formula_of
 from tf_gen.models.mmd_gan.schedules import Schedule
 from tf_gen.settings.config import Figure, RunConfig, WritingOptions
-from tf_gen.settings.options import Options, Role, option, our_option
+from tf_gen.settings.options import (
+    MOST_BATCH,
+    MOST_IMAGES,
+    Options,
+    Role,
+    option,
+    our_option,
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class ScoringOptions(Options):
         None, is_input=True, help="an npz whose `mu` and `sigma` stand for the real images in FID"
     )
     samples: int | None = option(
-        None, at_least=2, help="for IS, FID and KID (default: as many as real images)"
+        None, at_least=2, at_most=MOST_IMAGES, help="for IS, FID and KID (default: as many as real images)"
     )
 
 
@@ -99,7 +106,6 @@ class Config(RunConfig):
 
     FAMILY: ClassVar[str] = "mmd_gan"
     ORIGINAL_FILES: ClassVar[tuple[str, ...]] = ("*_log/*/*.png", "*_log/*/*.npz", "*_log/*/scores_*.json")
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("dataset", "data_dir")
     SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "evaluate": ScoringOptions,
         "edit": EditOptions,
@@ -148,7 +154,12 @@ class Config(RunConfig):
     }
 
     dataset: str = option(
-        "mnist", "-data", choices=("mnist", "fashion", *_PAPER_NETWORKS), role=FREE, help="data and networks"
+        "mnist",
+        "-data",
+        choices=("mnist", "fashion", *_PAPER_NETWORKS),
+        role=FREE,
+        names_data=True,
+        help="data and networks",
     )
     filename: str | None = option(
         None, "-file", role=FREE, incidental=True, help="outputs are called <dataset>_<filename>"
@@ -179,21 +190,35 @@ class Config(RunConfig):
         role=WEIGHTS,
         help="built in",
     )
-    lr_dis: float = option(5e-4, "--lr-dis", "-lr-dis", above=0, help="the discriminator's learning rate")
-    lr_gen: float = option(2e-4, "--lr-gen", "-lr-gen", above=0, help="the generator's learning rate")
+    lr_dis: float = option(
+        5e-4, "--lr-dis", "-lr-dis", above=0, alias="learning_rate", help="the discriminator's learning rate"
+    )
+    lr_gen: float = option(
+        2e-4, "--lr-gen", "-lr-gen", above=0, alias="learning_rate", help="the generator's learning rate"
+    )
     lr_end: float = option(1e-7, "--lr-end", "-lr-end", above=0, help="of sgd and momentum, at step 100,000")
     rep_weight_0: float = option(0.0, "--rep-weight-0", "-rep-w1", help="of the cross term in rep and rmb")
     rep_weight_1: float = option(-1.0, "--rep-weight-1", "-rep-w2", help="of the real term: 1 less than that")
-    batch_size: int = option(128, "--batch-size", "-bs", at_least=1, help="images per tower")
+    batch_size: int = option(
+        128, "--batch-size", "-bs", at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower"
+    )
     save_per_step: int = option(1000, "--save-per-step", at_least=1, role=FREE, help="steps in a round")
     n_iterations: int = option(4, "--n-iterations", "-n-it", at_least=0, role=Role.END, help="rounds")
     query_step: int = option(250, "--query-step", "-qstep", at_least=1, role=FREE, help="steps between lines")
-    n_threads: int = option(7, "--n-threads", at_least=1, role=FREE, help="has no effect")
+    n_threads: int = option(7, "--n-threads", at_least=1, role=FREE, at_most=1024, help="has no effect")
     n_fid_batches: int = option(781, "--n-fid-batches", at_least=1, role=FREE, help="for --compute-fid")
     d_enc: int | None = option(
-        None, "--d-enc", "-d", at_least=1, role=WEIGHTS, help="scores per image (default: 2; the paper's 16)"
+        None,
+        "--d-enc",
+        "-d",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_BATCH,
+        help="scores per image (default: 2; the paper's 16)",
     )
-    n_class: int | None = option(None, "--n-class", at_least=0, role=WEIGHTS, help="for conditional layers")
+    n_class: int | None = option(
+        None, "--n-class", at_least=0, role=WEIGHTS, at_most=MOST_BATCH, help="for conditional layers"
+    )
     n_instance: int | None = option(None, "--n-instance", at_least=1, role=FREE, help="images in an epoch")
     seed: int = option(0, "-seed", at_least=0, below=2**31, role=RUN, help="the seed of everything")
     mog_type: str | None = option(
@@ -206,7 +231,9 @@ class Config(RunConfig):
     cov_type: str = option(
         "full", "--cov-type", "-cov", choices=("full", "diag", "spherical"), role=RUN, help="of the mixture"
     )
-    n_comp: int = option(5, "--n-comp", "-n-comp", at_least=1, role=RUN, help="components of the mixture")
+    n_comp: int = option(
+        5, "--n-comp", "-n-comp", at_least=1, role=RUN, at_most=1024, help="components of the mixture"
+    )
     em_steps: int = option(1, "--em-steps", "-em", at_least=1, help="of scikit-learn, on each batch")
     reg_covar: float | None = option(None, "--reg-covar", at_least=0, help="added to the mixture's variances")
     decay_gamma: float | None = option(
@@ -244,7 +271,11 @@ class Config(RunConfig):
         None, at_least=0, help="the penalty's weight (default: 0.1; wasserstein 10)"
     )
     data_dir: str = our_option(
-        "./data", role=FREE, incidental=True, help="where --dataset lies, or is downloaded to"
+        "./data",
+        role=FREE,
+        incidental=True,
+        names_data=True,
+        help="where --dataset lies, or is downloaded to",
     )
     inception: str | None = our_option(None, role=FREE, help=f"for --compute-fid: {INCEPTION_HELP}")
     slot_names: str = our_option(

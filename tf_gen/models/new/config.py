@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tf_gen.settings.config import RunConfig
-from tf_gen.settings.options import Role, derived, option
+from tf_gen.settings.options import MOST_BATCH, Role, derived, option
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Config(RunConfig):
     }
 
     learning_rate: float = option(0.001, above=0, help="of Adam")
-    batch_size: int = option(32, at_least=1, help="images per tower")
+    batch_size: int = option(32, at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower")
     max_epochs: int = option(100, at_least=0, role=Role.END, help="where the run ends")
     save_interval: int = option(10, at_least=1, role=Role.FREE, help="epochs between checkpoints and samples")
     class_conditional: bool = option(False, role=Role.WEIGHTS, help="give the loss each image's label")

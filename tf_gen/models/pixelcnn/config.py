@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 
 from tf_gen.errors import DataError, SettingError
 from tf_gen.settings.config import Figure, RunConfig, SamplingOptions
-from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.options import (
+    MOST_BATCH,
+    MOST_DEPTH,
+    MOST_WIDTH,
+    Options,
+    Role,
+    derived,
+    option,
+    our_option,
+)
 
 WEIGHTS, FREE = Role.WEIGHTS, Role.FREE
 NONLINEARITIES = ("concat_elu", "elu", "relu")
@@ -46,42 +55,79 @@ class AutoregressiveConfig(RunConfig):
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
     CONDITION_SETTING: ClassVar[str | None] = "class_conditional"
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
     SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
     }
 
     data_dir: str = option(
-        "./data", "-i", role=FREE, incidental=True, help="where --data_set lies, or is downloaded to"
+        "./data",
+        "-i",
+        role=FREE,
+        incidental=True,
+        names_data=True,
+        help="where --data_set lies, or is downloaded to",
     )
     save_dir: str = option("./runs/pixelcnn", "-o", role=Role.COMMAND, help="the run folder")
     data_set: str = option(
-        "cifar", "-d", role=FREE, help="cifar, imagenet or fashion_mnist; with --data it only names files"
+        "cifar",
+        "-d",
+        role=FREE,
+        names_data=True,
+        help="cifar, imagenet or fashion_mnist; with --data it only names files",
     )
     save_interval: int = option(
         20, "-t", at_least=1, role=FREE, help="epochs between checkpoints and samples"
     )
-    nr_resnet: int = option(5, "-q", at_least=1, role=WEIGHTS, help="gated blocks in each stage")
-    nr_filters: int = option(160, "-n", at_least=1, role=WEIGHTS, help="channels of the hidden layers")
-    nr_logistic_mix: int = option(10, "-m", at_least=1, role=WEIGHTS, help="components of the mixture")
+    nr_resnet: int = option(
+        5,
+        "-q",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_DEPTH,
+        uses_memory=True,
+        help="gated blocks in each stage",
+    )
+    nr_filters: int = option(
+        160,
+        "-n",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="channels of the hidden layers",
+    )
+    nr_logistic_mix: int = option(
+        10, "-m", at_least=1, role=WEIGHTS, at_most=1024, help="components of the mixture"
+    )
     resnet_nonlinearity: str = option(
         "concat_elu", "-z", choices=NONLINEARITIES, role=WEIGHTS, help="inside the gated blocks"
     )
     class_conditional: bool = option(False, "-c", role=WEIGHTS, help="condition on the label")
     learning_rate: float = option(0.001, "-l", above=0, help="before any decay")
     lr_decay: float = option(0.999995, "-e", above=0, at_most=1, help="factor on the rate, before each step")
-    batch_size: int = option(16, "-b", at_least=1, help="images per tower")
+    batch_size: int = option(
+        16, "-b", at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower"
+    )
     init_batch_size: int = option(
-        16, "-u", "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
+        16,
+        "-u",
+        "-a",
+        at_least=1,
+        role=Role.START,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        help="images for the data-dependent init",
     )
     dropout_p: float = option(0.5, "-p", at_least=0, below=1, help="probability of dropping")
     max_epochs: int = option(5000, "-x", at_least=0, role=Role.END, help="where the run ends")
-    nr_gpu: int = option(8, "-g", at_least=1, help="towers in each process, with or without GPUs")
+    nr_gpu: int = option(
+        8, "-g", at_least=1, at_most=4096, help="towers in each process, with or without GPUs"
+    )
     polyak_decay: float = option(0.9995, at_least=0, below=1, help="of the averaged weights, per step")
     seed: int = option(1, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     save_memory: bool = our_option(False, "-k", role=FREE, help="recompute activations in the backward pass")
-    take_max: bool = our_option(False, role=FREE, help="sample greedily, without noise")
+    take_max: bool = our_option(False, role=FREE, is_inherited=False, help="sample greedily, without noise")
     channels: int | None = derived(None, help="of the images: 1 or 3")
     classes: int | None = derived(None, help="of a conditional model: the largest training label + 1")
 
@@ -162,4 +208,6 @@ class Config(AutoregressiveConfig):
     )
     energy_distance: bool = option(False, "-ed", role=WEIGHTS, help="train a sampler, not a likelihood")
     graph_cloning: bool = our_option(False, "-gc", role=FREE, help="accepted; it changes no number")
-    num_samples: int = option(1, "-ns", at_least=1, role=FREE, help="global batches of samples per save")
+    num_samples: int = option(
+        1, "-ns", at_least=1, role=FREE, at_most=MOST_BATCH, help="global batches of samples per save"
+    )

@@ -15,7 +15,7 @@ from tf_gen.models.pixelcnn.config import (
     AutoregressiveConfig,
 )
 from tf_gen.settings.config import Figure
-from tf_gen.settings.options import Role, option, our_option
+from tf_gen.settings.options import MOST_BATCH, MOST_DEPTH, MOST_WIDTH, Role, option, our_option
 
 
 @dataclass(frozen=True)
@@ -84,24 +84,53 @@ class Config(AutoregressiveConfig):
         None, "-r", role=FREE, incidental=True, help="the path of a checkpoint to go on from"
     )
     model: str = option("h12_noup_smallkey", role=WEIGHTS, help=", ".join(MODELS))
-    nr_resnet: int = option(4, "-q", at_least=1, role=WEIGHTS, help="gated blocks before each attention")
-    nr_filters: int = option(256, "-n", at_least=2, role=WEIGHTS, help="channels of the hidden layers")
+    nr_resnet: int = option(
+        4,
+        "-q",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_DEPTH,
+        uses_memory=True,
+        help="gated blocks before each attention",
+    )
+    nr_filters: int = option(
+        256,
+        "-n",
+        at_least=2,
+        role=WEIGHTS,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="channels of the hidden layers",
+    )
     resnet_nonlinearity: str = option(
         "elu", "-z", choices=NONLINEARITIES, role=WEIGHTS, help="inside the gated blocks"
     )
     lr_decay: float = option(0.999998, "-e", above=0, at_most=1, help="factor on the rate, before each step")
-    batch_size: int = option(8, "-b", at_least=1, help="images per tower")
+    batch_size: int = option(
+        8, "-b", at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower"
+    )
     init_batch_size: int = option(
-        8, "-a", at_least=1, role=Role.START, help="images for the data-dependent init"
+        8,
+        "-a",
+        at_least=1,
+        role=Role.START,
+        at_most=MOST_BATCH,
+        uses_memory=True,
+        help="images for the data-dependent init",
     )
     nr_gpu: int = option(
-        0, "-g", at_least=0, help="towers in each process; 0 is one for each GPU, or for the CPU"
+        0,
+        "-g",
+        at_least=0,
+        at_most=4096,
+        help="towers in each process; 0 is one for each GPU, or for the CPU",
     )
     seed: int = option(42, "-s", at_least=0, below=2**31, role=Role.RUN, help="the seed of everything")
     nr_blocks: int | None = our_option(
         None,
         at_least=1,
         role=WEIGHTS,
+        at_most=MOST_DEPTH,
         help="attention blocks, in place of the model's own number",
     )
 

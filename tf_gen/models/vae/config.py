@@ -11,7 +11,17 @@ from typing import Any, ClassVar
 from tf_gen.errors import SettingError, did_you_mean
 from tf_gen.models.vae import architectures, presets
 from tf_gen.settings.config import RunConfig, SamplingOptions, WritingOptions
-from tf_gen.settings.options import Options, Role, derived, option, our_option
+from tf_gen.settings.options import (
+    MOST_BATCH,
+    MOST_DEPTH,
+    MOST_IMAGES,
+    MOST_WIDTH,
+    Options,
+    Role,
+    derived,
+    option,
+    our_option,
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,7 @@ class EvaluateOptions(Options):
         None, is_input=True, help="what to hide: a name or a file (default: the run's --mask_type)"
     )
     samples: int | None = option(
-        None, at_least=1, help="add the importance-weighted bound from N codes an image"
+        None, at_least=1, at_most=MOST_IMAGES, help="add the importance-weighted bound from N codes an image"
     )
 
 
@@ -30,7 +40,9 @@ class EditOptions(WritingOptions):
         None, is_input=True, help="images in any supported form (default: the run's own)"
     )
     split: str | None = option(None, help="train, valid, test or all (default: test, or all if unsplit)")
-    resize: int | None = option(None, at_least=1, help="crop to a square, then resize to this side")
+    resize: int | None = option(
+        None, at_least=1, at_most=MOST_WIDTH, help="crop to a square, then resize to this side"
+    )
     channels: int | None = option(None, choices=(1, 3), help="convert to grey or to RGB")
     image_id: int = option(0, at_least=0, help="the image whose latent code is traversed")
     mask: str | None = option(
@@ -38,7 +50,7 @@ class EditOptions(WritingOptions):
     )
     coordinates: tuple[int, ...] | None = option(None, at_least=0, help="a row for each (default: all)")
     traversal_range: tuple[float, float] = option((-6.0, 6.0), help="the first and the last value")
-    num_traversal_step: int = option(13, at_least=1, help="values in a row")
+    num_traversal_step: int = option(13, at_least=1, at_most=1024, help="values in a row")
     seed: int = option(0, at_least=0, help="of the mask and the pixels' noise")
     temperature: float = option(1.0, at_least=0, help="scales the pixels' noise")
     output: str = option("traversal.png", "-o", help="F.png (a grid), F.gif, F.npz, F.npy or DIR/")
@@ -73,7 +85,6 @@ class Config(RunConfig):
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
     FOLDER_SETTING: ClassVar[str | None] = "save_dir"
     LOAD_FLAG: ClassVar[str] = "--load_params"
-    DATA_SETTINGS: ClassVar[tuple[str, ...]] = ("data_set", "data_dir")
     SUBCOMMAND_OPTIONS: ClassVar[Mapping[str, type[Options]]] = {
         "sample": SamplingOptions,
         "inpaint": SamplingOptions,
@@ -82,19 +93,29 @@ class Config(RunConfig):
     }
 
     model: str = our_option("pixel_vae", choices=MODELS, role=WEIGHTS, help="what to train")
-    img_size: int | None = option(None, "-is", at_least=4, role=WEIGHTS, help="the side of the images")
+    img_size: int | None = option(
+        None, "-is", at_least=4, role=WEIGHTS, at_most=MOST_WIDTH, help="the side of the images"
+    )
     network_type: str | None = option(
         None, "-ns", role=WEIGHTS, help="binary (28x28), large (32x32), or for pixel_vae also small (32x32)"
     )
     data_set: str | None = option(
-        None, "-ds", role=FREE, help="celeba, church_outdoor or binarized-mnist; with --data it names files"
+        None,
+        "-ds",
+        role=FREE,
+        names_data=True,
+        help="celeba, church_outdoor or binarized-mnist; with --data it names files",
     )
-    data_dir: str = option("./data", role=FREE, incidental=True, help="where --data_set lies")
+    data_dir: str = option(
+        "./data", role=FREE, incidental=True, names_data=True, help="where --data_set lies"
+    )
     save_dir: str = option("./runs/vae", "-sd", role=Role.COMMAND, help="the run folder")
     exp_name: str = option(
         "default", "-en", role=FREE, incidental=True, help="pictures go to <save_dir>/results/<exp_name>"
     )
-    batch_size: int | None = option(None, "-bs", at_least=1, help="images per tower")
+    batch_size: int | None = option(
+        None, "-bs", at_least=1, at_most=MOST_BATCH, uses_memory=True, help="images per tower"
+    )
     learning_rate: float | None = option(None, "-lr", above=0, help="constant")
     nonlinearity: str = option("elu", "-n", choices=NONLINEARITIES, role=WEIGHTS, help="of the hidden layers")
     save_interval: int | None = option(None, "-si", at_least=1, role=FREE, help="epochs between saves")
@@ -104,10 +125,30 @@ class Config(RunConfig):
     sample_range: float = option(
         1.0, "-sr", at_least=0, role=FREE, help="a colour is drawn within this many scales of its mean"
     )
-    nr_logistic_mix: int = option(10, "-nlm", at_least=1, role=WEIGHTS, help="components of the mixture")
-    nr_resnet: int | None = option(None, "-nr", at_least=1, role=WEIGHTS, help="pairs of gated blocks")
-    nr_filters: int | None = option(None, "-nf", at_least=1, role=WEIGHTS, help="channels of the PixelCNNs")
-    z_dim: int | None = option(None, "-zd", at_least=1, role=WEIGHTS, help="latent coordinates")
+    nr_logistic_mix: int = option(
+        10, "-nlm", at_least=1, role=WEIGHTS, at_most=1024, help="components of the mixture"
+    )
+    nr_resnet: int | None = option(
+        None,
+        "-nr",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_DEPTH,
+        uses_memory=True,
+        help="pairs of gated blocks",
+    )
+    nr_filters: int | None = option(
+        None,
+        "-nf",
+        at_least=1,
+        role=WEIGHTS,
+        at_most=MOST_WIDTH,
+        uses_memory=True,
+        help="channels of the PixelCNNs",
+    )
+    z_dim: int | None = option(
+        None, "-zd", at_least=1, role=WEIGHTS, at_most=MOST_BATCH, help="latent coordinates"
+    )
     reg_type: str | None = option(None, "-rt", choices=REGULARISERS, help="the regulariser")
     beta: float | None = option(None, "-b", at_least=0, help="the regulariser's weight")
     lam: float | None = option(None, at_least=0, help="free bits: the floor under kld or mmd")
@@ -118,7 +159,9 @@ class Config(RunConfig):
     gpus: str | None = option(
         None, "-g", role=Role.COMMAND, help="the visible GPUs, such as 0,1: a tower on each"
     )
-    nr_gpu: int = option(1, "-ng", at_least=0, help="towers in each process, with or without GPUs")
+    nr_gpu: int = option(
+        1, "-ng", at_least=0, at_most=4096, help="towers in each process, with or without GPUs"
+    )
     seed: int = option(1, "-s", at_least=0, below=2**31, role=RUN, help="the seed of everything")
     load_params: bool = option(
         False, "-lp", role=FREE, incidental=True, help="go on from <save_dir>/params_<data_set>.ckpt"
