@@ -14,7 +14,10 @@ _EXPORTS = {
     "errors": ["UserError"],
     "flags": ["FLAGS"],
     "api.loading": ["load"],
-    "data.downloads": ["open_published"],
+    "api.runs": ["train", "open_run", "Run"],
+    "api.comparison": ["compare", "Table"],
+    "report.grids": ["grid"],
+    "data.reading": ["open_published"],
     "legacy.glow": ["abstract_model_xy"],
     "legacy.session.agent": ["Agent", "prepare_folder"],
     "legacy.session.codes": ["MeshCode"],
@@ -57,13 +60,22 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 __all__ = sorted(_MODULE_OF)
 
 
+# What `dir` and a notebook's completion offer. The originals' many other names work all the same.
+_LISTED = (
+    *("train", "open_run", "load", "compare", "score", "grid", "extend", "open_published", "UserError"),
+    *("MySession", "adam_updates", "rollback", "__version__"),
+)
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("extend", "conformance"):
-        return importlib.import_module(f"tf_gen.{name}")
-    if name not in _MODULE_OF:
+    if name not in (*_MODULE_OF, "extend", "conformance"):
         raise AttributeError(f"module 'tf_gen' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tf_gen.{_MODULE_OF[name]}"), name)
+    if name == "extend" or _MODULE_OF.get(name, "").startswith("api."):
+        importlib.import_module("tf_gen.api.quiet").import_tensorflow()
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"tf_gen.{_MODULE_OF[name]}"), name)
+    return importlib.import_module(f"tf_gen.{name}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return list(_LISTED)

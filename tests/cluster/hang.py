@@ -8,9 +8,8 @@ import signal
 import sys
 from pathlib import Path
 
-from tf_gen.cli import ranks as cli_ranks
-from tf_gen.cli.command import run_command
-from tf_gen.cli.ranks import ranks
+from tf_gen.api import ranks as cli_ranks
+from tf_gen.cli.command import ranks, run_command
 
 
 def main(data, folder, kind="auto"):

@@ -19,8 +19,8 @@ from tests.support import (
     spawn,
     subprocess_environment,
 )
+from tf_gen.api import ranks as api_ranks
 from tf_gen.checkpoints.checkpoint import open_checkpoint
-from tf_gen.cli import command
 from tf_gen.parallel.devices import gpus_of_rank
 from tf_gen.parallel.launcher import Launch, find_launch
 from tf_gen.training.trainer import train
@@ -157,12 +157,12 @@ def test_a_mistake_is_printed_once(launcher, flags, words, tmp_path):
 
 
 def test_a_mistake_is_printed_by_any_rank_that_meets_it_first(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(command, "_SECONDS_FOR_CHIEF", 0)
+    monkeypatch.setattr(api_ranks, "_SECONDS_FOR_CHIEF", 0)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     for rank, mistake in enumerate(["shared", "shared", "its own", "its own"]):
         monkeypatch.setenv("SLURM_PROCID", str(rank))
-        command.report_mistake("train", mistake)
+        api_ranks.report_mistake("train", mistake)
     assert capsys.readouterr().err.splitlines() == ["train: error: shared", "train: error: its own"]
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import BIN, ROOT, finish, spawn, subprocess_environment
 from tf_gen import compat
-from tf_gen.cli.startup import gpu_warnings
+from tf_gen.api.quiet import gpu_warnings
 from tf_gen.cli.subcommands import SUBCOMMANDS
 from tf_gen.cli.train import build_parser
 from tf_gen.models import FAMILIES

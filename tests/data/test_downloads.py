@@ -17,7 +17,8 @@ from PIL import Image
 import tf_gen
 from tests.data import writers
 from tests.data.writers import X, Y
-from tf_gen.data.downloads import PUBLISHED, Download, open_published
+from tf_gen.data.downloads import PUBLISHED, Download
+from tf_gen.data.reading import open_published
 from tf_gen.errors import DataError, NotFoundError
 
 

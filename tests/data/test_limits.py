@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import FAMILY
-from tf_gen.cli.memory import explaining_memory
+from tf_gen.api.ranks import explaining_memory
 from tf_gen.compat import tf
 from tf_gen.errors import UserError
 

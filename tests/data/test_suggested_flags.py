@@ -62,7 +62,7 @@ def flags_of(command, family=None):
     importlib.import_module(f"tf_gen.cli.subcommands.{command}").add_arguments(parser)
     own = set(parser.flags)
     # `inspect` takes a family's flags for a model, but not for data.
-    if not parser.get_default("takes_family_flags") or command == "inspect":
+    if not parser.get_default("subcommand") or command == "inspect":
         return own
     families = [x for x in FAMILY.values() if family in (None, x.trainer)]
     return own | set.intersection(*(set(family_parser(x, command).flags) for x in families))

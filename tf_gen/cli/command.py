@@ -2,53 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import logging
 import os
 import signal
 import sys
-import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import TYPE_CHECKING
 
+from tf_gen.api.ranks import INTERRUPTED, MISTAKE, in_cluster, report_mistake
+from tf_gen.cli.startup import start_tensorflow
 from tf_gen.errors import DamagedPicturesError, UserError
-from tf_gen.parallel.launcher import find_launch
+from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+from tf_gen.settings.config import RunConfig
 
-# How much later than another rank may rank 0 meet the same mistake.
-_SECONDS_FOR_CHIEF = 10
-
-
-def _is_first_on_host(line: str) -> bool:
-    """srun lets its other tasks run on when one fails, so they learn from a mark that the line is out."""
-    step = [os.environ.get(f"SLURM_{name}") for name in ("JOB_ID", "RESTART_COUNT", "STEP_ID")]
-    mark = Path(tempfile.gettempdir(), f"tf_gen-{hashlib.sha256(repr([step, line]).encode()).hexdigest()}")
-    with contextlib.suppress(OSError):
-        try:
-            mark.touch(exist_ok=False)
-        except FileExistsError:
-            return False
-    return True
-
-
-def report_mistake(program: str, mistake: Exception | str) -> None:
-    """Rank 0 prints at once, and its failure ends the job. Another rank prints only if it outlives that."""
-    line, launch = f"{program}: error: {mistake}", find_launch()
-    if launch and launch.size > 1:
-        if launch.rank:
-            time.sleep(_SECONDS_FOR_CHIEF)
-        if launch.by_srun and not _is_first_on_host(line) and launch.rank:
-            return
-    print(line, file=sys.stderr, flush=True)
-
-
-MISTAKE = 2
-INTERRUPTED = 130
-# EX_TEMPFAIL: the run resumes from its last checkpoint, so a scheduler may queue it again.
-STOPPED_BY_SIGNAL = 75
+if TYPE_CHECKING:
+    from tf_gen.parallel.cluster import Cluster
 
 
 class _AboveProgressBar(logging.Handler):
@@ -70,6 +40,18 @@ def unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def ranks(
+    program: str, kind: str, settings: type[RunConfig] | None = None, or_alone: bool = False
+) -> Iterator[Cluster]:
+    """Start TensorFlow, and give this process's cluster. The arguments are those of `in_cluster`."""
+    if (launch := find_launch()) and launch.by_horovodrun:
+        end_with_horovodrun()
+    start_tensorflow()
+    with in_cluster(program, kind, settings, or_alone) as cluster:
+        yield cluster
 
 
 def run_command(name: str, action: Callable[[], int | None]) -> int:

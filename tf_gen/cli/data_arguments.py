@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tf_gen.cli.flags import Parser, add_options
-from tf_gen.settings.options import MOST_IMAGES, SEEDS
+from tf_gen.settings.options import MOST_IMAGES, MOST_SCALE, SEEDS
 from tf_gen.settings.reading import Reading
 
 if TYPE_CHECKING:
     from tf_gen.data.options import ReadOptions
-    from tf_gen.inference.held_out import ChosenImages
 
 
 def _whole_number(text: str, least: int, most: int) -> int:
@@ -22,6 +21,10 @@ def _whole_number(text: str, least: int, most: int) -> int:
 
 def count(text: str) -> int:
     return _whole_number(text, 1, MOST_IMAGES)
+
+
+def scale(text: str) -> int:
+    return _whole_number(text, 1, MOST_SCALE)
 
 
 def seed(text: str) -> int:
@@ -41,13 +44,9 @@ def add_data_arguments(parser: Parser) -> None:
     add_reading_arguments(parser)
 
 
+def reading_of(arguments: argparse.Namespace) -> Reading:
+    return Reading.of({name: x for name, x in vars(arguments).items() if name in Reading.options()})
+
+
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    return Reading.of({k: x for k, x in vars(arguments).items() if k in Reading.options()}).read_options()
-
-
-def open_images(arguments: argparse.Namespace, model: Any, **how: Any) -> ChosenImages:
-    """`how` holds keywords of `images_to_test`."""
-    from tf_gen.inference.held_out import images_to_test
-
-    options = read_options(arguments)
-    return images_to_test(model, arguments.data, arguments.split, options, **how)
+    return reading_of(arguments).read_options()

@@ -6,7 +6,7 @@ import argparse
 import json
 import re
 import typing
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +20,10 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **keywords: Any) -> None:
         super().__init__(allow_abbrev=False, **keywords)
+        # Whether flags that it does not know are a family's, to be parsed later.
+        self.keeps_other_flags = False
+        # What is done to the words before they are parsed.
+        self.rewrite: Callable[[Sequence[str]], Sequence[str]] = list
         # argparse would take -1e-3 for a flag.
         self._negative_number_matcher = re.compile(r"^-\.?\d")
 
@@ -29,6 +33,13 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise SettingError(f"{message}. See {self.prog} --help.")
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        """The arguments, with the `words` as they were typed and any `other_flags`."""
+        if not self.keeps_other_flags:
+            return argparse.Namespace(**self.parse_all(self.rewrite(words)), words=words)
+        arguments, other_flags = self.parse_known_args(self.rewrite(words))
+        return argparse.Namespace(**vars(arguments), words=words, other_flags=other_flags)
 
     def parse_all(self, argv: Sequence[str]) -> dict[str, Any]:
         arguments, unknown = self.parse_known_args(argv)

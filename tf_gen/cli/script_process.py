@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tf_gen.cli.command import MISTAKE, report_mistake, run_command
-from tf_gen.cli.startup import without_chatter
+from tf_gen.api.quiet import without_chatter
+from tf_gen.api.ranks import MISTAKE, report_mistake
+from tf_gen.cli.command import run_command
 from tf_gen.legacy.tf1 import check, failure, script, supplies
 from tf_gen.parallel import driver
 

@@ -11,13 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tf_gen.api.ranks import STOPPED_BY_SIGNAL, rank_count
 from tf_gen.checkpoints.record import settings_in_force
-from tf_gen.cli.command import STOPPED_BY_SIGNAL, run_command
+from tf_gen.cli.command import ranks, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
-from tf_gen.cli.ranks import ranks
 from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES, Family
-from tf_gen.parallel.launcher import find_launch
 from tf_gen.settings.reading import Reading
 
 _OWN_PRESETS = {
@@ -84,11 +83,6 @@ def parse(family: Family, argv: Sequence[str]) -> Request:
     return Request({**from_file, **family.config.without_aliases(typed)}, dry_run)
 
 
-def rank_count(typed: Mapping[str, Any]) -> int:
-    launch = find_launch()
-    return launch.size if launch and typed.get("cluster") != "alone" else 1
-
-
 @contextmanager
 def joined(program: str, config: Any) -> Iterator[Any]:
     """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
@@ -101,13 +95,10 @@ def joined(program: str, config: Any) -> Iterator[Any]:
 def run_family(family: Family, typed: Mapping[str, Any]) -> int:
     config = family.config.of(family.config.explicit(typed, rank_count(typed)))
     with joined(family.trainer, config) as cluster:
-        from tf_gen.training.modes import Invocation
-        from tf_gen.training.trainer import train
+        from tf_gen.api import runs
 
-        if not config.trains:
-            family.training.RUN_MODE(Invocation(family.training, config, typed, cluster))
-            return 0
-        return STOPPED_BY_SIGNAL if train(family.config, family.training, typed, cluster).halted else 0
+        loop = runs.run_family(family, typed, cluster)
+        return STOPPED_BY_SIGNAL if loop and loop.halted else 0
 
 
 def print_settings(family: Family, typed: Mapping[str, Any]) -> int:

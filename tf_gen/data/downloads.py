@@ -12,9 +12,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tf_gen import atomic
-from tf_gen.data.image_set import Dataset
-from tf_gen.data.options import ReadOptions
-from tf_gen.data.reading import open_dataset
 from tf_gen.errors import DataError, NotFoundError
 
 log = logging.getLogger(__name__)
@@ -145,21 +142,19 @@ PUBLISHED = {
 }
 
 
-def open_published(
-    name: str, data_dir: str | os.PathLike[str] = "data", options: ReadOptions | None = None
-) -> Dataset:
-    """Open a data set such as "mnist" under `data_dir`, and download it if it is absent."""
+def published_path(name: str, data_dir: str | os.PathLike[str] = "data") -> Path:
+    """Find a published data set under `data_dir`, and download it if it is absent."""
     if name not in PUBLISHED:
         raise NotFoundError(f"There is no data set {name!r}. The names are {', '.join(PUBLISHED)}.")
     published = PUBLISHED[name]
     *places, home = (Path(data_dir).expanduser() / place for place in published.places)
     for place in places:
         if place.exists():
-            return open_dataset(place, options)
+            return place
     otherwise = ", or name other images with --data (`--data sample` is built in)"
     if not published.downloads and not home.exists():
         raise NotFoundError(f"{home} does not exist. {published.advice}{otherwise}.")
     for download in published.downloads:
         if not (home / download.name.removesuffix(".gz")).exists():
             download.fetch(home, otherwise)
-    return open_dataset(home, options)
+    return home

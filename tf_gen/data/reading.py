@@ -11,7 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tf_gen.data import in_memory
 from tf_gen.data.annotations import TableOptions, Tables, with_attributes, with_splits
+from tf_gen.data.downloads import PUBLISHED, published_path
 from tf_gen.data.files import Files, open_files
 from tf_gen.data.formats import arrays, batches, idx, parquet, pictures, pixel_tables, stl, tfrecords
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
@@ -93,6 +95,12 @@ def recognise(
 
 def files_of(source: str | os.PathLike[str]) -> Files:
     path = _SAMPLE_FILE if source == SAMPLE else Path(source).expanduser()
+    if in_memory.is_name(source):
+        raise DataError(
+            f"{source} cannot stand for a folder. For pairs, give one domain as data and one as data_B."
+        )
+    if not path.exists() and source in PUBLISHED:
+        path = published_path(str(source))
     if not path.exists():
         raise NotFoundError(f"The data {path} does not exist.")
     return open_files(path)
@@ -152,14 +160,18 @@ def open_dataset(
     options: ReadOptions | None = None,
     tables: TableOptions | None = _ANY_TABLES,
 ) -> Dataset:
-    """`source` is a file, a folder, an archive, or the word `sample` for the built-in images.
+    """`source` is a file, a folder, an archive, a published set's name, or `sample` for the built-in images.
 
     Pictures get the labels, attributes and splits of the tables that come with them, unless `tables` is None.
     """
-    files = source if isinstance(source, Files) else files_of(source)
     options, account = options or ReadOptions(), ReadReport()
-    with naming_all_damage(options):
-        dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
+    dataset: Dataset | None
+    if in_memory.is_name(source):
+        dataset = in_memory.read(str(source), options, account, open_dataset)
+    else:
+        files = source if isinstance(source, Files) else files_of(source)
+        with naming_all_damage(options):
+            dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
     if dataset is None:
         raise DataError(
             f"{source} holds no images in a known form ({options.layout.format or _KNOWN}). {OTHER_FORMATS}"
@@ -170,3 +182,10 @@ def open_dataset(
         dataset = dataset.mapped(with_attribute_vectors)
     check_labels_found(dataset, source, options)
     return accounted(dataset, account, source)
+
+
+def open_published(
+    name: str, data_dir: str | os.PathLike[str] = "data", options: ReadOptions | None = None
+) -> Dataset:
+    """Open a data set such as "mnist" under `data_dir`, and download it if it is absent."""
+    return open_dataset(published_path(name, data_dir), options)

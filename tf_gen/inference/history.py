@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tf_gen.checkpoints.folder import RunFolder
@@ -22,8 +21,7 @@ class History:
     lines: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, model: Model[Any], prefix: Path) -> History:
-        """`prefix` is any checkpoint of the model's run."""
+    def of(cls, model: Model[Any]) -> History:
         run = model.provenance
         if not (run and run.record):
             return cls(model.step, model.config.settings(Role.WEIGHTS), None, model.step, [])
@@ -45,7 +43,7 @@ class History:
             f"{x['setting']} was {x['from']} until step {x['step']}" for x in changes if x["step"] < step
         )
         settings["changed"] = "; ".join(earlier) or None
-        lines = [line for line in RunFolder.around(prefix).read_log() if line["step"] <= step]
+        lines = [line for line in RunFolder.around(run.prefix).read_log() if line["step"] <= step]
         return cls(model.step, settings, run.config.seed, run.record.get("step"), lines)
 
     def at_the_model(self, key: str) -> Any:

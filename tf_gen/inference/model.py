@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -71,6 +71,9 @@ class Provenance:
     usage: Usage
     # run.json. A checkpoint away from it does not know where its data lay.
     record: Mapping[str, Any]
+    prefix: Path
+    # The data that the run was given as Python objects, by setting, for as long as the program holds its `Run`.
+    objects: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Model(Generic[ConfigT]):

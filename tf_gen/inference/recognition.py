@@ -72,7 +72,9 @@ def provenance_of(config: type[RunConfig], checkpoint: Checkpoint) -> Provenance
     stored = {**training, **recorded} if state["format"] == 1 else {**recorded, **training}
     settings = known_settings(config, {**stored, **state["settings"]})
     settings = {name: x for name, x in settings.items() if config.options()[name].role is not Role.COMMAND}
-    return Provenance(settings, config.of(settings), Usage.from_state(state), record if recorded else {})
+    return Provenance(
+        settings, config.of(settings), Usage.from_state(state), record if recorded else {}, checkpoint.prefix
+    )
 
 
 def check_code(

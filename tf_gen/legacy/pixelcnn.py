@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
-from tf_gen.data.downloads import open_published
+from tf_gen.data.reading import open_published
 from tf_gen.errors import DataError
 from tf_gen.models.pixelcnn.config import Config
 from tf_gen.models.pixelcnn.layers import DataInit, Pass

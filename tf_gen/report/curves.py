@@ -41,6 +41,7 @@ def shown_range(curves: Iterable[np.ndarray]) -> tuple[float, float] | None:
 
 def plot_panels(path: Path, panels: Panels, against: str = "step") -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
 
     columns = max(1, min(_MAX_COLUMNS, len(panels)))
     rows = max(1, math.ceil(len(panels) / columns))
@@ -57,6 +58,9 @@ def plot_panels(path: Path, panels: Panels, against: str = "step") -> None:
             farthest = max((x for own in drawn for x in own), key=lambda x: abs(x - limits[0]))
             axes.set(ylim=limits, title=f"{title} (off the scale: up to {farthest:.3g})")
         axes.grid(alpha=0.3)
+        # Counts of steps and images read as 20k or 1.5M, and scores without an offset to add.
+        axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
+        axes.ticklabel_format(axis="y", useOffset=False)
         # A label may be a user's folder, whose underscore or dollar sign must not be read as markup.
         for text, label in zip(axes.legend(axes.lines, ["label"] * len(curves)).get_texts(), curves):
             text.set(text=one_line(label), parse_math=False)

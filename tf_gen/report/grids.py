@@ -11,9 +11,12 @@ from typing import Any
 
 import imageio.v3 as imageio
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
-from tf_gen.errors import DataError
+from tf_gen.errors import DataError, SettingError
+
+_MOST_BYTES = 1 << 30
 
 
 def tile(images: np.ndarray, columns: int | None = None, gap: int = 0, fill: float = 255) -> np.ndarray:
@@ -23,9 +26,34 @@ def tile(images: np.ndarray, columns: int | None = None, gap: int = 0, fill: flo
     rows = -(-count // columns)
     cells = np.full((rows * columns, height + gap, width + gap, channels), fill, images.dtype)
     cells[:count, :height, :width] = images
-    grid = cells.reshape(rows, columns, height + gap, width + gap, channels).swapaxes(1, 2)
-    joined = grid.reshape(rows * (height + gap), columns * (width + gap), channels)
+    nested = cells.reshape(rows, columns, height + gap, width + gap, channels).swapaxes(1, 2)
+    joined = nested.reshape(rows * (height + gap), columns * (width + gap), channels)
     return joined[: joined.shape[0] - gap, : joined.shape[1] - gap]
+
+
+def enlarged(images: np.ndarray, scale: int) -> np.ndarray:
+    """NHWC images enlarged by a whole factor, so that no pixel is blurred."""
+    if scale > 1 and images.size * scale**2 > _MOST_BYTES:
+        raise SettingError(
+            f"At --scale {scale} these images would take over {_MOST_BYTES >> 30} GB. Lower it."
+        )
+    return images.repeat(scale, axis=1).repeat(scale, axis=2)
+
+
+def grid(images: ArrayLike, scale: int = 1, columns: int | None = None) -> Image.Image:
+    """Lay uint8 images, [N,H,W] or [N,H,W,C], out as one Pillow image, each enlarged `scale` times."""
+    pixels = np.asarray(images)
+    pixels = pixels[..., None] if pixels.ndim == 3 else pixels
+    if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] not in (1, 3) or not pixels.size:
+        raise DataError(
+            f"A grid takes uint8 images, [N,H,W] or [N,H,W,C] with 1 or 3 channels, not {pixels.dtype} "
+            f"{list(np.shape(images))}."
+        )
+    for name, value in (("scale", scale), ("columns", 1 if columns is None else columns)):
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise SettingError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    joined = tile(enlarged(pixels, scale), columns, gap=1)
+    return Image.fromarray(joined[..., 0] if joined.shape[2] == 1 else joined)
 
 
 def captioned(groups: Mapping[str, tuple[np.ndarray, Sequence[str]]], columns: int = 8) -> np.ndarray:
@@ -45,8 +73,8 @@ def captioned(groups: Mapping[str, tuple[np.ndarray, Sequence[str]]], columns: i
         factor = math.ceil(least / max(images.shape[1:3]))
         large = np.broadcast_to(images, (*images.shape[:3], 3)).repeat(factor, 1).repeat(factor, 2)
         cells = np.stack([np.vstack([x, text(words, x.shape[1])]) for x, words in zip(large, captions)])
-        grid = tile(cells, columns, gap)
-        blocks += [text(title, grid.shape[1]), grid]
+        joined = tile(cells, columns, gap)
+        blocks += [text(title, joined.shape[1]), joined]
     width = max(block.shape[1] for block in blocks)
     return np.vstack(
         [np.pad(x, [(0, 0), (0, width - x.shape[1]), (0, 0)], constant_values=255) for x in blocks]
@@ -111,10 +139,10 @@ class Grid:
         """Draw it as uint8 RGB, with a caption that starts with `subject`."""
         columns, side = len(self.titles) or math.ceil(math.sqrt(len(self.images))), self.images.shape[2]
         zoom = math.ceil(max(_CELL_WIDTH, _WIDTH / columns) / side)
-        grid = tile(self.images.repeat(zoom, axis=1).repeat(zoom, axis=2), columns, _GAP, fill=160)
+        joined = tile(enlarged(self.images, zoom), columns, _GAP, fill=160)
         top, cell, font = _LINE * (1 + bool(self.titles)), side * zoom + _GAP, _font()
-        canvas = np.full((top + len(grid), grid.shape[1], 3), 255, np.uint8)
-        canvas[top:] = grid
+        canvas = np.full((top + len(joined), joined.shape[1], 3), 255, np.uint8)
+        canvas[top:] = joined
         picture = Image.fromarray(canvas)
         pen = ImageDraw.Draw(picture)
         pen.text((2, 2), f"{subject}: {self.caption}", "black", font)

@@ -15,7 +15,7 @@ from PIL import Image
 from tf_gen import atomic, outputs
 from tf_gen.errors import SettingError
 from tf_gen.outputs import Outputs
-from tf_gen.report.grids import png_bytes, tile, write_picture
+from tf_gen.report.grids import enlarged, png_bytes, tile, write_picture
 
 _MILLISECONDS_A_FRAME = 120
 
@@ -88,7 +88,9 @@ def save_picture(path: Path, image: np.ndarray) -> None:
         write_picture(partial, image, path.suffix.lower())
 
 
-def save_images(target: str, images: np.ndarray, columns: int | None = None, gap: int = 1) -> None:
+def save_images(
+    target: str, images: np.ndarray, columns: int | None = None, gap: int = 1, scale: int = 1
+) -> None:
     """Write uint8 NHWC images to a claimed target. An npz holds `arr_0`, as the usual FID evaluators expect."""
     path = Path(target)
     if is_folder(target):
@@ -96,13 +98,13 @@ def save_images(target: str, images: np.ndarray, columns: int | None = None, gap
     elif path.suffix.lower() in _ARRAYS:
         outputs.write_arrays(path, images)
     elif path.suffix.lower() == ".gif":
-        write_gif(path, images, columns or len(images))
+        write_gif(path, enlarged(images, scale), columns or len(images))
     else:
-        save_picture(path, tile(images, columns, gap))
+        save_picture(path, tile(enlarged(images, scale), columns, gap))
     _announce(target, len(images))
 
 
-def save_stored_images(target: str, stored: Path) -> None:
+def save_stored_images(target: str, stored: Path, scale: int = 1) -> None:
     """Act as `save_images`, from an npy file. Only a grid or an animation needs all of it in memory."""
     path, count = Path(target), len(np.load(stored, mmap_mode="r"))
     if is_folder(target):
@@ -116,9 +118,9 @@ def save_stored_images(target: str, stored: Path) -> None:
         with outputs.writing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             archive.write(stored, "arr_0.npy")
     else:
-        return save_images(target, np.load(stored))
+        return save_images(target, np.load(stored), scale=scale)
     _announce(target, count)
 
 
 def _announce(target: str, count: int) -> None:
-    log.info("Wrote %d image%s to %s.", count, "s" * (count > 1), target)
+    log.info("Wrote %d %s to %s.", count, "image" if count == 1 else "images", target)

@@ -152,6 +152,7 @@ class Leaderboard:
         self.basis = max(bases, key=lambda x: (-x["trained_on"], not x["chosen_on"], bases.count(x)))
         self._mark()
         self._rank()
+        self.rows.sort(key=lambda row: (bool(row.mark), row.rank or 0))
 
     def _mark(self) -> None:
         marks: dict[tuple[str, ...], str] = {}
@@ -169,7 +170,9 @@ class Leaderboard:
     def _rank(self) -> None:
         scores = [(row, row.score(self.basis["score"])) for row in self.rows if not row.reasons]
         means = [(row, score.mean) for row, score in scores if score]
-        for row, mean in means if len(means) > 1 else ():
+        if len(means) < 2:
+            return
+        for row, mean in means:
             row.rank = 1 + sum(other < mean for _, other in means)
 
     def differing_settings(self, row: Row) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The table of `tf_gen compare` as text, Markdown, LaTeX, CSV or JSON."""
+"""The table of `tf_gen compare` as text, Markdown, LaTeX, HTML, CSV or JSON."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tf_gen.atomic import to_json
+from tf_gen.errors import SettingError
 from tf_gen.report.comparison import duration_text
 from tf_gen.report.leaderboard import Leaderboard, Row, Spread
-from tf_gen.report.tables import aligned_text, csv_text, latex_text, markdown_text
+from tf_gen.report.tables import aligned_text, csv_text, html_text, latex_text, markdown_text
 
 
 def _settings_text(settings: Mapping[str, Any]) -> str:
@@ -63,8 +64,8 @@ def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
-def _as_json(board: Leaderboard) -> str:
-    rows = [
+def rows_of(board: Leaderboard) -> list[dict[str, Any]]:
+    return [
         {
             **_values(board, row),
             "settings": board.differing_settings(row),
@@ -73,7 +74,10 @@ def _as_json(board: Leaderboard) -> str:
         }
         for row in board.rows
     ]
-    return to_json({"ranked_by": board.basis["score"], "rows": rows, "notes": board.notes}) + "\n"
+
+
+def _as_json(board: Leaderboard) -> str:
+    return to_json({"ranked_by": board.basis["score"], "rows": rows_of(board), "notes": board.notes}) + "\n"
 
 
 def _as_csv(board: Leaderboard) -> str:
@@ -92,5 +96,7 @@ def formatted(board: Leaderboard, form: str) -> str:
     if form in ("json", "csv"):
         return _as_json(board) if form == "json" else _as_csv(board)
     columns = _columns([_cells(board, row) for row in board.rows])
-    write = {"text": aligned_text, "markdown": markdown_text, "latex": latex_text}[form]
-    return write({name: cells for name, cells in columns.items() if any(cells)}, board.notes)
+    writers = {"text": aligned_text, "markdown": markdown_text, "latex": latex_text, "html": html_text}
+    if form not in writers:
+        raise SettingError(f"A table's format is {', '.join(writers)}, csv or json, not {form!r}.")
+    return writers[form]({name: cells for name, cells in columns.items() if any(cells)}, board.notes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import html
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -69,10 +70,32 @@ def _in_latex(text: str) -> str:
 
 
 def latex_text(columns: Columns, notes: Sequence[str] = ()) -> str:
-    """Write a `tabular` that needs no package."""
+    """Write a `tabular` with the rules of the booktabs package."""
     header, *rows = (" & ".join(row) + r" \\" for row in _padded_rows(columns, _in_latex))
-    table = [rf"\begin{{tabular}}{{{'l' * len(columns)}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+    table = [
+        rf"\begin{{tabular}}{{{'l' * len(columns)}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+    ]
     return "\n".join([*table, r"\end{tabular}", *(f"\n{_in_latex(note)}" for note in notes), ""])
+
+
+def _html_row(cells: Sequence[str], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{cell.rstrip()}</{tag}>" for cell in cells) + "</tr>"
+
+
+def html_text(columns: Columns, notes: Sequence[str] = ()) -> str:
+    header, *rows = _padded_rows(columns, html.escape)
+    table = ["<table>", _html_row(header, "th"), *(_html_row(row, "td") for row in rows), "</table>"]
+    return "\n".join([*table, *(f"<p>{html.escape(note)}</p>" for note in notes), ""])
+
+
+def facts_html(facts: Mapping[str, Any]) -> str:
+    """Facts as a table of one row, for a notebook."""
+    return html_text({name: [str(value)] for name, value in facts.items()})
 
 
 def facts_text(facts: Mapping[str, Any], indent: int = 0) -> str:

@@ -36,6 +36,8 @@ class Loop:
         self.result: Any = None
         # A hook sets this to end the loop after the current step.
         self.halted = False
+        # The number of the signal that halted it, if one did.
+        self.signal: int | None = None
         self._rewound = False
 
     @property

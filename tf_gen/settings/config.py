@@ -113,7 +113,7 @@ class RunConfig(Reading):
         role=Role.FREE,
         is_input=True,
         incidental=True,
-        help="images in any supported form, or `sample` for the built-in set",
+        help="images in any supported form; cifar10, mnist or fashion_mnist; or `sample` for the built-in set",
     )
     valid: str | None = our_option(
         None,

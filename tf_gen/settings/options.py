@@ -19,6 +19,8 @@ from tf_gen.errors import SettingError, did_you_mean
 # Of the images that one command draws or completes.
 MOST_IMAGES = 10_000_000
 SEEDS = 2**63
+# Of the factor by which a grid is enlarged.
+MOST_SCALE = 64
 
 # Each is far above any published use. Without them, a few zeros too many would fill the memory for minutes.
 MOST_BATCH, MOST_WIDTH, MOST_DEPTH = 65536, 8192, 512
@@ -179,6 +181,19 @@ class Options:
                     raise SettingError(f"--{alias} and {cls.spelling(name)} disagree. Give one.")
             del settings[alias]
         return settings
+
+    @classmethod
+    def with_stored_names(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Python keywords are the long flags, and a few settings are stored under other names than those."""
+        stored = {x.long_flag.removeprefix("--"): name for name, x in cls.options().items() if x.long_flag}
+        return {stored.get(name, name): value for name, value in keywords.items()}
+
+    @classmethod
+    def taken_from(cls: type[OptionsT], keywords: Mapping[str, Any]) -> tuple[OptionsT, dict[str, Any]]:
+        """These options from some of the keywords, and the other keywords."""
+        keywords, own = cls.with_stored_names(keywords), cls.options()
+        rest = {name: x for name, x in keywords.items() if name not in own}
+        return cls.of({name: x for name, x in keywords.items() if name in own}), rest
 
     @classmethod
     def checked(cls, name: str, value: Any) -> Any:

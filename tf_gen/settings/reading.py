@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tf_gen.settings.options import (
     Options,
@@ -47,6 +47,13 @@ class Reading(Options):
     )
     skip_damaged: bool = our_option(False, role=Role.FREE, help="leave out pictures that cannot be decoded")
     damaged_pictures: tuple[str, ...] = derived((), role=Role.FREE, help="those that the run has found")
+
+    @classmethod
+    def checked(cls, name: str, value: Any) -> Any:
+        """In Python and in JSON, a size or a range may be a pair of numbers."""
+        if name in ("resize", "pixel_range") and isinstance(value, tuple | list):
+            value = ("x" if name == "resize" else ",").join(map(str, value))
+        return super().checked(name, value)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,7 +8,10 @@ import math
 import signal
 import threading
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from tf_gen.checkpoints.state import broadcast_variables, first_not_finite, read_state
 from tf_gen.errors import DivergenceError
@@ -18,12 +21,16 @@ from tf_gen.training.context import Due, Run
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 15 * 60
+# It gets a row of the log. True ends the run after a save.
+Callback = Callable[[dict[str, Any]], object]
 
 
 class Schedule(Hook):
+    """Decides, alike on every rank, what follows each step, and whether a signal or damage ends the run."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._signalled = False
+        self._signal = 0
         self._handlers: dict[int, Any] = {}
         self._saved_at = time.monotonic()
 
@@ -33,20 +40,19 @@ class Schedule(Hook):
 
     def _on_signal(self, number: int, _: object) -> None:
         # A launcher passes on a signal that the ranks got anyway, so only a lone process heeds a second one.
-        if self._signalled and number == signal.SIGINT and self._run.cluster.size == 1:
+        if self._signal and number == signal.SIGINT and self._run.cluster.size == 1:
             raise KeyboardInterrupt
-        self._signalled = True
+        self._signal = number
 
     def after_step(self, loop: Loop) -> None:
         run, every = self._run, self._run.config.checkpoint_steps
         damaged = bool(run.training.data.faults) and not run.config.skip_damaged
-        votes = run.cluster.collect(
-            (self._signalled, time.monotonic() - self._saved_at > SAVE_SECONDS, damaged)
-        )
-        signalled, overdue, damaged = (any(vote) for vote in zip(*votes))
+        votes = run.cluster.collect((self._signal, time.monotonic() - self._saved_at > SAVE_SECONDS, damaged))
+        signalled, overdue, damaged = (max(vote) for vote in zip(*votes))
         own, last = run.training.due(loop.step), loop.is_last
-        loop.halted = (signalled or damaged) and not last
+        loop.halted = bool(signalled or damaged) and not last
         if signalled and not last:
+            loop.signal = signalled
             log.info("Stopping on a signal at step %d. The same command resumes the run.", loop.step)
         save = own.save or last or loop.halted or overdue or bool(every and loop.step % every == 0)
         closing = last and run.concludes
@@ -67,6 +73,8 @@ MAX_ROLLBACKS = 3
 
 
 class Divergence(Hook):
+    """Stops or rolls back when a loss or a weight is no longer finite. No later hook sees such a step."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._rollbacks = 0
@@ -140,3 +148,31 @@ class Scores(Hook):
                 run.improved.append(name)
         if run.improved:
             run.due = dataclasses.replace(run.due, save=True)
+
+
+class Callbacks(Hook):
+    """Rank 0 gives each row of the log to the user's functions. A True or an exception ends the run after a save."""
+
+    def __init__(self, run: Run, callbacks: Sequence[Callback]) -> None:
+        self._run, self._callbacks = run, callbacks
+        self._error: Exception | None = None
+
+    def _asks_to_stop(self) -> bool:
+        try:
+            answers = [callback(dict(self._run.line)) for callback in self._callbacks]
+        except Exception as error:
+            self._error = error
+            return True
+        return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+
+    def after_step(self, loop: Loop) -> None:
+        run = self._run
+        if not run.cluster.from_chief(self._asks_to_stop) or loop.is_last:
+            return
+        if name := first_not_finite(read_state(run.session.sess, run.training.state)):
+            raise DivergenceError(f"Training diverged at step {loop.step}: {name} is not finite.")
+        run.due, loop.halted = dataclasses.replace(run.due, save=True), True
+
+    def raise_error(self) -> None:
+        if self._error:
+            raise self._error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -26,7 +26,7 @@ from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import RunConfig
 from tf_gen.training.base import Training, training_style
 from tf_gen.training.context import Run
-from tf_gen.training.hooks import Divergence, Schedule, Scores
+from tf_gen.training.hooks import Callback, Callbacks, Divergence, Schedule, Scores
 from tf_gen.training.start import (
     Origin,
     Start,
@@ -93,21 +93,13 @@ def build_training(
         return kind(config, data, towers, devices)
 
 
-def _hooks(run: Run, start: Start) -> list[Hook]:
+def _hooks(run: Run, start: Start, callbacks: Sequence[Hook]) -> list[Hook]:
     if not run.cluster.is_chief:
-        return [Schedule(run), Divergence(run), Scores(run)]
+        return [Schedule(run), Divergence(run), Scores(run), *callbacks]
     # The log comes before the save, and the save before anything slow.
-    writers = [JsonLog(run), Events(run), Saving(run, start), Record(run, start), *run.training.hooks(run)]
-    return [
-        Schedule(run),
-        Divergence(run),
-        Bar(),
-        Scores(run),
-        *writers,
-        Samples(run),
-        Curves(run),
-        Closing(run),
-    ]
+    logs = [JsonLog(run), Events(run), *callbacks]
+    writers = [Saving(run, start), Record(run, start), *run.training.hooks(run), Samples(run), Curves(run)]
+    return [Schedule(run), Divergence(run), Bar(), Scores(run), *logs, *writers, Closing(run)]
 
 
 def _read_data(reader: Data[Any], start: Start, cluster: Cluster) -> TrainingData:
@@ -132,13 +124,13 @@ def _tidy(run: Run, start: Start, step: int) -> None:
         folder.adopt(start.prefix, step)
 
 
-def _run_loop(run: Run, start: Start, step: int) -> Loop:
+def _run_loop(run: Run, hooks: Sequence[Hook], step: int) -> Loop:
     take_step, last = functools.partial(run.training.step, run.session), run.training.last_step
     if not run.config.trace:
-        return run.session.loop(take_step, _hooks(run, start), step, last)
+        return run.session.loop(take_step, hooks, step, last)
     if step < last:
         steps = range(step, min(last, step + TRACE_STEPS))
-        return run.session.debug_loop(take_step, _hooks(run, start), steps, run.folder.path)
+        return run.session.debug_loop(take_step, hooks, steps, run.folder.path)
     log.info("The run is finished, so the %d steps of the trace are not kept.", TRACE_STEPS)
     return run.session.debug_loop(take_step, [], range(step, step + TRACE_STEPS), run.folder.path)
 
@@ -150,6 +142,7 @@ def train(
     cluster: Cluster | None = None,
     devices: Devices | None = None,
     concludes: bool = True,
+    callbacks: Sequence[Callback] = (),
 ) -> Loop:
     """Train, or resume. `typed` are the flags that the user gave. Returns the loop as it ended.
 
@@ -189,7 +182,11 @@ def train(
             run.broadcast_progress()
 
         cluster.from_chief(lambda: _tidy(run, start, step))
-        loop = _run_loop(run, start, step)
+        users = Callbacks(run, callbacks)
+        # A script may give its callbacks to rank 0 alone, and every rank must still hear their answer.
+        asking = [users] if cluster.broadcast(bool(callbacks)) else []
+        loop = _run_loop(run, _hooks(run, start, asking), step)
         report_damage(run, reader, loop)
         cluster.collect(None)  # no rank may leave while rank 0 is still saving
+        users.raise_error()
         return loop

@@ -26,6 +26,8 @@ from tf_gen.session.my_session import event_writer
 from tf_gen.training.context import Run, values_in
 from tf_gen.training.start import Origin, Start, changed_settings
 
+log = logging.getLogger(__name__)
+
 
 def _is_report(line: dict[str, Any]) -> bool:
     return any(name.startswith(("mean_", "test_")) for name in line)
@@ -74,9 +76,6 @@ class JsonLog(Hook):
             run.reports.append(run.line)
         with atomic.writing(self._path), open(self._path, "a", encoding="utf-8") as file:
             file.write(atomic.to_json(run.line) + "\n")
-            if run.due.save:  # a checkpoint must never be ahead of the log
-                file.flush()
-                os.fsync(file.fileno())
 
 
 class Events(Hook):
@@ -105,10 +104,9 @@ class Events(Hook):
             writer.flush()
 
 
-log = logging.getLogger(__name__)
-
-
 class Saving(Hook):
+    """Writes checkpoints, gives them the original's names, and prunes the old ones."""
+
     def __init__(self, run: Run, start: Start) -> None:
         self._run, self._seed = run, start.prefix if start.origin is Origin.SEED else None
         self._taken_names: set[str] = set()
@@ -129,6 +127,9 @@ class Saving(Hook):
     def _save(self, step: int) -> None:
         run = self._run
         with phase(f"saving step {step}"):
+            # A checkpoint must never be ahead of the log.
+            with atomic.writing(run.folder.log_file), open(run.folder.log_file, "ab") as file:
+                os.fsync(file.fileno())
             arrays = run.training.checkpoint_arrays(run.session)
             self._name(run.folder.save(step, arrays, run.saved_state(step)), step)
 
@@ -147,6 +148,8 @@ class Saving(Hook):
 
 
 class Record(Hook):
+    """Writes run.json: what the run is, how it has been changed, and whether it is complete."""
+
     def __init__(self, run: Run, start: Start) -> None:
         self._run, self._start = run, start
 
@@ -209,6 +212,8 @@ CURVES_SECONDS = 60
 
 
 class Samples(Hook):
+    """Writes the grids in `samples/`."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
 
@@ -251,6 +256,8 @@ class Samples(Hook):
 
 
 class Curves(Hook):
+    """Writes curves.png."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._written_at = time.monotonic()
@@ -276,7 +283,7 @@ _SHOWN_VALUES = 2
 
 
 class Bar(Hook):
-    """It comes before the hooks that score and sample, so it never counts their time as a step that is left."""
+    """The progress bar. It comes before the hooks that score and sample, so their time is not in its estimate."""
 
     def begin(self, loop: Loop) -> None:
         self._bar: Any = None
@@ -302,6 +309,8 @@ class Bar(Hook):
 
 
 class Closing(Hook):
+    """Prints the final scores, and where the results are."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from tf_gen import __version__
+from tf_gen.api.ranks import explaining_memory
 from tf_gen.cli.command import run_command
 from tf_gen.cli.flags import Parser
-from tf_gen.cli.memory import explaining_memory
-from tf_gen.cli.model_arguments import describe_family_flags
 from tf_gen.errors import SettingError, did_you_mean
 
 SUBCOMMANDS = {
@@ -47,23 +44,9 @@ def _command(argv: Sequence[str]) -> int | None:
     name, subcommand = argv[0], importlib.import_module(f"{__name__}.{argv[0]}")
     parser = Parser(prog=f"tf_gen {name}", description=subcommand.__doc__)
     subcommand.add_arguments(parser)
-    if hasattr(subcommand, "run_line"):  # It must see its words as they were typed.
-        return subcommand.run_line(parser, argv[1:])
+    arguments = parser.parse(argv[1:])
     with explaining_memory(flags=[x for x in ("--batch_size", "--resize") if x in parser.flags]):
-        return _run(name, subcommand, parser, argv[1:])
-
-
-def _run(name: str, subcommand: Any, parser: Parser, argv: Sequence[str]) -> int | None:
-    # A subcommand may take the flags that the families have for another subcommand.
-    name = parser.get_default("subcommand") or name
-    if parser.get_default("takes_family_flags"):
-        describe_family_flags(parser, name)
-    elif not parser.get_default("takes_trainer_flags"):
-        return subcommand.run(argparse.Namespace(**parser.parse_all(argv)))
-    words = getattr(subcommand, "with_model_first", list)(argv)
-    arguments, family_flags = parser.parse_known_args(words)
-    arguments.subcommand, arguments.family_flags = name, family_flags
-    return subcommand.run(arguments)
+        return subcommand.run(arguments)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,8 +22,9 @@ def _add_model_dir(parser: Parser) -> None:
 
 
 def add_arguments(parser: Parser) -> None:
-    add_model_arguments(parser)
+    add_model_arguments(parser, "edit")
     _add_model_dir(parser)
+    parser.rewrite = _with_model_first
     parser.add_argument("-g", "--gpu", help="the visible GPUs, such as 0 or 0,1; '' for none (default: all)")
 
 
@@ -57,7 +58,7 @@ def _with_default_model(argv: list[str]) -> list[str]:
     return argv
 
 
-def with_model_first(argv: Sequence[str]) -> list[str]:
+def _with_model_first(argv: Sequence[str]) -> list[str]:
     """The family's flags are not known yet, so one of their values would otherwise be taken for MODEL."""
     parser = Parser(prog="tf_gen edit", add_help=False)
     _add_model_dir(parser)
@@ -68,6 +69,6 @@ def with_model_first(argv: Sequence[str]) -> list[str]:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = arguments.gpu
-    model, options = open_model(arguments, "edit")
+    model, options = open_model(arguments)
     with model:
         model.edit(**options)

@@ -17,7 +17,7 @@ _BY_SUFFIX = {**{f".{name}": name for name in FORMATS}, ".savedmodel": "saved_mo
 
 
 def add_arguments(parser: Parser) -> None:
-    add_model_arguments(parser)
+    add_model_arguments(parser, "export")
     parser.add_argument("folder", metavar="PATH", type=Path, help="a new file, or a new or empty folder")
     parser.add_argument(
         "--format", choices=FORMATS, help=f"also chosen by the suffixes {', '.join(_BY_SUFFIX)}"

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import logging
+import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tf_gen.cli.command import unwinding_on_sigterm
 from tf_gen.cli.data_arguments import add_reading_arguments, count, read_options
 from tf_gen.cli.flags import Parser, add_overwrite
 from tf_gen.cli.startup import start_tensorflow
-from tf_gen.errors import DataError, SettingError
+from tf_gen.errors import SettingError
 from tf_gen.outputs import Outputs
-
-if TYPE_CHECKING:
-    from tf_gen.data.image_set import Dataset
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -65,53 +59,28 @@ def _format(arguments: argparse.Namespace, aligns: bool) -> str:
     return kind
 
 
-def _write(path: Path, dataset: Dataset, kind: str, arguments: argparse.Namespace) -> None:
-    from tf_gen.data import writing
-
-    has_attributes = any(images.attributes for images in dataset.splits.values())
-    if kind != "npz" and any(x.vectors is not None for x in dataset.splits.values()):
-        log.warning("Only an npz file keeps the images' vectors.")
-    if kind == "tfrecords":
-        writing.write_glow_records(path, dataset, arguments.shards)
-    elif kind == "dnagan":
-        if not has_attributes:
-            raise DataError(
-                f"--format dnagan stores attributes, and {arguments.source} has none (see --attribute_table)."
-            )
-        writing.write_dnagan_records(path, dataset)
-    elif kind == "npz":
-        if has_attributes:
-            log.warning("An npz file holds no attributes; the other formats keep them.")
-        writing.write_npz(path, dataset)
-    else:
-        writing.write_pictures(path, dataset, f".{kind}")
-
-
 def run(arguments: argparse.Namespace) -> None:
-    import dataclasses
-
-    from tf_gen import atomic
-    from tf_gen.data.alignment import AlignedFiles
     from tf_gen.data.annotations import TableOptions
     from tf_gen.data.options import parse_size
-    from tf_gen.data.reading import files_of, open_dataset
 
-    source, aligns = arguments.source, arguments.align or arguments.landmarks is not None
+    aligns = arguments.align or arguments.landmarks is not None
     kind = _format(arguments, aligns)
     crop = parse_size(arguments.crop, "--crop") if arguments.crop else None
     options = dataclasses.replace(read_options(arguments), crop=crop)
-    if kind in ("tfrecords", "dnagan"):
-        start_tensorflow()
-    if aligns:
-        source = AlignedFiles(files_of(source), arguments.landmarks, arguments.skip_missing)
     required = kind == "dnagan" or arguments.attribute_table is not None
     tables = TableOptions(arguments.attribute_table, required, skip_missing=arguments.skip_missing)
-    dataset = open_dataset(source, options, tables)
-    dataset = dataset.mapped(lambda images: images.without_damaged())
-    log.info("Writing %d images as %s.", sum(map(len, dataset.splits.values())), kind)
-    with unwinding_on_sigterm(), atomic.replacing(arguments.target) as partial:
-        _write(partial, dataset, kind, arguments)
-    if aligns:
-        source.report()
-    counts = ", ".join(f"{len(x)} images ({name})" for name, x in dataset.splits.items())
-    log.info("Wrote %s to %s.", counts, arguments.target)
+    if kind in ("tfrecords", "dnagan"):
+        start_tensorflow()
+    from tf_gen.api.preparation import prepare
+
+    with unwinding_on_sigterm():
+        prepare(
+            arguments.source,
+            arguments.target,
+            kind,
+            options,
+            tables,
+            arguments.shards,
+            aligns,
+            arguments.landmarks,
+        )

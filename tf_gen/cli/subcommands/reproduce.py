@@ -6,13 +6,16 @@ Further flags go to the family's trainer: --data, --data_dir, --run_dir, --max_s
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import sys
 
+from tf_gen.api.ranks import STOPPED_BY_SIGNAL
+from tf_gen.api.reproduction import TRIAL_IMAGES, Reproduction, published_run
 from tf_gen.checkpoints import catalog
 from tf_gen.cli import train
 from tf_gen.cli.data_arguments import count
 from tf_gen.cli.flags import Parser
-from tf_gen.cli.reproduction import TRIAL_IMAGES, Reproduction
 from tf_gen.metrics.protocols import INCEPTION_HELP
 from tf_gen.models import published_runs
 
@@ -33,7 +36,7 @@ def add_arguments(parser: Parser) -> None:
         "--inception", metavar="F", help=f"for FID, {INCEPTION_HELP} (the default but in a trial)"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.set_defaults(takes_trainer_flags=True)
+    parser.keeps_other_flags = True
 
 
 def _list(as_json: bool) -> None:
@@ -58,14 +61,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.list:
         _list(arguments.json)
         return 0
-    reproduction = Reproduction(arguments)
-    if reproduction.dry_run:
+    name, published = published_run(arguments.name)
+    given, dry_run = train.parse(published.family, arguments.other_flags)
+    reproduction = Reproduction(name, given, arguments.checkpoint, arguments.images, arguments.inception)
+    if dry_run:
         return train.print_settings(reproduction.family, reproduction.typed)
     with train.joined("tf_gen", reproduction.config) as cluster:
         from tf_gen.atomic import to_json
 
-        if not (arguments.checkpoint or reproduction.trains_to_the_end(cluster)):
-            return train.STOPPED_BY_SIGNAL
+        with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+            if not (arguments.checkpoint or reproduction.trains_to_the_end(cluster)):
+                return STOPPED_BY_SIGNAL
         comparison = reproduction.compare(cluster)
         if cluster.is_chief:
             print(to_json(comparison.as_json()) if arguments.json else comparison)

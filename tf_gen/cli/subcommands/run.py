@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from tf_gen.errors import NotFoundError, SettingError
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "tf_gen run SCRIPT [its arguments] | -m MODULE [its arguments] | --check DIR"
+    # A script's arguments are not ours to parse.
+    parser.rewrite = lambda words: [] if _runs_a_script(words) else words
     parser.add_argument(
         "--check", metavar="DIR", help="run nothing; list the removed names in DIR, and which are supplied"
     )
@@ -29,11 +32,15 @@ def _check(project: str | None) -> int:
     return done.returncode
 
 
-def run_line(parser: Parser, words: Sequence[str]) -> int:
-    is_module = len(words) > 1 and words[0] == "-m"
-    if not is_module and (not words or words[0].startswith("-")):
-        return _check(parser.parse_all(words)["check"])
-    if not is_module and not Path(words[0]).is_file():
+def _runs_a_script(words: Sequence[str]) -> bool:
+    return bool(words) and (not words[0].startswith("-") or (words[0] == "-m" and len(words) > 1))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = arguments.words
+    if not _runs_a_script(words):
+        return _check(arguments.check)
+    if words[0] != "-m" and not Path(words[0]).is_file():
         raise NotFoundError(f"There is no script at {words[0]}.")
     # The script gets a fresh interpreter in this very process, so its signals and exit status are its own.
     os.execv(sys.executable, command_line(*words))

@@ -95,7 +95,8 @@ def _low_bytes(picture: Any) -> np.ndarray:
     return from_picture(_upright(picture))[..., :3]
 
 
-def _values(picture: Image.Image, layout: Layout) -> np.ndarray:
+def pixels_of(picture: Image.Image, layout: Layout) -> np.ndarray:
+    """HWC with 1 or 3 channels, in the picture's own range."""
     if picture.mode.startswith("I"):
         values = from_picture(picture)
         return values.astype(np.uint16) if values.min() >= 0 and values.max() < 1 << 16 else values
@@ -122,7 +123,7 @@ def stored_values(
                 raise DataError(f"{name} has {pages} pages, which are read only if it is the one file given.")
             is_deep = any(re.fullmatch("RGB[AX]?;16[BLN]", _stored_mode(tile)) for tile in picture.tile or ())
             picture = _upright(picture)
-            values = low = _values(picture, layout)
+            values = low = pixels_of(picture, layout)
             if not is_deep:
                 return values
             if every_bit:

@@ -11,10 +11,10 @@ import numpy as np
 
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import open_checkpoint
-from tf_gen.data.downloads import open_published
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.options import ReadOptions
+from tf_gen.data.reading import open_published
 from tf_gen.data.safe_pickle import load_dictionary
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, NotFoundError

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from tf_gen.data.augmentation import block_means, random_affine, random_crop
-from tf_gen.data.downloads import open_published
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.order import generator
-from tf_gen.data.reading import SAMPLE, open_dataset
+from tf_gen.data.reading import SAMPLE, open_dataset, open_published
 from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels

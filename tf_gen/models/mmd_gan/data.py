@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tf_gen.data.downloads import open_published
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.options import ReadOptions
+from tf_gen.data.reading import open_published
 from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import fitted, padded, with_channels

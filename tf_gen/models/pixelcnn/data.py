@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tf_gen.data.downloads import open_published
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.options import ReadOptions
-from tf_gen.data.reading import SAMPLE
+from tf_gen.data.reading import SAMPLE, open_published
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import DataError
 from tf_gen.inference import data

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
-import contextlib
 import logging
 import re
-import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tf_gen.api.ranks import rank_count
 from tf_gen.checkpoints import catalog
-from tf_gen.cli import train
 from tf_gen.errors import CheckpointError, NotFoundError, SettingError, did_you_mean
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import PublishedRun, published_runs
@@ -26,7 +24,7 @@ log = logging.getLogger(__name__)
 TRIAL_IMAGES = 32
 
 
-def _named(text: str | None) -> tuple[str, PublishedRun]:
+def published_run(text: str | None) -> tuple[str, PublishedRun]:
     runs, name = published_runs(), re.sub(r"[-/:]", "_", text or "")
     if name in catalog.trained_names():  # The preset `fashion` of glow made fashion_glow.
         preset, _, family = name.partition("_")
@@ -59,15 +57,24 @@ def _projection(folder: Path) -> Projection | None:
 
 
 class Reproduction:
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments = arguments
-        self.name, published = _named(arguments.name)
+    """A published setting with the user's changes: its training, and our figure beside the published one."""
+
+    def __init__(
+        self,
+        name: str,
+        given: Mapping[str, Any],
+        checkpoint: Path | None = None,
+        images: int | None = None,
+        inception: str | None = None,
+    ) -> None:
+        """`given` are the trainer's flags. A `checkpoint` is scored in place of a run, on its first `images`."""
+        self.name, published = published_run(name)
+        self.checkpoint, self._images, self._inception = checkpoint, images, inception
         self.family, self.figure, self.preset = published.family, published.figure, published.preset
-        if any(flag.partition("=")[0] == "--preset" for flag in arguments.family_flags):
+        if "preset" in given:
             raise SettingError(f"{self.name} is a preset already, so --preset cannot be given.")
-        kind, flags = self.family.config, ["--preset", self.preset]
-        given, self.dry_run = train.parse(self.family, [*flags, *arguments.family_flags])
-        ranks, preset = train.rank_count(given), kind.PRESETS[self.preset]
+        kind, given = self.family.config, {"preset": self.preset, **given}
+        ranks, preset = rank_count(given), kind.PRESETS[self.preset]
         self.published = kind.of(kind.explicit({**self.figure.until, "preset": self.preset}, ranks))
         # A preset that names a folder is one that another preset goes on from.
         is_named = {*given, *preset} & {"run_dir", kind.FOLDER_SETTING}
@@ -75,17 +82,17 @@ class Reproduction:
         # The --max_steps of a trial must not end the run that follows it.
         self.typed = {"max_steps": None, **self.figure.until, **folder, **given}
         self.config = kind.of(kind.explicit(self.typed, ranks))
-        self.kind = (
-            "checkpoint" if arguments.checkpoint else "run" if self.config.max_steps is None else "trial"
-        )
+        self.kind = "run" if self.config.max_steps is None else "trial"
+        if checkpoint:
+            self.kind = "checkpoint"
         self.protocol = self._protocol()
-        if arguments.checkpoint:
-            catalog.candidates(arguments.checkpoint)
+        if checkpoint:
+            catalog.candidates(checkpoint)
         elif not self.config.trains:
             raise SettingError(f"These flags ask for another mode than training: use {self.family.trainer}.")
 
     def _protocol(self) -> dict[str, Any]:
-        inception, images = self.arguments.inception, self.image_limit
+        inception, images = self._inception, self.image_limit
         if self.figure.score != "fid":
             if inception:
                 raise SettingError(f"--inception: {self.name} is not scored by FID.")
@@ -100,7 +107,7 @@ class Reproduction:
 
     @property
     def image_limit(self) -> int | None:
-        return self.arguments.images or (TRIAL_IMAGES if self.kind == "trial" else None)
+        return self._images or (TRIAL_IMAGES if self.kind == "trial" else None)
 
     def _has_inception(self) -> bool:
         from tf_gen.metrics.inception import Inception
@@ -108,7 +115,7 @@ class Reproduction:
         try:
             Inception.find(self.protocol["inception"]).close()
         except NotFoundError as error:
-            if self.arguments.inception:
+            if self._inception:
                 raise
             log.warning(
                 "%s Training goes on without it. The same command scores the finished run later.", error
@@ -123,8 +130,7 @@ class Reproduction:
         if self.protocol and not cluster.from_chief(self._has_inception):
             self.protocol = {}
         kinds = self.family.config, self.family.training
-        with contextlib.redirect_stdout(sys.stderr if self.arguments.json else sys.stdout):
-            return not train(*kinds, self.typed, cluster, concludes=self.kind == "run").halted
+        return not train(*kinds, self.typed, cluster, concludes=self.kind == "run").halted
 
     def _model(self, cluster: Any) -> Any:
         from tf_gen.api.loading import family_of, load_checkpoint
@@ -132,7 +138,7 @@ class Reproduction:
         from tf_gen.inference.recognition import shown_settings
         from tf_gen.parallel.devices import Devices
 
-        path = self.arguments.checkpoint or self.config.folder
+        path = self.checkpoint or self.config.folder
         checkpoint = open_checkpoint(path)
         # Only validation images may choose. An export or a lone checkpoint is what it is.
         if self.kind != "trial" and checkpoint.state.get("best") and path.expanduser().is_dir():
@@ -154,7 +160,7 @@ class Reproduction:
         """The lowest test score in the run's log, which is what the originals report."""
         from tf_gen.checkpoints.folder import RunFolder
 
-        path, key = self.arguments.checkpoint or self.config.folder, f"test_{self.figure.score}"
+        path, key = self.checkpoint or self.config.folder, f"test_{self.figure.score}"
         lines = [x for x in RunFolder(path).read_log() if x.get(key) is not None] if path.is_dir() else []
         lowest = min(lines, key=lambda line: line[key], default=None)
         return lowest and {"step": lowest["step"], "value": lowest[key], "count": lowest.get("test_count")}
@@ -192,7 +198,9 @@ class Reproduction:
             found.append(f"only the first {scored:,} of {available:,} images were scored.")
         if self.figure.score not in (None, *scores):
             found.append(f"{self.figure.score} needs the real Inception network (see --inception).")
-        return ["--max_steps ended the run."] * (self.kind == "trial") + list(dict.fromkeys(found))
+        if self.kind == "trial":
+            found.insert(0, "--max_steps ended the run.")
+        return list(dict.fromkeys(found))
 
     def compare(self, cluster: Any) -> Comparison:
         import numpy as np
@@ -212,7 +220,7 @@ class Reproduction:
         return Comparison(
             name=self.name,
             kind=self.kind,
-            model=str(self.arguments.checkpoint or self.config.folder),
+            model=str(self.checkpoint or self.config.folder),
             step=model.step,
             scores=scores,
             score=self.figure.score,

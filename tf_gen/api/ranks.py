@@ -1,27 +1,96 @@
-"""Starts TensorFlow in a command that may be one of several ranks, and watches for a rank that hangs.
+"""Working as one of several ranks: joining the others, reporting a mistake once, and watching for a hang.
 
 Python runs a signal's handler between two lines of the main thread, so never while that is in a collective.
 """
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import logging
+import os
 import select
 import signal
 import socket
+import sys
+import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tf_gen.cli.command import INTERRUPTED, MISTAKE, STOPPED_BY_SIGNAL, report_mistake
-from tf_gen.cli.memory import explaining_memory
-from tf_gen.cli.startup import start_tensorflow
 from tf_gen.errors import SettingError, UserError
-from tf_gen.parallel.launcher import end_with_horovodrun, find_launch
+from tf_gen.parallel.launcher import find_launch
 from tf_gen.settings.config import RunConfig
+
+# How much later than another rank may rank 0 meet the same mistake.
+_SECONDS_FOR_CHIEF = 10
+
+
+def _is_first_on_host(line: str) -> bool:
+    """srun lets its other tasks run on when one fails, so they learn from a mark that the line is out."""
+    step = [os.environ.get(f"SLURM_{name}") for name in ("JOB_ID", "RESTART_COUNT", "STEP_ID")]
+    mark = Path(tempfile.gettempdir(), f"tf_gen-{hashlib.sha256(repr([step, line]).encode()).hexdigest()}")
+    with contextlib.suppress(OSError):
+        try:
+            mark.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+    return True
+
+
+def report_mistake(program: str, mistake: Exception | str) -> None:
+    """Rank 0 prints at once, and its failure ends the job. Another rank prints only if it outlives that."""
+    line, launch = f"{program}: error: {mistake}", find_launch()
+    if launch and launch.size > 1:
+        if launch.rank:
+            time.sleep(_SECONDS_FOR_CHIEF)
+        if launch.by_srun and not _is_first_on_host(line) and launch.rank:
+            return
+    print(line, file=sys.stderr, flush=True)
+
+
+MISTAKE = 2
+INTERRUPTED = 130
+# EX_TEMPFAIL: the run resumes from its last checkpoint, so a scheduler may queue it again.
+STOPPED_BY_SIGNAL = 75
+
+
+def _exhausted(error: Exception) -> str | None:
+    if isinstance(error, MemoryError):
+        return "The machine"
+    # Only a command that has started TensorFlow can get its errors.
+    compat = sys.modules.get("tf_gen.compat")
+    if compat and isinstance(error, compat.tf.errors.ResourceExhaustedError):
+        return "A GPU" if "GPU" in error.message else "The machine"
+    return None
+
+
+def _is_a_size(flag: str) -> bool:
+    """A batch comes first in the advice, since lowering a size changes the model."""
+    return "batch" not in flag
+
+
+@contextmanager
+def explaining_memory(kind: type[RunConfig] | None = None, flags: Collection[str] = ()) -> Iterator[None]:
+    """A trainer gives its `kind` of settings, and any other command the `flags` that lower its use of memory."""
+    try:
+        yield
+    except Exception as error:
+        if (what := _exhausted(error)) is None:
+            raise
+        settings = kind.options() if kind else {}
+        flags = flags or sorted((f"--{k}" for k, x in settings.items() if x.uses_memory), key=_is_a_size)
+        advice = f" Lower {' or '.join(flags)}." if flags else ""
+        if "nr_gpu" in settings:
+            advice += " A smaller batch with a larger --nr_gpu keeps the global batch, even on one device."
+        if "save_memory" in settings:
+            advice += " --save_memory recomputes activations instead of keeping them."
+        raise UserError(f"{what} ran out of memory.{advice}") from error
+
 
 if TYPE_CHECKING:
     from tf_gen.parallel.cluster import Cluster
@@ -74,8 +143,14 @@ def watching_for_hangs(cluster: Cluster) -> Iterator[None]:
         signals.close()
 
 
+def rank_count(typed: Mapping[str, object]) -> int:
+    """The number of ranks that a trainer with these settings will have."""
+    launch = find_launch()
+    return launch.size if launch and typed.get("cluster") != "alone" else 1
+
+
 @contextmanager
-def ranks(
+def in_cluster(
     program: str, kind: str, settings: type[RunConfig] | None = None, or_alone: bool = False
 ) -> Iterator[Cluster]:
     """Give this process's cluster. An exception within ends all of its ranks.
@@ -83,9 +158,6 @@ def ranks(
     `kind` is the value of --cluster, and `settings` are a trainer's. With
     `or_alone`, processes that cannot find one another go on singly.
     """
-    if (launch := find_launch()) and launch.by_horovodrun:
-        end_with_horovodrun()
-    start_tensorflow()
     from tf_gen.parallel.cluster import join_cluster
     from tf_gen.parallel.devices import Devices
 
