@@ -127,7 +127,7 @@ def test_mistakes_are_refused(command, trained, flags, words):
 )
 def test_a_figure_that_does_not_compare_is_marked_and_not_ranked(other, reason):
     board = Leaderboard([entry("odd", **{"bits": 1.0, **other}), entry("worse", 4.0), entry("better", 3.0)])
-    assert [(row.rank, row.mark) for row in board.rows] == [(None, "a"), (2, ""), (1, "")]
+    assert [(row.rank, row.mark) for row in board.rows] == [(1, ""), (2, ""), (None, "a")]
     assert reason in board.notes[-1]
     assert json.loads(formatted(board, "json"))["rows"][0]["rank"] is None
 
