@@ -47,8 +47,11 @@ def assert_causal(model):
         .astype(np.float32)
     )
     labels = np.zeros(count + 1, np.int32) if model.classes else None
-    outputs = model.whole_pass(
-        images.reshape(count + 1, *model.config.image_shape, -1).astype(np.float32), noise, labels
+    outputs = model.run(
+        model.methods.draw_at_once,
+        known=images.reshape(count + 1, *model.config.image_shape, -1).astype(np.float32),
+        noise=noise,
+        y=labels,
     )
     flat = outputs["parameters"].reshape(count + 1, count, -1)
     changes = np.abs(flat[:-1] - flat[-1]) > 1e-5
@@ -64,7 +67,7 @@ def assert_causal(model):
 def assert_cached_equals_whole(model):
     labels = labels_for(model, 3)
     drawn = model.complete(*blank(model, 3), labels, seed=5, parameters=True)
-    whole = model.whole_pass(drawn["images"], drawn["noise"], labels)
+    whole = model.run(model.methods.draw_at_once, known=drawn["images"], noise=drawn["noise"], y=labels)
     np.testing.assert_allclose(drawn["parameters"], whole["parameters"], rtol=0, atol=1e-4)
     np.testing.assert_allclose(drawn["images"], whole["images"], rtol=0, atol=1e-4)
     assert drawn["images"].std() > 0.05

@@ -93,7 +93,7 @@ def test_the_originals_modes_test_on_the_runs_images(name, trained, command, mon
 
 @pytest.mark.parametrize("name", EACH)
 def test_trained_variables_that_the_network_does_not_use_are_refused(name, trained, command):
-    run, scope = trained(name), FAMILY[name].model.SCOPES[0]
+    run, scope = trained(name), FAMILY[name].model.FORMAT.SCOPES[0]
     arrays, state = arrays_of(run.folder), open_checkpoint(run.folder).state
     harmless = {"global_step": np.int64(7), "stats/best_loss": np.float32(1), "beta1_power_2": np.float32(1)}
     extra = {f"{scope}fork/gain{ending}": np.ones(3, np.float32) for ending in ("", "/Adam", "/Adam_1")}

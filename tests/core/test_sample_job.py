@@ -7,7 +7,7 @@ from PIL import Image
 import tf_gen
 from tests.autoregressive import random_model
 from tests.support import FAMILY, finish, spawn
-from tf_gen.inference import model as base
+from tf_gen.inference import runner
 from tf_gen.inference.sample_job import Request
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.memory import group_limits
@@ -70,8 +70,8 @@ def test_damaged_unfinished_samples_are_refused(command, trained, monkeypatch, t
 
 def test_the_batch_follows_the_memory_and_the_cores(monkeypatch):
     def plan(memory, cores, count, ranks=1):
-        monkeypatch.setattr(base, "host_bytes", lambda: memory)
-        model._devices = Devices(("/cpu:0",), threads=cores, neighbours=ranks)
+        monkeypatch.setattr(runner, "host_bytes", lambda: memory)
+        model.runner.devices = Devices(("/cpu:0",), threads=cores, neighbours=ranks)
         return model.sampling_plan(count, ranks)
 
     with random_model(channels=3) as model:
@@ -92,14 +92,14 @@ def test_a_control_groups_limits_are_found(tmp_path):
     assert list(group_limits(tmp_path / "groups", tmp_path)) == [4096, 8192]
 
 
-def test_lanes_share_weights_that_are_prepared_once(monkeypatch):
+def test_workers_share_weights_that_are_prepared_once(monkeypatch):
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
     with random_model(channels=1) as model:
         model.sampling_batch = 2
         together = model.sample(6)
-        (prepared,) = model._sweeper._prepared.values()
+        (prepared,) = model.runner._sampler._prepared.values()
         np.testing.assert_array_equal(model.sample(2, first=4), together[4:])
-        assert len(prepared) > 50 and next(iter(model._sweeper._prepared.values())) is prepared
+        assert len(prepared) > 50 and next(iter(model.runner._sampler._prepared.values())) is prepared
         model.set_weights({name: -x for name, x in model.arrays.items()})
         assert not np.array_equal(model.sample(6), together)
 

@@ -90,7 +90,7 @@ def test_the_sampler_of_a_wide_model_equals_the_whole_pass(monkeypatch):
     monkeypatch.setattr("tf_gen.nn.fast.winograd.CHANNELS", 6)
     with random_model(channels=3, image_shape=(4, 16)) as model:
         assert_cached_equals_whole(model)
-        assert any(x.type == "PartitionedCall" for x in model.graph.get_operations())
+        assert any(x.type == "PartitionedCall" for x in model.runner.graph.get_operations())
 
 
 @pytest.mark.parametrize(("taps", "padding"), [((2, 3), "VALID"), ((4, 4), "SAME"), ((1, 1), "SAME")])

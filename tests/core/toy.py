@@ -9,7 +9,8 @@ import numpy as np
 
 from tf_gen.compat import tf
 from tf_gen.data.order import BatchOrder
-from tf_gen.inference import model
+from tf_gen.inference import methods, model
+from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, weight
 from tf_gen.optim.adam import adam_state, adam_updates
@@ -46,24 +47,28 @@ def network(images, width, random=None):
     return tf.square(tf.reduce_sum(hidden, axis=1) - x[:, 0])
 
 
-class Model(model.Model):
-    CONFIG = Config
-
-    @classmethod
-    def settings_in(cls, shapes, prefix):
+class Format(CheckpointFormat):
+    def settings_in(self, shapes, prefix):
         return {"width": shapes["model/w"][1]}
 
+
+class Methods(methods.Methods):
     @functools.cached_property
-    def template(self):
+    def network(self):
         return tf.make_template("model", network)
 
-    def build_networks(self):
-        self.template(tf.zeros([1, 1, 1, 3]), self.config.width)
+    def probe(self):
+        return [self.loss(tf.zeros([1, 1, 1, 3]))]
+
+    def loss(self, x):
+        return self.network(x, self.config.width)
+
+
+class Model(model.Model):
+    CONFIG, FORMAT, METHODS, NETWORK = Config, Format, Methods, object
 
     def score(self, images, indices, seed):
-        return self.compute(
-            "loss", lambda x: {"loss": self.template(x, self.config.width)}, {"x": images[indices]}
-        )
+        return {"loss": self.run(self.methods.loss, x=images[indices])}
 
 
 class Training(base.Training):

@@ -17,6 +17,7 @@ from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import open_dataset
 from tf_gen.data.splits import for_training
 from tf_gen.data.writing import write_examples
+from tf_gen.inference.recognition import restore_model
 
 WRITERS = {
     "cifar python": writers.cifar_python,
@@ -72,7 +73,7 @@ def test_format(name, tmp_path):
 def test_every_format_gives_the_same_score(command, tmp_path):
     toy.run("run", WRITERS["keras keys"](tmp_path), max_steps=1)
     scores = []
-    with toy.Model.from_checkpoint(open_checkpoint("run"), toy.Config(), None) as model:
+    with restore_model(toy.Model, open_checkpoint("run"), toy.Config(), None) as model:
         for name in WRITERS:
             (tmp_path / name).mkdir()
             scores.append(model.score_images(opened(name, tmp_path / name).split()).summary)

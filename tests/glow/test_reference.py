@@ -65,11 +65,11 @@ def test_the_first_step(loaded):
     case, model = loaded
 
     def build(images):
-        levels, *_ = model.flow.layers(images.shape[1:3], tf.zeros([1], tf.int32))
+        levels, *_ = model.network.layers(images.shape[1:3], tf.zeros([1], tf.int32))
         z, log_det = chain(levels[0][:1], squeeze(loss.dequantise(model.config, images, 0.0)), 0)
         return {"z": z, "log_det": log_det}
 
-    found = model.compute("first step", build, {"images": case.inputs["x"]})
+    found = model.run(build, images=case.inputs["x"])
     case.check(found["z"], "step_0_0_z", "float_arrays")
     start = -case.inputs["x"][0].size * np.log(model.config.n_bins)
     case.check(start + found["log_det"], "step_0_0_objective", "float_arrays")

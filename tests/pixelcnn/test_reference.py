@@ -63,9 +63,7 @@ def test_activations(name):
             }
             return {"output_0": output, **{key: value[:, :8, :8] for key, value in inner.items()}}
 
-        found = model.compute(
-            "activations", build, {"images": case.inputs["x"], "labels": case.inputs.get("y")}
-        )
+        found = model.run(build, images=case.inputs["x"], labels=case.inputs.get("y"))
     for key, value in found.items():
         case.check(value[0], key, "activations")
 
@@ -79,7 +77,7 @@ def test_energy_distance():
             samples = tf.stack(model.network.energy_samples(x, Pass(), noise), axis=1)
             return {"samples": samples, "distance": model.network.loss(x, Pass(), noise)}
 
-        found = model.compute("energy", build, {"images": case.inputs["x"]})
+        found = model.run(build, images=case.inputs["x"])
     case.check(found["samples"].swapaxes(0, 1), "samples")
     case.check(found["distance"].sum(), "energy_distance")
 

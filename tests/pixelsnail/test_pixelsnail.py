@@ -48,7 +48,7 @@ def test_reference(case):
                 "output_0": tf.stack(outputs, axis=1) if outputs[1:] else outputs[0],
             }
 
-        for key, value in model.compute("inside", build, {"images": case.inputs["x"][:1]}).items():
+        for key, value in model.run(build, images=case.inputs["x"][:1]).items():
             case.check(value[0], key, "activations")
         case.check(model.bits_per_dim(case.inputs["x"]), "bits_per_dim")
         stored = arrays_of(case.folder / "ckpt")

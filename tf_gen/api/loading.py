@@ -32,7 +32,7 @@ def family_of(checkpoint: Checkpoint, named: Named | None = None) -> Family:
             "Name the file that defines it with --family FILE.py (in Python, family=)."
         )
     for family in FAMILIES:
-        if family.model.settings_in(checkpoint.shapes, checkpoint.prefix):
+        if family.model.checkpoint_format().settings_in(checkpoint.shapes, checkpoint.prefix):
             return family
     names = ", ".join(sorted(checkpoint.shapes)[:3])
     raise CheckpointError(

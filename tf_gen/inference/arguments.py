@@ -10,6 +10,7 @@ import numpy as np
 
 from tf_gen.data.order import generator
 from tf_gen.errors import DataError, SettingError
+from tf_gen.settings.config import RunConfig
 
 
 def check_scale(images: np.ndarray) -> None:
@@ -74,7 +75,7 @@ def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | 
     return np.broadcast_to(given, (count, classes)).astype(np.float32)
 
 
-def sample_conditions(y: Any, count: int, config: Any, first: int = 0) -> np.ndarray | None:
+def sample_conditions(y: Any, count: int, config: RunConfig, first: int = 0) -> np.ndarray | None:
     """`sample_labels`, for a family that also takes vectors."""
     if y is None and config.vector_labels:
         raise SettingError(

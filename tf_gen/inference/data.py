@@ -75,7 +75,7 @@ class Data(Generic[ConfigT]):
         return replace(data, damaged=[*data.damaged, *damaged])
 
     def _knows_every_class(self, images: ImageSet) -> bool:
-        config, count = self.config, getattr(self.config, "classes", None) or 0
+        config, count = self.config, self.config.classes or 0
         matched = matched_if_possible(images, config.class_names or images.class_names, count, "the")
         if config.vector_labels:
             return matched.vectors is not None
@@ -99,7 +99,7 @@ class Data(Generic[ConfigT]):
             data = self._split_up(replace(options, checks_all=True), earlier, resumes)
         if takes_new_classes and not self._knows_every_class(data.train):
             self.config = self.config.replace(classes=None, class_names=None, vector_labels=False)
-        return data.for_classes(self.config.class_names, getattr(self.config, "classes", None))
+        return data.for_classes(self.config.class_names, self.config.classes)
 
     def check_every_picture(self) -> None:
         """Raise an error that names all the damaged pictures of --data, if it has any."""
@@ -108,7 +108,7 @@ class Data(Generic[ConfigT]):
     def config_for(self, data: TrainingData) -> ConfigT:
         """`fitted_config`, with what every run remembers about its data."""
         config = self.fitted_config(data)
-        classes = getattr(config, "classes", None)
+        classes = config.classes
         names = (config.class_names or data.train.class_names)[:classes] if classes else None
         config = config.replace(vector_labels=bool(classes) and data.train.vectors is not None)
         return config.replace(class_names=names or None, damaged_pictures=tuple(data.damaged))
@@ -119,7 +119,7 @@ class Data(Generic[ConfigT]):
 
     def like_the_model(self) -> ReadOptions:
         shape = self.config.image_shape
-        own = ReadOptions((shape[0], shape[1]) if shape else None, getattr(self.config, "channels", None))
+        own = ReadOptions((shape[0], shape[1]) if shape else None, self.config.channels)
         return own.overridden_by(self.config.read_options())
 
     def open_to_edit(self, source: str) -> Dataset:

@@ -1,15 +1,19 @@
-"""A trained model as functions of tensors: what `as_module` calls, and what the exports write."""
+"""A trained model as functions of tensors. Its NumPy methods, its module and its exports all run these."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, Protocol
+
+import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import DataError
 from tf_gen.nn.randomness import Randomness
+from tf_gen.settings.config import ConfigT
+from tf_gen.settings.options import filled
 
 # What an argument of each name is, and what each method gives.
 MEANINGS = {
@@ -30,7 +34,7 @@ _SCALARS = {"n": tf.int32, "seed": tf.int64, "temperature": tf.float32}
 
 
 def kind_of(method: str) -> str:
-    """Joint Glow's `encode_B` is an `encode`."""
+    """A method's name without its domain: joint Glow's `encode_B` is an `encode`."""
     return method.removesuffix("_B")
 
 
@@ -39,20 +43,40 @@ def normal(random: Randomness, site: str, shape: list[Any]) -> Tensor:
     return tf.math.ndtri(random.uniform(site, shape, 1e-7, 1 - 1e-7))
 
 
-class Methods:
-    """A family's subclass writes the methods. Their arguments are named as in `MEANINGS`.
+class Trained(Protocol[ConfigT]):
+    """The parts of a `Model` that its tensor methods read."""
 
-    Each instance belongs to one graph, and makes its networks there.
+    NETWORK: ClassVar[Any]
+    IS_A_USERS: ClassVar[bool]
+    config: ConfigT
+    batch_size: int
+
+    @property
+    def arrays(self) -> Mapping[str, np.ndarray]: ...
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None: ...
+
+
+class Methods(Generic[ConfigT]):
+    """The definition of a trained model. Each instance belongs to one graph, and makes its networks there.
+
+    A family's subclass writes the methods. Those in `names` become the module and the exports, and their
+    arguments are named as in `MEANINGS`. The others serve NumPy methods that draw their noise on the host.
     """
 
     NAMES: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Trained[ConfigT]) -> None:
         self.model, self.config = model, model.config
 
     @functools.cached_property
     def network(self) -> Any:
         return self.model.NETWORK(self.config)
+
+    def probe(self) -> Sequence[Tensor]:
+        """Each network's outputs on a `probe.pattern`. Once they are built, the graph has every variable."""
+        raise NotImplementedError
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,7 +85,11 @@ class Methods:
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        return tuple(self.model.image_shape)
+        return tuple(filled(self.model.image_shape))
+
+    @property
+    def channels(self) -> int:
+        return self.config.channels or self.image_shape[-1]
 
     @property
     def code_shape(self) -> tuple[int, ...]:
@@ -70,6 +98,10 @@ class Methods:
     @property
     def decodes_pixel_by_pixel(self) -> bool:
         return False
+
+    def check_channels(self, shape: tuple[int, ...]) -> None:
+        if shape[2:] != (self.channels,):
+            raise DataError(f"Images must be [N,H,W,{self.channels}], and each of these is {shape}.")
 
     def check_images(self, shape: tuple[int, ...]) -> None:
         if shape != self.image_shape:
@@ -80,9 +112,9 @@ class Methods:
             raise DataError(f"The model takes codes of shape {self.code_shape}, not {shape}.")
 
     def signature(self, name: str) -> inspect.Signature:
-        """Only a conditional model's methods take `y`."""
+        """A method's parameters. Only a conditional model's methods take `y`."""
         whole = inspect.signature(getattr(self, name)).parameters.values()
-        kept = (x for x in whole if x.name != "y" or self.model.classes)
+        kept = (x for x in whole if x.name != "y" or self.config.classes)
         return inspect.Signature([x.replace(annotation=x.empty) for x in kept])
 
     def spec(self, argument: str, batch: int | None = None) -> Any:
@@ -90,7 +122,7 @@ class Methods:
         if argument in _SCALARS:
             return tf.TensorSpec([], _SCALARS[argument], argument)
         if argument == "y" and self.config.vector_labels:
-            return tf.TensorSpec([batch, self.model.classes], name=argument)
+            return tf.TensorSpec([batch, self.config.classes], name=argument)
         if argument == "y":
             return tf.TensorSpec([batch], tf.int32, argument)
         return tf.TensorSpec(
@@ -98,13 +130,5 @@ class Methods:
         )
 
     def apply(self, name: str, arguments: Mapping[str, Any]) -> Tensor:
+        """Build a method in the default graph, with networks of its own."""
         return getattr(type(self)(self.model), name)(**arguments)
-
-
-class AnySizeMethods(Methods):
-    """These methods take images of every size that the family's `config.check_size` accepts."""
-
-    def check_images(self, shape: tuple[int, ...]) -> None:
-        if shape[2:] != (self.config.channels,):
-            raise DataError(f"Images must be [N,H,W,{self.config.channels}], and each of these is {shape}.")
-        self.config.check_size(*shape[:2])

@@ -45,7 +45,7 @@ def with_signature(signature: inspect.Signature, work: Callable[[dict[str, Any]]
 class Calls:
     """Traces each method once for each shape, as a pure function of the weights and the arguments."""
 
-    def __init__(self, methods: Methods) -> None:
+    def __init__(self, methods: Methods[Any]) -> None:
         self._methods, self._arrays, self._name = methods, dict(methods.model.arrays), uuid.uuid4().hex
         self._traced: dict[Any, tuple[Any, Any]] = {}
         self._eager_weights: dict[str, Tensor] = {}
@@ -77,7 +77,7 @@ class Calls:
 
     def _conditions(self, given: Tensor) -> Tensor:
         """A label that is out of range would silently become a vector of zeros."""
-        classes = self._methods.model.classes
+        classes = self._methods.config.classes
         if given.shape.rank == 2 and given.shape[1] == classes and (classes > 1 or given.dtype.is_floating):
             return tf.cast(given, tf.float32)
         if not given.dtype.is_integer:
@@ -106,9 +106,9 @@ class Calls:
     def __call__(
         self, name: str, arguments: Mapping[str, Any], weights: Mapping[str, Tensor] | None = None
     ) -> Tensor:
-        model = self._methods.model
-        if "n" in arguments and arguments.get("y", 0) is None and not model.config.vector_labels:
-            arguments = {**arguments, "y": tf.range(arguments["n"]) % model.classes}  # each class in turn
+        config = self._methods.config
+        if "n" in arguments and arguments.get("y", 0) is None and not config.vector_labels:
+            arguments = {**arguments, "y": tf.range(arguments["n"]) % config.classes}  # each class in turn
         tensors = {key: self._tensor(key, value) for key, value in arguments.items()}
         if "y" in tensors:  # one condition serves all the images
             count = tensors["n"] if "n" in tensors else tf.shape(next(iter(tensors.values())))[0]
@@ -120,7 +120,7 @@ class Calls:
         return self._function(name, specs)(dict(weights or self.weights()), tensors)
 
 
-def as_module(methods: Methods) -> Any:
+def as_module(methods: Methods[Any]) -> Any:
     module, calls = tf.Module(name=methods.config.FAMILY), Calls(methods)
     for name in methods.names:
 

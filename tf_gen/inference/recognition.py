@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.record import known_settings
+from tf_gen.checkpoints.state import check_shape
 from tf_gen.compat import tf, use_precision
 from tf_gen.data.usage import Usage
 from tf_gen.errors import CheckpointError
@@ -53,7 +55,7 @@ def shown_settings(kind: type[Model[Any]], checkpoint: Checkpoint, or_a_base: bo
     if recorded and config.BASES:  # The base family's way of counting layers need not fit a variant.
         shown: dict[str, Any] | None = {}
     else:
-        shown = kind.settings_in(checkpoint.shapes, checkpoint.prefix)
+        shown = kind.checkpoint_format().settings_in(checkpoint.shapes, checkpoint.prefix)
     if recorded not in (None, *families) or (shown is None and not config.BASES):
         other = f" but of {recorded}" if recorded else ""
         raise CheckpointError(f"{checkpoint.prefix} is not a checkpoint of {config.FAMILY}{other}.")
@@ -77,6 +79,33 @@ def provenance_of(config: type[RunConfig], checkpoint: Checkpoint) -> Provenance
     )
 
 
+def restore_model(
+    kind: type[ModelT],
+    checkpoint: Checkpoint,
+    config: RunConfig,
+    weights: str | None,
+    devices: Devices | None = None,
+) -> ModelT:
+    """The model with a checkpoint's weights, which must be exactly those that its networks need."""
+    stored = kind.checkpoint_format()
+    stored.check_fit(config, checkpoint)
+    weights, keys = stored.choose_weights(checkpoint, weights)
+    step = checkpoint.state["step"] if checkpoint.state else stored.original_step(checkpoint)
+    arrays = {name: checkpoint[key] for name, key in keys.items()}
+    arrays |= {name: np.array(x, np.float32) for name, x in checkpoint.state.get("statistics", {}).items()}
+    model = kind(config, arrays, step, weights, devices)
+    model.stored_keys, model.chosen_on = keys, checkpoint.chosen_on
+    try:
+        shapes = model.variable_shapes()
+        model.unused_variables = stored.check_unused(checkpoint, shapes, config.ignore_unused)
+        for name in filter(arrays.__contains__, shapes):
+            check_shape(keys[name], arrays[name].shape, shapes[name])
+    except BaseException:
+        model.close()
+        raise
+    return model
+
+
 def check_code(
     kind: type[Model[Any]], checkpoint: Checkpoint, run: Provenance, devices: Devices | None, vouched: bool
 ) -> None:
@@ -93,7 +122,7 @@ def check_code(
         return
     weights, stored = next(iter(state["probe"].items()))
     config = run.config.replace(precision="float32", jit=False, ignore_unused=False)
-    with kind.from_checkpoint(checkpoint, config, weights, devices) as model:
+    with restore_model(kind, checkpoint, config, weights, devices) as model:
         if not probe.agree(probe.digest(model.probe_arrays()), stored):
             raise CheckpointError(
                 f"The code of {family} has changed since {checkpoint.prefix} was saved: its network gives other "
@@ -123,6 +152,6 @@ def open_model(
     if run and not only_to_describe:
         check_code(kind, checkpoint, run, devices, config.same_code)
     use_precision(config.precision)
-    model = kind.from_checkpoint(checkpoint, config, weights, devices)
+    model = restore_model(kind, checkpoint, config, weights, devices)
     model.provenance, model.unknown = run, set(unknown)
     return model

@@ -35,7 +35,7 @@ def build_spec(
         tf.convert_to_tensor if ema is None else lambda variable: tf.convert_to_tensor(ema.average(variable))
     )
     how = Pass(condition=h, random=Randomness.fresh(), dropout_p=dropout_p, init=init, read=read)
-    outputs = network.energy_samples(x, how) if network.is_energy else network(x, how)
+    outputs = network.energy_samples(x, how) if network.config.energy_distance else network(x, how)
     with tf.control_dependencies(init.assignments if init else []):
         outputs = [tf.identity(output) for output in outputs]
     return outputs if outputs[1:] else outputs[0]

@@ -20,9 +20,13 @@ from tf_gen.models.gene_gan import original
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig
 from tf_gen.models.gene_gan.data import Batches
 from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, Play, clip, in_sequence
-from tf_gen.models.gene_gan.model import SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
-from tf_gen.models.gene_gan.original import check_attributes, restore_available, restore_trainable
+from tf_gen.models.gene_gan.original import (
+    check_attributes,
+    restore_available,
+    restore_trainable,
+    steps_taken,
+)
 from tf_gen.nn.moving import apply_observations, recording
 from tf_gen.optim.gradients import plain_gradients
 from tf_gen.optim.packing import by_name
@@ -188,7 +192,7 @@ class Runner(Hook):
             checkpoint = Checkpoint(own)
             check_attributes(self._settings, checkpoint)
             restore_available(self._session.sess, self._state, checkpoint, self._settings)
-            return SwapModel.steps_taken(checkpoint)
+            return steps_taken(checkpoint)
         if other := fallback(folder):
             restore_trainable(self._session.sess, Checkpoint(other))
         return 0

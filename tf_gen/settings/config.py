@@ -235,6 +235,17 @@ class RunConfig(Reading):
         """Whether a checkpoint with this state is of a base of this variant, and so may lack its variables."""
         return bool(cls.BASES) and state.get("family") != cls.FAMILY
 
+    # These two are fields, and so are stored, only in the families whose weights depend on them.
+    @property
+    def classes(self) -> int | None:
+        """The number of labels of a conditional model."""
+        return None
+
+    @property
+    def channels(self) -> int | None:
+        """The number of image channels that the weights model."""
+        return None
+
     @property
     def folder(self) -> Path:
         own = getattr(self, self.FOLDER_SETTING) if self.FOLDER_SETTING else None

@@ -25,6 +25,7 @@ MOST_SCALE = 64
 # Each is far above any published use. Without them, a few zeros too many would fill the memory for minutes.
 MOST_BATCH, MOST_WIDTH, MOST_DEPTH = 65536, 8192, 512
 
+T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound="Options")
 
 
@@ -84,6 +85,12 @@ def our_option(default: Any, *flags: str, **details: Any) -> Any:
 def derived(default: Any, *, help: str, role: Role = Role.WEIGHTS, **traits: Any) -> Any:
     """A setting without a flag: the data or the checkpoint supplies it."""
     return option(default, help=help, role=role, is_flag=False, **traits)
+
+
+def filled(setting: T | None) -> T:
+    """A setting that is None only until the data, the checkpoint or a default fills it in."""
+    assert setting is not None
+    return setting
 
 
 def without_none(annotation: Any) -> Any:

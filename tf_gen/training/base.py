@@ -23,7 +23,8 @@ from tf_gen.data.layout.report import listed
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.inference import probe
-from tf_gen.inference.model import INITIAL_SHARE, MOST_INITIAL_SHARE, Model
+from tf_gen.inference.checkpoint_format import INITIAL_SHARE, MOST_INITIAL_SHARE
+from tf_gen.inference.model import Model
 from tf_gen.nn.norms import MOMENTUM
 from tf_gen.nn.style import Style
 from tf_gen.parallel.devices import Devices
@@ -57,7 +58,7 @@ def class_weights(
 ) -> dict[str, np.ndarray]:
     """Give the values of the `weights` that `axes` describes. `keys` are their names in the checkpoint."""
     parent, arrays = checkpoint.state.get("settings", {}), {}
-    sources = np.full(getattr(config, "classes", None) or 0, -1)
+    sources = np.full(config.classes or 0, -1)
     for name, axis in ((x, axis) for x in weights for end, axis in axes.items() if x.endswith(end)):
         if name not in keys:
             arrays[name] = np.zeros(weights[name].shape, np.float32)
@@ -183,13 +184,17 @@ class Training(ABC, Generic[ConfigT]):
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         """Rank 0: start from what `seed_checkpoint` found. Returns the step to go on from."""
         self.restore(session, checkpoint)
-        return int(checkpoint.state.get("step") or self.MODEL.original_step(checkpoint) or 0)
+        return int(
+            checkpoint.state.get("step") or self.MODEL.checkpoint_format().original_step(checkpoint) or 0
+        )
 
     def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
         """Rank 0: take the weights that `tf_gen.load` would use, and nothing else."""
-        _, keys = self.MODEL.choose_weights(checkpoint, None)
-        weights = {name: self.state[name] for name in self.MODEL.weight_keys(self.state, "raw")}
-        by_class = class_weights(self.config, self.MODEL.CLASS_AXES, weights, checkpoint, keys)
+        _, keys = self.MODEL.checkpoint_format().choose_weights(checkpoint, None)
+        weights = {
+            name: self.state[name] for name in self.MODEL.checkpoint_format().weight_keys(self.state, "raw")
+        }
+        by_class = class_weights(self.config, self.MODEL.FORMAT.CLASS_AXES, weights, checkpoint, keys)
         write_state(session.sess, {name: weights.pop(name) for name in by_class}, by_class)
         is_base = self.config.is_base(checkpoint.state)
         new = restore(session.sess, weights, checkpoint, lambda name: keys.get(name, name), lambda _: is_base)
@@ -206,8 +211,8 @@ class Training(ABC, Generic[ConfigT]):
     def model(self, session: MySession, weights: str | None = None) -> Any:
         """The family's inference model, as `tf_gen.load` would give it for a checkpoint of this moment."""
         share = self.host_state.get(INITIAL_SHARE, 0.0)
-        weights = weights or self.MODEL.default_weights(share)
-        keys = self.MODEL.weight_keys(self.state, weights)
+        weights = weights or self.MODEL.checkpoint_format().default_weights(share)
+        keys = self.MODEL.checkpoint_format().weight_keys(self.state, weights)
         arrays = read_state(session.sess, {key: self.state[key] for key in keys.values()})
         if self._model is None:
             self._model = self.MODEL(self.config, {}, devices=self.devices)
@@ -250,7 +255,10 @@ class Training(ABC, Generic[ConfigT]):
 
     def evaluate_young_averages(self, session: MySession) -> Mapping[str, float] | None:
         """The test scores that the original would log, while ours come from the raw weights."""
-        if self.MODEL.default_weights(self.host_state.get(INITIAL_SHARE, 0.0)) == self.MODEL.DEFAULT_WEIGHTS:
+        if (
+            self.MODEL.checkpoint_format().default_weights(self.host_state.get(INITIAL_SHARE, 0.0))
+            == self.MODEL.FORMAT.DEFAULT_WEIGHTS
+        ):
             return None
         return self.model(session, "ema").score_images(self.data.test, cluster=self.towers.cluster).summary
 
@@ -261,7 +269,7 @@ class Training(ABC, Generic[ConfigT]):
     @property
     def class_titles(self) -> list[str]:
         """What a grid calls each class of a conditional model."""
-        numbers, names = range(getattr(self.config, "classes", None) or 0), self.config.class_names or ()
+        numbers, names = range(self.config.classes or 0), self.config.class_names or ()
         if self.config.vector_labels:
             return [f"as image {number % len(self.data.train)}" for number in numbers]
         return [names[number] if number < len(names) else str(number) for number in numbers]

@@ -218,7 +218,7 @@ def set_variables(start: Start, run: Run) -> tuple[int, int]:
         return 0, 0
     checkpoint = Checkpoint(start.prefix)
     log.info("%s from %s.", start.origin.value, start.prefix)
-    training.MODEL.check_unused(checkpoint, training.state, run.config.ignore_unused)
+    training.MODEL.checkpoint_format().check_unused(checkpoint, training.state, run.config.ignore_unused)
     if start.origin is not Origin.PARENT and (saved := provenance_of(type(run.config), checkpoint)):
         check_code(training.MODEL, checkpoint, saved, training.devices, run.config.same_code)
     if start.origin is Origin.OWN:

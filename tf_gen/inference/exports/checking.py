@@ -19,17 +19,17 @@ from tf_gen.parallel.devices import Devices
 TRIAL_BATCH, TOLERANCE = 3, 1e-4
 
 
-def placeholders(methods: Methods, name: str, batch: int | None = None) -> dict[str, Tensor]:
+def placeholders(methods: Methods[Any], name: str, batch: int | None = None) -> dict[str, Tensor]:
     specs = (methods.spec(argument, batch) for argument in methods.signature(name).parameters)
     return {spec.name: tf.placeholder(spec.dtype, spec.shape, spec.name) for spec in specs}
 
 
-def trial_inputs(methods: Methods, name: str, batch: int = TRIAL_BATCH) -> dict[str, Any]:
+def trial_inputs(methods: Methods[Any], name: str, batch: int = TRIAL_BATCH) -> dict[str, Any]:
     height, width, channels = methods.image_shape
 
     def conditions() -> np.ndarray:
-        labels = np.arange(batch) % methods.model.classes
-        return np.eye(methods.model.classes)[labels] if methods.config.vector_labels else labels
+        labels = np.arange(batch) % methods.config.classes
+        return np.eye(methods.config.classes)[labels] if methods.config.vector_labels else labels
 
     makers: dict[str, Callable[[], Any]] = {
         "x": lambda: open_dataset(SAMPLE, ReadOptions((height, width), channels)).split()[
@@ -45,7 +45,7 @@ def trial_inputs(methods: Methods, name: str, batch: int = TRIAL_BATCH) -> dict[
     return {x: np.asarray(makers[x](), methods.spec(x).dtype.as_numpy_dtype) for x in arguments}
 
 
-def _of_the_model(methods: Methods, name: str, inputs: Mapping[str, Any]) -> np.ndarray:
+def _of_the_model(methods: Methods[Any], name: str, inputs: Mapping[str, Any]) -> np.ndarray:
     """Run the network on variables, in a session, as the NumPy methods do."""
     with tf.Graph().as_default():
         given = placeholders(methods, name)
@@ -55,7 +55,9 @@ def _of_the_model(methods: Methods, name: str, inputs: Mapping[str, Any]) -> np.
             return session.run(output, {x: inputs[key] for key, x in given.items()})
 
 
-def check(methods: Methods, name: str, run: Callable[[dict[str, Any]], Any], batch: int | None = None) -> str:
+def check(
+    methods: Methods[Any], name: str, run: Callable[[dict[str, Any]], Any], batch: int | None = None
+) -> str:
     """Refuse an export whose `run` disagrees with the model. Returns a line on what the method takes and gives."""
     inputs = trial_inputs(methods, name, batch or TRIAL_BATCH)
     found, expected = np.asarray(run(inputs)), _of_the_model(methods, name, inputs)

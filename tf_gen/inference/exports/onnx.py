@@ -19,7 +19,7 @@ from tf_gen.parallel.devices import Devices
 OPSET, LARGEST_FILE = 17, 2**31
 
 
-def obstacle(methods: Methods, name: str) -> str | None:
+def obstacle(methods: Methods[Any], name: str) -> str | None:
     """Say why a method cannot be written, if it cannot."""
     if "seed" in methods.signature(name).parameters:
         return "ONNX has no random draw that takes its seed as an input"
@@ -71,7 +71,7 @@ def _mend_negative_pads(graph: Any) -> None:
             pads.ints[2:] = [max(0, pad) for pad in pads.ints[2:]]
 
 
-def write(methods: Methods, name: str, path: Path) -> str:
+def write(methods: Methods[Any], name: str, path: Path) -> str:
     try:
         import onnxruntime
         import tf2onnx

@@ -15,7 +15,7 @@ from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import Calls, with_signature
 
 
-def _functions(methods: Methods, calls: Calls, weights: dict[str, Tensor], name: str) -> tuple[Any, Any]:
+def _functions(methods: Methods[Any], calls: Calls, weights: dict[str, Tensor], name: str) -> tuple[Any, Any]:
     """Make a method and its serving signature, whose one output has the method's name."""
     # A saved function cannot be given None, so a condition has to be given.
     given = list(methods.signature(name).parameters.values())
@@ -33,7 +33,7 @@ def _functions(methods: Methods, calls: Calls, weights: dict[str, Tensor], name:
     return method, serving
 
 
-def write(methods: Methods, names: Sequence[str], path: Path) -> list[str]:
+def write(methods: Methods[Any], names: Sequence[str], path: Path) -> list[str]:
     with eager_mode(), atomic.replacing(path) as partial:
         module, calls, signatures = tf.Module(), Calls(methods), {}
         # Variables are stored beside the graph, which may hold no more than 2 GB.

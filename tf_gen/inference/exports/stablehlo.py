@@ -58,7 +58,7 @@ def lower(inputs: Sequence[Tensor], outputs: Sequence[Tensor], batch: int | None
         return Program(function.experimental_get_compiler_ir(*specs)(stage="stablehlo"), list(weights))
 
 
-def write(methods: Methods, name: str, path: Path) -> str:
+def write(methods: Methods[Any], name: str, path: Path) -> str:
     try:
         import jax
         from jax.extend.backend import get_backend
@@ -75,7 +75,8 @@ def write(methods: Methods, name: str, path: Path) -> str:
         shapes = {x.op.name: x.shape for x in tf.global_variables()}
     weights = [methods.model.arrays[key].reshape(shapes[key]) for key in program.weights]
     path.write_text(program.text, encoding="utf-8")
-    np.savez(f"{path}.npz", **dict(zip(program.weights, weights)))
+    named: dict[str, Any] = dict(zip(program.weights, weights))
+    np.savez(f"{path}.npz", **named)
 
     def run(given: dict[str, Any]) -> Any:
         device = jax.devices("cpu")[0]

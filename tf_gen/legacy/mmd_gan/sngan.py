@@ -27,8 +27,8 @@ from tf_gen.models.mmd_gan import loss, original
 from tf_gen.models.mmd_gan.architecture import Design, checked_dictionary
 from tf_gen.models.mmd_gan.loss import PENALTY_WEIGHT, GanLosses, Objective, trainable
 from tf_gen.models.mmd_gan.loss_types import check_loss
-from tf_gen.models.mmd_gan.model import check_checkpoint
 from tf_gen.models.mmd_gan.network import Network, Networks, from_layout, to_layout
+from tf_gen.models.mmd_gan.original import check_checkpoint
 from tf_gen.models.mmd_gan.schedules import BOTH, counting_networks
 from tf_gen.nn.moving import Observation, observe, recording
 from tf_gen.nn.randomness import Randomness

@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from tf_gen.data.splits import TrainingData
 from tf_gen.models.dna_gan.config import Config
-from tf_gen.models.gene_gan import data
+from tf_gen.models.gene_gan import data, original
 from tf_gen.models.gene_gan.model import SwapModel
 from tf_gen.settings.config import Shapes
 
@@ -26,19 +26,22 @@ class Data(data.Data):
         return super().fitted_config(data).replace(attribute_count=len(config.attributes))
 
 
-class Model(SwapModel):
-    CONFIG: ClassVar[Any] = Config
-    SWAP_FILES: ClassVar[tuple[str, ...]] = ("swap.jpg",)
-    DATA: ClassVar[Any] = Data
-    SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
-    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
+class Format(original.Format):
+    SCOPES = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
+    TRAINING_SCOPES = tuple(f"{name}/" for name in Config.CRITICS)
 
-    @classmethod
-    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
         shown = super().settings_in(shapes, prefix)
         if shown is not None and "D/fct/b" in shapes:
             shown["attribute_count"] = shapes["D/fct/b"][-1]
         return shown
+
+
+class Model(SwapModel):
+    CONFIG = Config
+    DATA = Data
+    FORMAT = Format
+    SWAP_FILES = ("swap.jpg",)
 
     def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
         row = [*self.prepared(x, target), *self.swap(x, target, swap_list)]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,29 @@ from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import write_checkpoint
 from tf_gen.models.dual.data import KEPT_NAME
+from tf_gen.models.dual.network import SCOPE
+from tf_gen.models.pixelcnn import original as pixelcnn_original
 from tf_gen.models.pixelcnn.model import Model
-from tf_gen.models.pixelcnn.original import write_figure
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
+from tf_gen.settings.config import Shapes
 from tf_gen.training.context import Run, original_test_values
 from tf_gen.training.modes import Invocation
+
+
+class Format(pixelcnn_original.Format):
+    SCOPES = ("model/", f"{SCOPE}/")
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        shown = super().settings_in(shapes, prefix)
+        if shown is None or "I2L/logit/DW" not in shapes or shown.pop("energy_distance"):
+            return None
+        units = sum(bool(re.fullmatch(r"I2L/unit_1_\d+/sub1/conv1/DW", key)) for key in shapes)
+        return {**shown, "resnet_units": units, "use_wide_resnet": shapes["I2L/logit/DW"][0] > 64}
+
+    def weight_keys(self, keys: Collection[str], weights: str) -> dict[str, str]:
+        only_in_training = ("/biased", "/local_step", "/global_step")
+        return super().weight_keys([key for key in keys if not key.endswith(only_in_training)], weights)
 
 
 def classifier_line(scores: Mapping[str, float]) -> str:
@@ -76,7 +95,9 @@ def run_mode(call: Invocation) -> None:
             call.claim(model, path := config.folder / f"{config.data_set}_sample0.png")
             if cluster.is_chief:
                 count = math.isqrt(config.batch_size * config.nr_gpu) ** 2
-                write_figure(path, model.sample_floats(count, seed=config.seed), config.data_set)
+                pixelcnn_original.write_figure(
+                    path, model.sample_floats(count, seed=config.seed), config.data_set
+                )
                 log.info("Wrote %s.", path)
             return
         images = call.test_images(model)

@@ -4,33 +4,31 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_gen.checkpoints import catalog
-from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
-from tf_gen.errors import CheckpointError, DataError, SettingError
+from tf_gen.errors import DataError, SettingError
 from tf_gen.inference import methods, model, probe
-from tf_gen.models.gene_gan import commands
-from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, EditOptions, critic_cells
+from tf_gen.models.gene_gan import commands, original
+from tf_gen.models.gene_gan.config import SIZE_MULTIPLE, Config, EditOptions, SwapConfig, critic_cells
 from tf_gen.models.gene_gan.data import Data
 from tf_gen.models.gene_gan.network import Networks
-from tf_gen.models.gene_gan.original import check_attributes
 from tf_gen.optim.gradients import plain_gradients
-from tf_gen.parallel.devices import Devices
-from tf_gen.settings.config import Assumed, Shapes, Unknown
 
 
-class Methods(methods.Methods):
+class Methods(methods.Methods[SwapConfig]):
     NAMES: ClassVar[tuple[str, ...]] = ("encode", "decode")
 
     @functools.cached_property
-    def network(self) -> Any:
+    def network(self) -> Networks:
         return self.model.NETWORK(self.config, training=False)
+
+    def probe(self) -> list[Tensor]:
+        code = self.encode(probe.pattern([1, *self.image_shape], 0, 255))
+        return [code, self.decode(code)]
 
     @property
     def code_shape(self) -> tuple[int, ...]:
@@ -54,74 +52,38 @@ class Methods(methods.Methods):
     def decode(self, z: Tensor) -> Tensor:
         return self.network.decode(z)
 
+    def channel_gradient(self, x: Tensor, channel: Tensor) -> Tensor:
+        """For each image, the gradient of the sum of one channel of its code."""
+        sums = tf.reduce_sum(self.encode(x), axis=[1, 2])
+        return plain_gradients(sums, [x], tf.one_hot(channel, sums.shape[1]))[0]
 
-class SwapModel(model.Model[Any]):
-    """What GeneGAN and DNA-GAN share.
+
+class SwapModel(model.Model[SwapConfig]):
+    """The base of a trained GeneGAN or DNA-GAN.
 
     Images are on the scale 0..255: one or a batch, grey, RGB or RGBA, of any size. Results are float32 RGB.
     """
 
-    CONFIG: ClassVar[Any]
-    DATA: ClassVar[Any] = Data
-    METHODS: ClassVar[Any] = Methods
+    CONFIG: ClassVar[type[SwapConfig]]
+    DATA: ClassVar[type[Data]] = Data
+    FORMAT: ClassVar[type[original.Format]] = original.Format
+    METHODS = Methods
     NETWORK: ClassVar[type[Networks]] = Networks
     SWAP_FILES: ClassVar[tuple[str, ...]]
-    # The attributes, if the checkpoint recorded them.
-    trained_for: tuple[str, ...] = ()
+    methods: Methods
 
-    @classmethod
-    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        config, first = cls.CONFIG, shapes.get(f"{cls.CONFIG.ENCODER}/conv1/W", ())
-        if first[:3] != (4, 4, 3) or f"{config.DECODER}/deconv3/W" not in shapes:
-            return None
-        shown = {
-            "width": first[3],
-            "second_ratio": Assumed(config.second_ratio),
-            config.ATTRIBUTE_SETTING: Unknown(needed_to_load=False),
-        }
-        if last := shapes.get(f"{config.CRITICS[0]}/fct/W"):
-            shown["critic_cells"] = last[0] // (4 * first[3])
-        return shown
-
-    @classmethod
-    def original_step(cls, checkpoint: Checkpoint) -> int | None:
-        """model_000500.ckpt is saved after iteration 500, which is the 501st."""
-        iteration = catalog.step_in_name(checkpoint.prefix)
-        return None if iteration is None else iteration + 1
-
-    @classmethod
-    def steps_taken(cls, checkpoint: Checkpoint) -> int:
-        return int(checkpoint.state.get("step") or cls.original_step(checkpoint) or 0)
-
-    @classmethod
-    def from_checkpoint(
-        cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
-    ) -> Any:
-        check_attributes(config, checkpoint)
-        if not any(key.startswith(cls.SCOPES) and key.endswith("/moving_mean") for key in checkpoint.shapes):
-            raise CheckpointError(
-                f"{checkpoint.prefix} holds only trainable variables, and editing needs the moving statistics. "
-                f"`train_{config.FAMILY} --init_from` it for some hundred steps rebuilds them."
-            )
-        loaded = super().from_checkpoint(checkpoint, config, weights, devices)
-        if config.ATTRIBUTE_SETTING in checkpoint.state.get("settings", {}):
-            loaded.trained_for = config.attribute_names
-        return loaded
-
-    @functools.cached_property
-    def networks(self) -> Networks:
-        return self.NETWORK(self.config, training=False)
-
-    def build_networks(self) -> list[Tensor]:
-        code = self.networks.encode(probe.pattern([1, *self.config.size, 3], 0, 255))
-        return [code, self.networks.decode(code)]
+    @property
+    def trained_for(self) -> tuple[str, ...]:
+        """The attributes, if the checkpoint recorded them."""
+        recorded = self.provenance.settings if self.provenance else {}
+        return self.config.attribute_names if self.config.ATTRIBUTE_SETTING in recorded else ()
 
     @property
     def image_shape(self) -> tuple[int, ...]:
         return (*self.config.size, 3)
 
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
-        """An original's checkpoint shows only the area of its images, so an input of that area is kept."""
+        """The size to work at. An original's checkpoint shows only an area, so an input of that area is kept."""
         config = self.config
         fits = not (height % SIZE_MULTIPLE or width % SIZE_MULTIPLE)
         if config.image_shape is None and fits and critic_cells(height, width) == config.critic_cells:
@@ -158,7 +120,7 @@ class SwapModel(model.Model[Any]):
         return len(names) or self.config.piece_count
 
     def _encode(self, images: np.ndarray) -> np.ndarray:
-        return self.compute("encode", lambda x: {"z": self.networks.encode(x)}, {"x": images})["z"]
+        return self.run(self.methods.encode, x=images)
 
     def encode(self, x: Any) -> np.ndarray:
         """The codes, [N, H/8, W/8, channels]. `config.piece(i)` is attribute i's slice of the last axis."""
@@ -166,9 +128,8 @@ class SwapModel(model.Model[Any]):
 
     def decode(self, z: Any) -> np.ndarray:
         codes = np.asarray(z, np.float32)
-        if codes.ndim != 4 or codes.shape[-1] != self.config.code_size:
-            raise DataError(f"Codes must be [N,H/8,W/8,{self.config.code_size}], not of shape {codes.shape}.")
-        return self.compute("decode", lambda z: {"x": self.networks.decode(z)}, {"z": codes})["x"]
+        self.methods.check_codes(codes.shape[1:])
+        return self.run(self.methods.decode, z=codes)
 
     def swap(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> tuple[np.ndarray, np.ndarray]:
         """x with the target's attributes, and the target without them. One image may face a batch."""
@@ -233,16 +194,11 @@ class SwapModel(model.Model[Any]):
     def gradients(self, x: Any, index: int = 0) -> np.ndarray:
         """For each channel of an attribute's piece, give the gradient of its sum at one image: [c,H,W,3]."""
         image, channels = self._one_of_each(x)[0], np.arange(self.config.code_size)[self.pieces(index)[0]]
-
-        def build(x: Tensor, channel: Tensor) -> dict[str, Tensor]:
-            sums = tf.reduce_sum(self.networks.encode(x), axis=[1, 2])
-            return {"gradient": plain_gradients(sums, [x], tf.one_hot(channel, sums.shape[1]))[0]}
-
         copies = np.broadcast_to(image, (len(channels), *image.shape[1:]))
-        return self.compute("gradients", build, {"x": copies, "channel": channels})["gradient"]
+        return self.run(self.methods.channel_gradient, x=copies, channel=channels)
 
     def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
-        """What the original's swap mode writes: a picture for each of SWAP_FILES."""
+        """The pictures of the original's swap mode, one for each of SWAP_FILES."""
         raise NotImplementedError
 
     def edit(self, **options: Any) -> None:
@@ -269,10 +225,8 @@ class SwapModel(model.Model[Any]):
 
 
 class Model(SwapModel):
-    CONFIG: ClassVar[Any] = Config
+    CONFIG = Config
     SWAP_FILES: ClassVar[tuple[str, ...]] = ("out1.jpg", "out2.jpg")
-    SCOPES: ClassVar[tuple[str, ...]] = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
-    TRAINING_SCOPES: ClassVar[tuple[str, ...]] = tuple(f"{name}/" for name in Config.CRITICS)
 
     def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
         return [images[0] for images in self.swap(x, target, swap_list)]

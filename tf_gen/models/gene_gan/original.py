@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from tf_gen.checkpoints.state import State, report_new, restore
 from tf_gen.compat import Session, tf
 from tf_gen.data.writing import plain_name
 from tf_gen.errors import CheckpointError
-from tf_gen.models.gene_gan.config import SwapConfig
+from tf_gen.inference.checkpoint_format import CheckpointFormat
+from tf_gen.models.gene_gan.config import Config, SwapConfig
 from tf_gen.models.gene_gan.loss import PICTURES
 from tf_gen.models.gene_gan.network import trainable_in
 from tf_gen.optim.packing import by_name
@@ -26,6 +28,7 @@ from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import event_writer
+from tf_gen.settings.config import Assumed, Shapes, Unknown
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +51,45 @@ def check_attributes(config: SwapConfig, checkpoint: Checkpoint) -> None:
             f"--{name} is {' '.join(config.attribute_names)}, but {checkpoint.prefix} was trained for "
             f"{trained}. Leave the setting out, or use another folder."
         )
+
+
+def original_step(checkpoint: Checkpoint) -> int | None:
+    """The steps behind an original's checkpoint. model_000500.ckpt follows iteration 500, which is the 501st."""
+    iteration = catalog.step_in_name(checkpoint.prefix)
+    return None if iteration is None else iteration + 1
+
+
+def steps_taken(checkpoint: Checkpoint) -> int:
+    return int(checkpoint.state.get("step") or original_step(checkpoint) or 0)
+
+
+class Format(CheckpointFormat[SwapConfig]):
+    SCOPES = (f"{Config.ENCODER}/", f"{Config.DECODER}/")
+    TRAINING_SCOPES = tuple(f"{name}/" for name in Config.CRITICS)
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        config, first = self.config_kind, shapes.get(f"{self.config_kind.ENCODER}/conv1/W", ())
+        if first[:3] != (4, 4, 3) or f"{config.DECODER}/deconv3/W" not in shapes:
+            return None
+        shown = {
+            "width": first[3],
+            "second_ratio": Assumed(config.second_ratio),
+            config.ATTRIBUTE_SETTING: Unknown(needed_to_load=False),
+        }
+        if last := shapes.get(f"{config.CRITICS[0]}/fct/W"):
+            shown["critic_cells"] = last[0] // (4 * first[3])
+        return shown
+
+    def original_step(self, checkpoint: Checkpoint) -> int | None:
+        return original_step(checkpoint)
+
+    def check_fit(self, config: SwapConfig, checkpoint: Checkpoint) -> None:
+        check_attributes(config, checkpoint)
+        if not any(key.startswith(self.SCOPES) and key.endswith("/moving_mean") for key in checkpoint.shapes):
+            raise CheckpointError(
+                f"{checkpoint.prefix} holds only trainable variables, and editing needs the moving statistics. "
+                f"`train_{config.FAMILY} --init_from` it for some hundred steps rebuilds them."
+            )
 
 
 def restore_available(session: Session, state: State, checkpoint: Checkpoint, config: SwapConfig) -> None:

@@ -185,7 +185,7 @@ class SwapTraining(base.Training[Any]):
             restore_trainable(session.sess, checkpoint)
             return 0
         restore_available(session.sess, self.state, checkpoint, self.config)
-        return self.MODEL.steps_taken(checkpoint)
+        return original.steps_taken(checkpoint)
 
     def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
         """Unlike `tf_gen.load`, it takes the critics too, if the checkpoint has them."""

@@ -6,16 +6,19 @@ import json
 import logging
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tf_gen import atomic, outputs
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.errors import DivergenceError
-from tf_gen.models.glow.config import INVCONV, PROBLEMS, REVERSE, SHUFFLE
+from tf_gen.inference.checkpoint_format import CheckpointFormat
+from tf_gen.models.glow.config import INVCONV, PROBLEMS, REVERSE, SHUFFLE, FlowConfig
 from tf_gen.models.glow.data import first_n_test
+from tf_gen.optim.polyak import shadow_key
 from tf_gen.report.grids import Grid, tile
 from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say, scores_text
@@ -76,6 +79,33 @@ TEMPERATURES = (0.0, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 SHOWN_TEMPERATURE = 0.7
 _TEST_BATCH = {64: 50, 32: 25, 16: 10, 8: 5, 4: 2}
 Statistics = Callable[[Mapping[str, float]], Mapping[str, float]]
+
+
+class Format(CheckpointFormat[FlowConfig]):
+    CLASS_AXES = {
+        "y_emb/W": 0,
+        "y_emb/b": None,
+        "y_emb/logs": None,
+        "classifier/W": 1,
+        "classifier/b": 1,
+        "classifier/logs": 1,
+    }
+    TRAINING_SCOPES = ("model/classifier/",)
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return settings_in(shapes, "model", prefix.parent / "train.txt")
+
+    def weight_keys(self, keys: Collection[str], weights: str) -> dict[str, str]:
+        if shadow_key("Variable") in keys:
+            # The original's save_ema wrote the raw weights under the averages' names.
+            return super().weight_keys(keys, "ema") if weights == "raw" else {}
+        return super().weight_keys(keys, weights)
+
+    def original_step(self, checkpoint: Checkpoint) -> int | None:
+        counters = [
+            key for key in ("Variable", shadow_key("Variable"), "optim_A/Variable") if key in checkpoint
+        ]
+        return round(float(checkpoint[counters[0]])) - 1 if counters else None
 
 
 def write_grids(

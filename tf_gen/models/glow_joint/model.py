@@ -2,81 +2,77 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
 from tf_gen.errors import SettingError
 from tf_gen.inference import model
-from tf_gen.inference.arguments import checked_images, checked_labels, noise_per_image
-from tf_gen.models.glow import commands, original
+from tf_gen.inference.arguments import checked_labels, noise_per_image
+from tf_gen.inference.methods import Trained
+from tf_gen.inference.runner import Arrays
+from tf_gen.models.glow import commands
 from tf_gen.models.glow import model as glow_model
+from tf_gen.models.glow.config import FlowConfig
 from tf_gen.models.glow.network import Flow
+from tf_gen.models.glow_joint import original
 from tf_gen.models.glow_joint.config import DOMAINS, Config, EditOptions
 from tf_gen.models.glow_joint.data import Data
 from tf_gen.models.glow_joint.loss import GUARD, joint_statistics
 from tf_gen.report.image_files import claim_images, is_grid, save_images
-from tf_gen.settings.config import Shapes
 
 
-class Methods(glow_model.Methods):
-    NAMES: ClassVar[tuple[str, ...]] = tuple(
-        x + ending for ending in ("", "_B") for x in glow_model.Methods.NAMES
-    )
+class _MethodsA(glow_model.Methods):
+    SCOPE = "model_A"
+    GUARD = GUARD
 
-    def __init__(self, model: Any) -> None:
+
+class _MethodsB(_MethodsA):
+    SCOPE = "model_B"
+
+
+class Methods(_MethodsA):
+    """The methods of flow A, and those of flow B with `_B` after their names."""
+
+    NAMES = tuple(name + ending for ending in ("", "_B") for name in _MethodsA.NAMES)
+
+    def __init__(self, model: Trained[FlowConfig]) -> None:
         super().__init__(model)
-        self.network, other = model.A.new_flow(), glow_model.Methods(model.B)
-        for name in other.NAMES:
-            setattr(self, f"{name}_B", getattr(other, name))
+        self.B = _MethodsB(model)
+        self.log_prob_B, self.encode_B = self.B.log_prob, self.B.encode
+        self.decode_B, self.sample_B = self.B.decode, self.B.sample
+
+    def probe(self) -> list[Tensor]:
+        return [*super().probe(), *self.B.probe()]
+
+    def joint_statistics(self, pairs: Tensor, noise: Tensor, y: Tensor = None) -> dict[str, Tensor]:
+        return joint_statistics([self.network, self.B.network], pairs, [y, y], noise)
 
 
-class _FlowA(glow_model.Model):
-    DATA: ClassVar[Any] = Data
-    SCOPE: ClassVar[str] = "model_A"
-    GUARD: ClassVar[float] = GUARD
+class Model(model.Model[FlowConfig]):
+    """Two Glow models, `A` and `B`. The methods here take the domain as `model_name`."""
 
-
-class _FlowB(_FlowA):
-    SCOPE: ClassVar[str] = "model_B"
-
-
-class Model(model.Model[Any]):
-    """`A` and `B` are whole Glow models. The methods here take the domain as `model_name`."""
-
-    CONFIG: ClassVar[Any] = Config
-    DATA: ClassVar[Any] = Data
-    METHODS: ClassVar[Any] = Methods
+    CONFIG = Config
+    DATA = Data
+    FORMAT = original.Format
+    METHODS = Methods
     NETWORK: ClassVar[type[Flow]] = Flow
-    CLASS_AXES: ClassVar[Mapping[str, int | None]] = glow_model.Model.CLASS_AXES
-    SCOPES: ClassVar[tuple[str, ...]] = ("model_A/", "model_B/")
+    config: Config
+    methods: Methods
 
-    def __init__(self, config: Any, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:
+    def __init__(self, config: Config, arrays: Mapping[str, np.ndarray], *more: Any, **keywords: Any) -> None:
         super().__init__(config, arrays, *more, **keywords)
-        kinds = (type(kind.__name__, (kind,), {"NETWORK": self.NETWORK}) for kind in (_FlowA, _FlowB))
-        self.A, self.B = (kind(config, arrays, *more, **keywords) for kind in kinds)
-        self.B._encoded_sizes = self.A._encoded_sizes  # one flow's codes are decoded by the other
+
+        def flow_model(methods: type[glow_model.Methods]) -> glow_model.Model:
+            parts = {"DATA": Data, "METHODS": methods, "NETWORK": self.NETWORK}
+            return type("Model", (glow_model.Model,), parts)(config, arrays, *more, **keywords)
+
+        self.A, self.B = flow_model(_MethodsA), flow_model(_MethodsB)
+        self.B.code_sizes = self.A.code_sizes  # One flow's codes are decoded by the other.
         self.bit_depth = config.n_bits_x
-
-    @classmethod
-    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return original.settings_in(shapes, "model_A", prefix.parent / "train_A.txt")
-
-    @classmethod
-    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
-        """The shadows lie under the scope of their optimizer."""
-        stored = {key.removeprefix("optim_A/").removeprefix("optim_B/"): key for key in keys}
-        return {name: stored[key] for name, key in super().weight_keys(stored, weights).items()}
-
-    @classmethod
-    def original_step(cls, checkpoint: Checkpoint) -> int | None:
-        return glow_model.Model.original_step(checkpoint)
 
     def set_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().set_weights(arrays)
@@ -93,10 +89,10 @@ class Model(model.Model[Any]):
         return self.A.image_shape
 
     def domain(self, name: str) -> glow_model.Model:
-        """`A` or `B`; the original says `model_A` and `model_B`."""
+        """The model of domain `A` or `B`. The original says `model_A` and `model_B`."""
         if name.removeprefix("model_") not in DOMAINS:
             raise SettingError(f"The domain must be A or B, not {name!r}.")
-        chosen = getattr(self, name.removeprefix("model_"))
+        chosen = self.A if name.endswith("A") else self.B
         chosen.batch_size, chosen.show_progress = self.batch_size, self.show_progress
         return chosen
 
@@ -145,25 +141,14 @@ class Model(model.Model[Any]):
             encoder.encode(x, y), y, np.shape(x)[1:3]
         )
 
-    @functools.cached_property
-    def _flows(self) -> list[Flow]:
-        return [self.NETWORK(self.config, f"model_{domain}", GUARD) for domain in DOMAINS]
-
-    def build_networks(self) -> list[Tensor]:
-        return [x for flow in self._flows for x in glow_model.probe_outputs(flow, self.IS_A_USERS)]
-
-    def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> model.Arrays:
+    def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> Arrays:
         """Score pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
         for half in np.split(np.asarray(pairs), 2, axis=-1):
-            self.config.check_size(*checked_images(half, self.config.channels).shape[1:3])
-
-        def build(pairs: Tensor, noise: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            return joint_statistics(self._flows, pairs, [labels, labels], noise)
-
+            self.checked_images(half)
         labels = checked_labels(y if self.classes else None, len(pairs), self.classes)
-        return self.compute("statistics", build, {"pairs": pairs, "noise": noise, "labels": labels})
+        return self.run(self.methods.joint_statistics, pairs=np.asarray(pairs), noise=noise, y=labels)
 
-    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> model.Arrays:
+    def score(self, images: ImageSet, indices: np.ndarray, seed: int) -> Arrays:
         """`bits_per_dim` is the mean of the two domains."""
         noise = noise_per_image(
             seed, "noise", indices, lambda random: random.random(images.shape, np.float32)
@@ -179,7 +164,7 @@ class Model(model.Model[Any]):
         options = EditOptions.of(keywords)
         grid = is_grid(claim_images(options.output, self.outputs(options.overwrite, options.inputs())))
         images = self.data.pictures(options.input, "--input", commands.GRID_ROWS if grid else None)
-        if images.shape[-1] == 2 * self.config.channels:  # the built-in pairs
+        if images.shape[-1] == 2 * self.methods.channels:  # the built-in pairs
             images = np.split(images, 2, axis=-1)[DOMAINS.index(options.source)]
         translated = self.translate(images, self.label_number(options.label), options.source)
         beside = np.stack([images, translated], axis=1).reshape(-1, *images.shape[1:])

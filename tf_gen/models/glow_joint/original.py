@@ -2,17 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from tf_gen import outputs
+from tf_gen.inference.checkpoint_format import CheckpointFormat
+from tf_gen.models.glow import original
 from tf_gen.models.glow.data import first_n_test
 from tf_gen.models.glow_joint.config import DOMAINS
 from tf_gen.models.glow_joint.loss import LAST_ENTRIES
 from tf_gen.report.image_files import save_images
 from tf_gen.report.progress import say
+from tf_gen.settings.config import Shapes
 from tf_gen.training.modes import Invocation
 
 GRID_SIDE = 10
+
+
+class Format(original.Format):
+    SCOPES = ("model_A/", "model_B/")
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return original.settings_in(shapes, "model_A", prefix.parent / "train_A.txt")
+
+    def weight_keys(self, keys: Collection[str], weights: str) -> dict[str, str]:
+        # The averages lie under the scope of their optimizer.
+        stored = {key.removeprefix("optim_A/").removeprefix("optim_B/"): key for key in keys}
+        found = CheckpointFormat.weight_keys(self, stored, weights)
+        return {name: stored[key] for name, key in found.items()}
 
 
 def run_mode(call: Invocation) -> None:

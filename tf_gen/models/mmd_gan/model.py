@@ -4,54 +4,63 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Collection
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import DataError, DivergenceError
 from tf_gen.inference import methods, model, probe
 from tf_gen.inference.arguments import (
-    checked_images,
     checked_labels,
     checked_temperature,
     noise_per_image,
     sample_labels,
 )
+from tf_gen.inference.runner import Arrays
 from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.pixels import pixel_statistics
 from tf_gen.metrics.protocols import protocol_named
 from tf_gen.metrics.scoring import Scorer
 from tf_gen.models.mmd_gan import commands, original
-from tf_gen.models.mmd_gan.architecture import Design
 from tf_gen.models.mmd_gan.config import Config, EditOptions
 from tf_gen.models.mmd_gan.data import Data
 from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
 from tf_gen.parallel.cluster import Cluster
-from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import Shapes
 
+log = logging.getLogger(__name__)
 
-class Methods(methods.Methods):
+
+class Methods(methods.Methods[Config]):
     NAMES: ClassVar[tuple[str, ...]] = ("generate", "discriminate", "sample")
 
     @functools.cached_property
-    def network(self) -> Any:
-        return self.model.networks()
+    def network(self) -> Networks:
+        return self.model.NETWORK(self.config.design, config=self.config)
+
+    def probe(self) -> list[Tensor]:
+        labels = tf.zeros([1], tf.int32) if self.config.classes else None
+        images = self.signed_images(probe.pattern([1, *self.code_shape], -2, 2), labels)
+        return [images, self.network.discriminator(images, labels)]
+
+    def check_images(self, shape: tuple[int, ...]) -> None:
+        self.config.check_images(shape)
 
     @property
     def code_shape(self) -> tuple[int, ...]:
         return (self.config.design.code_size,)
 
+    def signed_images(self, z: Tensor, y: Tensor = None) -> Tensor:
+        """The generator's own output, on the scale -1..1."""
+        return self.network.generator(z, y)
+
     def generate(self, z: Tensor, y: Tensor = None) -> Tensor:
-        return (self.network.generator(z, y) + 1) * 127.5
+        return (self.signed_images(z, y) + 1) * 127.5
 
     def discriminate(self, x: Tensor, y: Tensor = None) -> Tensor:
         return self.network.discriminator(to_signed_unit(x), y)
@@ -61,56 +70,14 @@ class Methods(methods.Methods):
         return tf.clip_by_value(self.generate(codes, y), 0, 255)
 
 
-log = logging.getLogger(__name__)
-
-
-def check_checkpoint(design: Design, checkpoint: Checkpoint, allow_more: bool = False) -> None:
-    recorded = checkpoint.state.get("settings", {})
-    original.check_fit(design, checkpoint.shapes, checkpoint.prefix, recorded, allow_more)
-
-
 class Model(model.Model[Config]):
-    CONFIG: ClassVar[Any] = Config
-    DATA: ClassVar[Any] = Data
-    METHODS: ClassVar[Any] = Methods
+    CONFIG = Config
+    DATA = Data
+    FORMAT = original.Format
+    METHODS = Methods
     NETWORK: ClassVar[type[Networks]] = Networks
-    SCOPES: ClassVar[tuple[str, ...]] = ("gen/", "dis/")
     batch_size = 64
-
-    @classmethod
-    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return original.settings_in(shapes, prefix)
-
-    @classmethod
-    def weight_keys(cls, keys: Collection[str], weights: str) -> dict[str, str]:
-        if cls.NETWORK is not Networks:
-            return super().weight_keys(keys, weights)
-        return {key: key for key in original.weights_among(dict.fromkeys(keys, ())) if weights == "raw"}
-
-    @classmethod
-    def original_step(cls, checkpoint: Checkpoint) -> int | None:
-        return int(checkpoint["global_step"]) if "global_step" in checkpoint else None
-
-    @classmethod
-    def from_checkpoint(
-        cls, checkpoint: Checkpoint, config: Any, weights: str | None, devices: Devices | None = None
-    ) -> Model:
-        cls.check_fit(config, checkpoint)
-        return super().from_checkpoint(checkpoint, config, weights, devices)
-
-    @classmethod
-    def check_fit(cls, config: Config, checkpoint: Checkpoint) -> None:
-        """The design lists the variables of the stock networks only."""
-        if cls.NETWORK is Networks:
-            check_checkpoint(config.design, checkpoint, config.ignore_unused)
-
-    def networks(self) -> Networks:
-        return self.NETWORK(self.config.design, config=self.config)
-
-    def build_networks(self) -> list[Tensor]:
-        networks, labels = self.networks(), tf.zeros([1], tf.int32) if self.classes else None
-        images = networks.generator(probe.pattern([1, self.config.design.code_size], -2, 2), labels)
-        return [images, networks.discriminator(images, labels)]
+    methods: Methods
 
     def variable_shapes(self) -> Shapes:
         return self.config.design.variables() if self.NETWORK is Networks else super().variable_shapes()
@@ -124,23 +91,12 @@ class Model(model.Model[Config]):
         design, codes = self.config.design, np.asarray(z, np.float32)
         if codes.ndim != 2 or codes.shape[1] != design.code_size:
             raise DataError(f"Codes must be an array [N,{design.code_size}], not of shape {codes.shape}.")
-
-        def build(codes: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            return {"images": self.networks().generator(codes, labels)}
-
-        inputs = {"codes": codes, "labels": checked_labels(y, len(codes), self.classes)}
-        return self.compute("generate", build, inputs)["images"]
+        return self.run(self.methods.signed_images, z=codes, y=checked_labels(y, len(codes), self.classes))
 
     def discriminate(self, x: Any, y: Any = None) -> np.ndarray:
         """The discriminator's scores [N,d] of uint8 images, in inference mode."""
-        images = checked_images(x, self.config.design.image_shape[2])
-        self.config.check_images(images.shape[1:])
-
-        def build(images: Tensor, labels: Tensor | None = None) -> dict[str, Tensor]:
-            return {"scores": self.networks().discriminator(to_signed_unit(images), labels)}
-
-        inputs = {"images": images, "labels": checked_labels(y, len(images), self.classes)}
-        return self.compute("discriminate", build, inputs)["scores"]
+        images = self.checked_images(x)
+        return self.run(self.methods.discriminate, x=images, y=checked_labels(y, len(images), self.classes))
 
     def codes(self, indices: np.ndarray, seed: int) -> np.ndarray:
         size = self.config.design.code_size
@@ -157,10 +113,10 @@ class Model(model.Model[Config]):
     def sample(
         self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
     ) -> np.ndarray:
-        """uint8 NHWC. Temperature scales the codes."""
+        """Draw uint8 images. The temperature scales the codes."""
         labels = sample_labels(y, n, self.classes, first)
 
-        def work(rows: np.ndarray) -> model.Arrays:
+        def work(rows: np.ndarray) -> Arrays:
             images = self.clipped_samples(
                 first + rows, None if labels is None else labels[rows], seed, temperature
             )

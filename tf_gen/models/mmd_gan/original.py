@@ -5,20 +5,24 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tf_gen import atomic
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.errors import CheckpointError
+from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.protocols import PROTOCOLS
 from tf_gen.metrics.scoring import Scorer
 from tf_gen.models.mmd_gan import published
 from tf_gen.models.mmd_gan.architecture import FIRST, LAST, Design
+from tf_gen.models.mmd_gan.config import Config
 from tf_gen.models.mmd_gan.mixture import Mixture
+from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.report.grids import sprite
 from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say, scores_text
@@ -127,6 +131,32 @@ def check_fit(
 
 
 SPRITE_SIDE = 20
+
+
+def check_checkpoint(design: Design, checkpoint: Checkpoint, allow_more: bool = False) -> None:
+    recorded = checkpoint.state.get("settings", {})
+    check_fit(design, checkpoint.shapes, checkpoint.prefix, recorded, allow_more)
+
+
+class Format(CheckpointFormat[Config]):
+    """The design lists the variables of the stock networks only, so a variant's are found by their scopes."""
+
+    SCOPES = ("gen/", "dis/")
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return settings_in(shapes, prefix)
+
+    def weight_keys(self, keys: Collection[str], weights: str) -> dict[str, str]:
+        if self.network_kind is not Networks:
+            return super().weight_keys(keys, weights)
+        return {key: key for key in weights_among(dict.fromkeys(keys, ())) if weights == "raw"}
+
+    def original_step(self, checkpoint: Checkpoint) -> int | None:
+        return int(checkpoint["global_step"]) if "global_step" in checkpoint else None
+
+    def check_fit(self, config: Config, checkpoint: Checkpoint) -> None:
+        if self.network_kind is Networks:
+            check_checkpoint(config.design, checkpoint, config.ignore_unused)
 
 
 def _log_folder(run: Run) -> Path:

@@ -209,11 +209,11 @@ class Training(base.Training[Config]):
         return stored_slot_key(checkpoint, key)
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
-        self.MODEL.check_fit(self.config, checkpoint)
+        self.MODEL.checkpoint_format().check_fit(self.config, checkpoint)
         return super().seed_from(session, checkpoint)
 
     def fine_tune_from(self, session: MySession, checkpoint: Checkpoint) -> None:
-        self.MODEL.check_fit(self.config, checkpoint)
+        self.MODEL.checkpoint_format().check_fit(self.config, checkpoint)
         super().fine_tune_from(session, checkpoint)
 
     def legacy_names(self, run: Run, step: int) -> Sequence[str]:

@@ -143,6 +143,11 @@ class AutoregressiveConfig(RunConfig):
             raise SettingError("--class_conditional needs labels, and small ImageNet has none.")
 
     @property
+    def energy_distance(self) -> bool:
+        """Only PixelCNN++ itself has this flag."""
+        return False
+
+    @property
     def size_multiple(self) -> int:
         """The network halves the image twice."""
         return 4

@@ -22,12 +22,11 @@ class Network:
     def __init__(self, config: Any, shared: bool = True) -> None:
         """Unless `shared`, the variables go into the caller's variable scope."""
         self.config = config
-        self.is_energy = bool(getattr(config, "energy_distance", False))
         self.head = self.make_head()
         self._describe = tf.make_template(SCOPE, self._layers) if shared else self._layers
 
     def make_head(self) -> Head:
-        if self.is_energy:
+        if self.config.energy_distance:
             return EnergyHead(self.config.channels)
         return MixtureHead(self.config.channels, self.config.nr_logistic_mix)
 
@@ -79,6 +78,6 @@ class Network:
 
     def loss(self, x: Tensor, how: Pass, noise: Tensor = None) -> Tensor:
         """Give each image's negative log-likelihood in nats, or its energy distance."""
-        if self.is_energy:
+        if self.config.energy_distance:
             return energy_distance(x, self.energy_samples(x, how, noise))
         return -tf.reduce_sum(self.log_prob(x, how), axis=[1, 2])

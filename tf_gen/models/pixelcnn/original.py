@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 
 from tf_gen import atomic, outputs
+from tf_gen.checkpoints.checkpoint import Checkpoint
+from tf_gen.checkpoints.folder import RunFolder
+from tf_gen.inference.checkpoint_format import INITIAL_SHARE, CheckpointFormat
 from tf_gen.inference.recognition import activation_in_graph
+from tf_gen.models.pixelcnn.config import AutoregressiveConfig
+from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.report.grids import tile, write_titled
 from tf_gen.report.progress import say
 from tf_gen.session.loop import Hook, Loop
@@ -56,6 +61,34 @@ def settings_in(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
             10 if shown["channels"] == 3 else 3
         )
     return shown
+
+
+def adam_counter_index(checkpoint: Checkpoint) -> int | None:
+    """The number of Adam's t among the unnamed variables: a conditional model's label vectors come first."""
+    index = 0
+    while checkpoint.shapes.get(unnamed_key(index), ()) != ():
+        index += 1
+    return index if unnamed_key(index) in checkpoint else None
+
+
+class Format(CheckpointFormat[AutoregressiveConfig]):
+    CLASS_AXES = {"/hw": 0}
+    DEFAULT_WEIGHTS = "ema"
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return settings_in(shapes, prefix)
+
+    def original_step(self, checkpoint: Checkpoint) -> int | None:
+        index = adam_counter_index(checkpoint)
+        return None if index is None else round(float(checkpoint[unnamed_key(index)])) - 1
+
+    def initial_share(self, checkpoint: Checkpoint) -> float:
+        state = checkpoint.state
+        if "memory" not in state or INITIAL_SHARE in state["memory"]:
+            return super().initial_share(checkpoint)
+        # Format 1 did not count it.
+        recorded = RunFolder.around(checkpoint.prefix).read_record().get("settings", {})
+        return float(recorded.get("polyak_decay", self.config_kind.polyak_decay) ** state["step"])
 
 
 def test_history_file(folder: Path, data_set: str) -> Path:

@@ -20,7 +20,7 @@ from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import NotFoundError
 from tf_gen.models.pixelcnn import original
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
-from tf_gen.models.pixelcnn.model import Model, adam_counter_index
+from tf_gen.models.pixelcnn.model import Model
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.style import styled
@@ -108,7 +108,7 @@ class AutoregressiveTraining(base.EpochTraining):
         gradients = dense_gradients(
             custom_losses.get("loss", total), tf.trainable_variables(), self.config.save_memory
         )
-        name = "energy_distance" if self.network.is_energy else "bits_per_dim"
+        name = "energy_distance" if self.config.energy_distance else "bits_per_dim"
         return Terms(gradients, {name: tf.reduce_mean(losses) / self.nats_per_bit_per_dim, **custom_losses})
 
     def initialise(self, session: MySession) -> None:
@@ -138,7 +138,7 @@ class AutoregressiveTraining(base.EpochTraining):
         index = unnamed_index(key)
         if index is None:
             return key
-        return unnamed_key(index - self.unnamed_before_adam + (adam_counter_index(checkpoint) or 0))
+        return unnamed_key(index - self.unnamed_before_adam + (original.adam_counter_index(checkpoint) or 0))
 
     def global_batches_of_samples(self, run: Run, batches: int = 1) -> np.ndarray:
         """Global batches of float samples. In a conditional model, sample i of each has label i mod classes."""

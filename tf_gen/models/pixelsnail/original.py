@@ -37,3 +37,8 @@ def settings_in(shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
         "nr_resnet": (convolutions - 2 - later) // (2 * blocks),
         "nr_logistic_mix": outputs // (10 if shown["channels"] == 3 and not later else 3),
     }
+
+
+class Format(original.Format):
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return settings_in(shapes, prefix)

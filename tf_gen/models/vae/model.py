@@ -5,12 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
 from tf_gen.data.masks import Masks
@@ -24,7 +22,8 @@ from tf_gen.inference.arguments import (
     noise_per_image,
     sample_labels,
 )
-from tf_gen.inference.model import Arrays, Evaluation
+from tf_gen.inference.model import Evaluation
+from tf_gen.inference.runner import Arrays, join_rows
 from tf_gen.models.vae import commands, original, sampler
 from tf_gen.models.vae.config import NO_MASK, Config, EditOptions, EvaluateOptions
 from tf_gen.models.vae.data import Data, open_masks
@@ -33,11 +32,11 @@ from tf_gen.models.vae.loss import given_pixels, kl_per_coordinate, latent_value
 from tf_gen.models.vae.network import NETWORKS, Network, network_for, whole_pass
 from tf_gen.nn.causal import WholeImage
 from tf_gen.nn.randomness import Randomness
-from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.parallel.cluster import Cluster
-from tf_gen.settings.config import Shapes
+from tf_gen.settings.options import filled
 
 Posterior = Mapping[str, np.ndarray]
+_POSTERIOR = ("z", "z_mu", "z_log_sigma_sq")
 
 
 def kl_to_prior(posterior: Posterior) -> np.ndarray:
@@ -65,9 +64,9 @@ def importance_weighted(
     return total - np.log(samples)
 
 
-class Methods(methods.Methods):
+class Methods(methods.Methods[Config]):
     @functools.cached_property
-    def network(self) -> Any:
+    def network(self) -> Network:
         return network_for(self.config, self.model.NETWORK)
 
     @property
@@ -78,11 +77,21 @@ class Methods(methods.Methods):
 
     @property
     def code_shape(self) -> tuple[int, ...]:
-        return (self.config.z_dim,)
+        return (filled(self.config.z_dim),)
 
     @property
     def decodes_pixel_by_pixel(self) -> bool:
         return NETWORKS[self.config.model].AUTOREGRESSIVE
+
+    def probe(self) -> list[Tensor]:
+        config, network = self.config, self.network
+        x = probe.pattern([1, *self.image_shape], network.pixels.LOW, 1)
+        seen = tf.round(probe.pattern(x.shape[:3], 0, 1))
+        posterior = network.encode(x, seen, x, Pass()) if config.has_latents else ()
+        return [
+            *posterior,
+            whole_pass(network, x, x, seen, seen, posterior[0] if posterior else None, Pass()),
+        ]
 
     def _scaled(self, x: Tensor) -> Tensor:
         low = self.network.pixels.LOW
@@ -93,16 +102,15 @@ class Methods(methods.Methods):
         return (x - low) * (255 / (1 - low))
 
     def _masks(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """No pixel is given. Phase pvae has learnt to trust z where the encoder saw the image."""
+        """The `masks` and `input_masks` with no pixel given. Phase pvae trusts z where the encoder saw the image."""
         nothing = tf.zeros_like(x[..., 0])
-        return nothing, nothing + self.config.scores_every_pixel
+        return nothing, tf.ones_like(nothing) if self.config.scores_every_pixel else nothing
 
     def _posterior(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.network.encode(x, tf.ones_like(x[..., 0]), tf.zeros_like(x), Pass())
 
     def _log_prob(self, x: Tensor, z: Tensor | None) -> Tensor:
-        parameters = whole_pass(self.network, x, x, *self._masks(x), z, Pass())
-        return -tf.reduce_sum(self.network.pixels.cost(x, parameters), axis=[1, 2])
+        return -tf.reduce_sum(self.whole_pass(x, *self._masks(x), z)["cost"], axis=[1, 2])
 
     def log_prob(self, x: Tensor) -> Tensor:
         return self._log_prob(self._scaled(x), None)
@@ -140,41 +148,58 @@ class Methods(methods.Methods):
         uniforms = random.uniform("pixels", [n, *self.image_shape[:2], pixels.uniforms])
         return self._drawn(z, temperature * pixels.noise(uniforms))
 
+    # The methods below serve the NumPy ones. Their images are on the network's own scale.
 
-_POSTERIOR = ("z", "z_mu", "z_log_sigma_sq")
+    def posterior(self, x: Tensor, observed: Tensor, fill: Tensor) -> dict[str, Tensor]:
+        return dict(zip(_POSTERIOR[1:], self.network.encode(x, observed, fill, Pass())))
+
+    def whole_pass(
+        self, x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor = None
+    ) -> dict[str, Tensor]:
+        """Each pixel's `parameters`, and its `cost` in nats or as a squared error."""
+        parameters = whole_pass(self.network, x, x, masks, input_masks, z, Pass())
+        return {"parameters": parameters, "cost": self.network.pixels.cost(x, parameters)}
+
+    def latent_terms(self, key: Tensor, **group: Tensor) -> dict[str, Tensor]:
+        """The regulariser's terms for one group of posteriors, which arrives as a single row."""
+        config, (z, mean, log_variance) = self.config, (group[name][0] for name in _POSTERIOR)
+        if z.shape[0] == 1 and "tc" in filled(config.reg_type):
+            config = config.replace(reg_type="kld")
+        found = regularise(config, z, mean, log_variance, Randomness(key[0]))
+        return {name: value[None] for name, value in latent_values(found).items()}
+
+    def _context_and_noise(
+        self,
+        known: Tensor,
+        masks: Tensor,
+        input_masks: Tensor,
+        uniforms: Tensor,
+        temperature: Tensor,
+        z: Tensor = None,
+    ) -> tuple[Tensor, Tensor]:
+        context = self.network.context(known, masks, input_masks, z, Pass())
+        return context, self.network.pixels.noise(uniforms) * temperature
+
+    def draw_cached(
+        self, known: Tensor, kept: Tensor, parameters: bool, **given: Tensor
+    ) -> dict[str, Tensor]:
+        return sampler.cached(self.network, known, kept, *self._context_and_noise(known, **given), parameters)
+
+    def draw_at_once(self, known: Tensor, **given: Tensor) -> dict[str, Tensor]:
+        context, noise = self._context_and_noise(known, **given)
+        parameters = self.network.parameters(WholeImage(), known, context, Pass())
+        return {"images": self.network.pixels.draw(parameters, noise)}
 
 
-class Model(model.Model[Any]):
+class Model(model.Model[Config]):
     """Images are uint8 NHWC, and masks [N,H,W] or [H,W] with 1 = observed. Noise is keyed by (seed, index)."""
 
-    CONFIG: ClassVar[Any] = Config
-    DATA: ClassVar[Any] = Data
-    METHODS: ClassVar[Any] = Methods
+    CONFIG = Config
+    DATA = Data
+    FORMAT = original.Format
+    METHODS = Methods
     NETWORK: ClassVar[type[Network]] = Network
-    SCOPES: ClassVar[tuple[str, ...]] = ("model/", "vae/")
-
-    @classmethod
-    def settings_in(cls, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
-        return original.settings_in(shapes, prefix)
-
-    @classmethod
-    def original_step(cls, checkpoint: Checkpoint) -> int | None:
-        counter = unnamed_key(0)
-        return round(float(checkpoint[counter])) - 1 if checkpoint.shapes.get(counter) == () else None
-
-    @functools.cached_property
-    def network(self) -> Network:
-        return network_for(self.config, self.NETWORK)
-
-    def build_networks(self) -> list[Tensor]:
-        config, network = self.config, self.network
-        x = probe.pattern([1, config.img_size, config.img_size, config.channels], network.pixels.LOW, 1)
-        seen = tf.round(probe.pattern(x.shape[:3], 0, 1))
-        posterior = network.encode(x, seen, x, Pass()) if config.has_latents else ()
-        return [
-            *posterior,
-            whole_pass(network, x, x, seen, seen, posterior[0] if posterior else None, Pass()),
-        ]
+    methods: Methods
 
     @property
     def bit_depth(self) -> int:  # type: ignore[override]
@@ -182,13 +207,13 @@ class Model(model.Model[Any]):
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        return (self.config.img_size, self.config.img_size, self.config.channels)
+        return (filled(self.config.img_size),) * 2 + (filled(self.config.channels),)
 
     def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
         config = self.config
         if config.binary and np.isin(x, (0, 1)).all():
             x = np.asarray(x, np.uint8)
-        images = checked_images(x, config.channels, floats=True)
+        images = checked_images(x, self.methods.channels, floats=True)
         checked_labels(y, len(images), None)
         size = images.shape[1:3]
         if size != (config.img_size,) * 2 if config.has_latents else size[0] % 4 or size[1] % 4:
@@ -206,14 +231,8 @@ class Model(model.Model[Any]):
         """Give `z_mu`, `z_log_sigma_sq` and a draw `z` for scaled images, or nothing if there are no latents."""
         if not self.config.has_latents:
             return {}
-
-        def build(x: Tensor, observed: Tensor, fill: Tensor) -> dict[str, Tensor]:
-            return dict(zip(_POSTERIOR[1:], self.network.encode(x, observed, fill, Pass())))
-
         fill = noise_per_image(seed, "fill", indices, lambda random: random.uniform(-1, 1, x.shape[1:]))
-        found = self.compute(
-            "posterior", build, {"x": x, "observed": observed.astype(np.float32), "fill": fill}
-        )
+        found = self.run(self.methods.posterior, x=x, observed=observed.astype(np.float32), fill=fill)
         return {
             **found,
             "z": found["z_mu"] + np.exp(found["z_log_sigma_sq"] / 2) * self._normal(indices, seed),
@@ -228,12 +247,7 @@ class Model(model.Model[Any]):
 
     def whole_pass(self, x: np.ndarray, observed: np.ndarray, z: np.ndarray | None) -> Arrays:
         """For scaled images, give each pixel's `parameters`, and its `cost` (nats, or the squared error)."""
-
-        def build(x: Tensor, masks: Tensor, input_masks: Tensor, z: Tensor = None) -> dict[str, Tensor]:
-            parameters = whole_pass(self.network, x, x, masks, input_masks, z, Pass())
-            return {"parameters": parameters, "cost": self.network.pixels.cost(x, parameters)}
-
-        return self.compute("whole_pass", build, {"x": x, **self._conditions(observed, z)})
+        return self.run(self.methods.whole_pass, x=x, **self._conditions(observed, z))
 
     def _scores(
         self, x: np.ndarray, observed: np.ndarray, indices: np.ndarray, seed: int, samples: int | None = None
@@ -339,23 +353,12 @@ class Model(model.Model[Any]):
 
     def _latent_terms(self, posterior: Arrays, seed: int) -> dict[str, float]:
         """The terms that compare images, on runs of about the training's batch, whatever `batch_size` is."""
-        count = len(posterior["z"])
-        config = (
-            self.config.replace(reg_type="kld")
-            if count == 1 and "tc" in self.config.reg_type
-            else self.config
-        )
-
-        def build(key: Tensor, **group: Tensor) -> dict[str, Tensor]:
-            z, mean, log_variance = (group[name][0] for name in _POSTERIOR)
-            found = regularise(config, z, mean, log_variance, Randomness(key[0]))
-            return {name: value[None] for name, value in latent_values(found).items()}
-
+        count, config = len(posterior["z"]), self.config
         means: dict[str, float] = {}
-        for rows in np.array_split(np.arange(count), max(1, count // max(2, config.batch_size))):
+        for rows in np.array_split(np.arange(count), max(1, count // max(2, filled(config.batch_size)))):
             group = {name: posterior[name][None, rows] for name in _POSTERIOR}
             key = np.array([(seed % 2**31 << 32) + rows[0]], np.int64)
-            for name, value in self.compute("latent terms", build, {"key": key, **group}).items():
+            for name, value in self.run(self.methods.latent_terms, key=key, **group).items():
                 means[name] = means.get(name, 0.0) + float(value[0]) * len(rows) / count
         return means
 
@@ -380,33 +383,20 @@ class Model(model.Model[Any]):
         network, temperature = self.network, checked_temperature(temperature)
 
         def conditions(rows: np.ndarray) -> dict[str, Any]:
-            shape, keys = (*known.shape[1:3], network.pixels.uniforms), (first + rows) * (not same_noise)
+            shape = (*known.shape[1:3], network.pixels.uniforms)
+            keys = np.zeros_like(rows) if same_noise else first + rows
             return {
                 "uniforms": noise_per_image(
                     seed, "pixels", keys, lambda random: random.random(shape, np.float32)
                 ),
-                "heat": np.full((len(rows), 1, 1, 1), temperature, np.float32),
+                "temperature": np.full((len(rows), 1, 1, 1), temperature, np.float32),
                 **self._conditions(observed[rows], None if z is None else z[rows].astype(np.float32)),
-            }
-
-        def prepared(known: Tensor, given: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-            context = network.context(known, given["masks"], given["input_masks"], given.get("z"), Pass())
-            return context, network.pixels.noise(given["uniforms"]) * given["heat"]
-
-        def cached(known: Tensor, kept: Tensor, **given: Tensor) -> dict[str, Tensor]:
-            return sampler.cached(network, known, kept, *prepared(known, given), parameters)
-
-        def naive(known: Tensor, **given: Tensor) -> dict[str, Tensor]:
-            context, noise = prepared(known, given)
-            return {
-                "images": network.pixels.draw(network.parameters(WholeImage(), known, context, Pass()), noise)
             }
 
         # Pixels that do not depend on one another need no pass each.
         method = method if network.AUTOREGRESSIVE or method != "naive" else "cached"
-        builders: dict[str, completion.Builder] = {"cached": cached, "naive": naive}
         kept = observed & (not redraw_all)
-        return completion.complete(self, known, kept, conditions, builders, method, f"complete {parameters}")
+        return completion.complete(self, self.methods, known, kept, conditions, method, parameters)
 
     def inpaint(
         self,
@@ -427,7 +417,7 @@ class Model(model.Model[Any]):
 
     def _encoded(self, x: np.ndarray, observed: np.ndarray, seed: int) -> Arrays:
         chunks = np.array_split(np.arange(len(x)), -(-len(x) // 1024))
-        return model.join_rows([self.posterior(x[rows], observed[rows], rows, seed) for rows in chunks])
+        return join_rows([self.posterior(x[rows], observed[rows], rows, seed) for rows in chunks])
 
     def encode(self, x: Any, y: Any = None, masks: Any = None, seed: int = 0) -> np.ndarray:
         """The posterior's mean, [N, z_dim], of the whole images or of what `masks` shows."""
@@ -439,8 +429,7 @@ class Model(model.Model[Any]):
         ]
 
     def _generate(self, count: int, z: np.ndarray | None, *arguments: Any, **keywords: Any) -> np.ndarray:
-        size = self.config.img_size
-        blank = np.broadcast_to(np.float32(0), (count, size, size, self.config.channels))
+        blank = np.broadcast_to(np.float32(0), (count, *self.image_shape))
         # Phase pvae has learnt to trust z where the encoder saw the image; ce draws only where it did not.
         observed = np.broadcast_to(self.config.scores_every_pixel, blank.shape[:3])
         images = self.complete(blank, observed, z, *arguments, redraw_all=True, **keywords)["images"]

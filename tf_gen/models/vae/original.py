@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from tf_gen import atomic
+from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.data.transforms import with_channels
+from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.inference.recognition import activation_in_graph
 from tf_gen.models.vae.architectures import AUTOENCODERS
-from tf_gen.models.vae.config import NONLINEARITIES
+from tf_gen.models.vae.config import NONLINEARITIES, Config
 from tf_gen.models.vae.pixels import Pixels
+from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.report.grids import tile
 from tf_gen.report.image_files import save_picture
 from tf_gen.report.progress import say
@@ -107,6 +110,17 @@ EVAL_KEYS = {
 }
 # The images, what the model saw of them, and the completions.
 KINDS = ("gt", "masked", "sample")
+
+
+class Format(CheckpointFormat[Config]):
+    SCOPES = ("model/", "vae/")
+
+    def settings_in(self, shapes: Shapes, prefix: Path) -> dict[str, Any] | None:
+        return settings_in(shapes, prefix)
+
+    def original_step(self, checkpoint: Checkpoint) -> int | None:
+        counter = unnamed_key(0)
+        return round(float(checkpoint[counter])) - 1 if checkpoint.shapes.get(counter) == () else None
 
 
 def epoch_line(epoch: int, seconds: float, scores: Mapping[str, float]) -> str:

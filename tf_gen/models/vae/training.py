@@ -160,7 +160,7 @@ class Training(base.EpochTraining):
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:
         config = self.config
         if config.load_params:
-            shown = self.MODEL.settings_in(checkpoint.shapes, checkpoint.prefix) or {}
+            shown = self.MODEL.checkpoint_format().settings_in(checkpoint.shapes, checkpoint.prefix) or {}
             stage = shown.get("phase", config.phase), shown.get("one_stage", config.one_stage)
             if isinstance(stage[0], str) and stage != (config.phase, config.one_stage):
                 flag = "--one_stage" if stage[1] else f"--phase {stage[0]}"
