@@ -146,23 +146,15 @@ def _write_records(folder: Path, count: int, is_encoded: bool, is_split: bool) -
 
 
 def _seconds_of_a_start(data: str, run_dir: str) -> float:
-    """A whole training command, which takes one step."""
-    line = [
-        sys.executable,
-        "-m",
-        "tf_gen",
-        "train",
-        "glow",
-        "--preset",
-        "tiny",
-        "--depth",
-        "1",
-        "--max_steps",
-        "1",
-    ]
-    environment = {**os.environ, "TF_GEN_CACHE": f"{data}/.cache"}
-    line += ["--n_test", "64", "--data", data, "--run_dir", run_dir]
-    return seconds(lambda: subprocess.run(line, env=environment, check=True, capture_output=True))
+    """The CPU time of a whole training command, which takes one step."""
+    line = [sys.executable, "-m", "tf_gen", "train", "glow", "--preset", "tiny", "--depth", "1"]
+    line += ["--max_steps", "1", "--n_test", "64", "--data", data, "--run_dir", run_dir]
+    before = os.times()
+    subprocess.run(
+        line, env={**os.environ, "TF_GEN_CACHE": f"{data}/.cache"}, check=True, capture_output=True
+    )
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def starting() -> None:
@@ -174,9 +166,9 @@ def starting() -> None:
     ):
         with tempfile.TemporaryDirectory() as folder:
             sets = [_write_records(Path(folder, str(n)), n, is_encoded, is_split) for n in (3_000, 300_000)]
-            times = np.array([[_seconds_of_a_start(x, f"{x}-run{turn}") for x in sets] for turn in range(4)])
+            times = np.array([[_seconds_of_a_start(x, f"{x}-run{turn}") for x in sets] for turn in range(3)])
         (first_few, first_many), (few, many) = times[0], times[1:].min(axis=0)
         print(
-            f"{name} records, 100 times as many: the first start takes {first_many / first_few:.2f} times as long, "
-            f"and a later one {many / few:.2f} times ({many:.1f} s against {few:.1f} s)"
+            f"{name} records, 100 times as many: the first start takes {first_many / first_few:.2f} times the CPU "
+            f"time, and a later one {many / few:.2f} times ({many:.1f} s against {few:.1f} s)"
         )

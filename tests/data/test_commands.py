@@ -31,7 +31,7 @@ def write_classes(folder, size, count=8):
 
 def test_a_run_remembers_its_class_names_and_how_it_read_its_data(command, without_samples):
     write_classes(Path("photos"), (12, 16))
-    shutil.copytree("photos", "two", ignore=shutil.ignore_patterns("dark"))
+    shutil.rmtree(write_classes(Path("two"), (10, 14)) / "dark")
     line = (*GLOW, "--data", "photos", "--valid", "two", "--ycond", "--run_dir", "run")
     command(*line, "--resize", 8, "--channels", 1, "--max_steps", 2)
     command(*line, "--max_steps", 3)
@@ -51,12 +51,12 @@ def test_a_run_remembers_its_class_names_and_how_it_read_its_data(command, witho
         return command("tf_gen", "evaluate", "run", "--json", *flags).json()["bits_per_dim"]
 
     assert log_of("run")[-1]["valid_bits_per_dim"] == pytest.approx(right, abs=1e-6)
-    assert score("--data", "two") == pytest.approx(right, abs=1e-6)
-    assert score("--data", "two/light") == pytest.approx(light, abs=1e-6)
-    assert score("--data", "two", "--labels", "numbers") == pytest.approx(shifted, abs=1e-6)
+    assert score("--split", "all", "--data", "two") == pytest.approx(right, abs=1e-6)
+    assert score("--split", "all", "--data", "two/light") == pytest.approx(light, abs=1e-6)
+    assert score("--split", "all", "--data", "two", "--labels", "numbers") == pytest.approx(shifted, abs=1e-6)
     assert score() == pytest.approx(log_of("run")[-1]["test_bits_per_dim"], abs=1e-6)
     Path("two/grey").rename("two/gray")
-    assert "no class gray" in command.refuses("tf_gen", "evaluate", "run", "--data", "two")
+    assert "no class gray" in command.refuses("tf_gen", "evaluate", "run", "--split", "all", "--data", "two")
 
     command("tf_gen", "export", "run", "shared")
     command("tf_gen", "sample", "shared", "-n", 2, "--label", "light", "-o", "light.npy")

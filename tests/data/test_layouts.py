@@ -98,6 +98,7 @@ def test_a_matlab_matrix_has_four_readings(tmp_path, axes):
     ("shape", "expected"),
     [
         ((1024, 100), "NHW or --layout HWN"),
+        ((784, 900), "NHW or --layout HWN"),
         ((784, 30), "--layout HWN"),
         ((3, 16, 16), "NHW or --layout CHW"),
         ((100, 1024), (100, 32, 32, 1)),
@@ -152,6 +153,32 @@ def test_an_archive_that_was_unpacked_counts_once(tmp_path, suffix):
     assert dataset.left_out == [f"download{suffix}"]
 
 
+def test_an_archive_counts_unless_all_of_its_data_was_unpacked(tmp_path):
+    tree(tmp_path, {"train/1.png": None, "README": "Mine."})
+    (tmp_path / "test.zip").write_bytes(packed(".zip", {"README": b"Mine.", "1.png": png_bytes(X[1])}))
+    assert_reads(read(tmp_path), {"train": (X[:1], None), "test": (X[1:2], None)})
+    (tmp_path / "train.zip").write_bytes(packed(".zip", {"1.png": png_bytes(X[0]), "2.png": png_bytes(X[2])}))
+    with pytest.raises(AmbiguousError, match=r"Only 1 of the 2 files .* --layout skip=train\.zip"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("more.cbz", ".zip"), ("more.tar.part1", ".tar")])
+def test_an_archive_under_another_name_is_refused(tmp_path, name, suffix):
+    (tree(tmp_path, "1.png 2.png") / name).write_bytes(packed(suffix, {"3.png": png_bytes(X[2])}))
+    with pytest.raises(DataError, match=f"--layout skip={name} "):
+        read(tmp_path)
+
+
+def test_shape_comes_before_names(tmp_path):
+    np.savez(tmp_path / "a.npz", x_std=X[:2], y=np.eye(2))
+    assert_reads(read(tmp_path), {"all": (X[:2], [0, 1])})
+
+
+def test_only_emnist_is_transposed(tmp_path):
+    (tmp_path / "simplemnist-images-idx3-ubyte").write_bytes(writers.idx(GREY[..., 0]))
+    assert_reads(read(tmp_path), {"all": (GREY, None)})
+
+
 @pytest.mark.parametrize(
     "name", ["more.7z", "lsun/data.mdb", "IMG_3.HEIC", "test.dat", "shard", "broken.npz"]
 )
@@ -169,7 +196,10 @@ def test_splits_that_were_not_understood_are_refused(tmp_path):
     (tmp_path / "text/train_test_split.txt").write_text("7 1\n8 0\n")
     (tmp_path / "column/list.csv").write_text("file,label,is_valid\n1.png,a,True\n2.png,b,False\n")
     np.savez(tmp_path / "a.npz", x=X[:2], test_idx=[1])
-    for name in ("mat", "text", "column", "a.npz"):
+    np.savez(tmp_path / "b.npz", x=X[:2], subset=["train", "test"])
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"], file.attrs["n_train"] = X[:2], 1
+    for name in ("mat", "text", "column", "a.npz", "b.npz", "a.h5"):
         with pytest.raises(AmbiguousError, match="--layout unsplit"):
             read(tmp_path / name)
         assert len(read(tmp_path / name, "unsplit").split("all")) == 2

@@ -83,7 +83,8 @@ def test_the_index_is_built_once_for_each_content(tmp_path, monkeypatch):
         parsed.clear()
         images = open_dataset(tmp_path / "a.tfrecords", options).split()
         np.testing.assert_array_equal(images[:], x)
-        assert (images.labels.tolist(), len(parsed)) == (y.tolist(), count)
+        # The first record is always parsed, to recognise the file.
+        assert (images.labels.tolist(), len(parsed)) == (y.tolist(), 1 + count)
 
     for x, y in ((X, Y), (X[:9][::-1], Y[:9][::-1])):
         write_examples(

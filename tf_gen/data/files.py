@@ -25,11 +25,15 @@ from typing import IO
 
 from tf_gen.data.extents import HEAD_BYTES, ROW_BYTES, Extent, FatalDataError
 from tf_gen.data.layout.names import ARCHIVE_SUFFIXES, base_name
+from tf_gen.data.layout.report import AmbiguousError
 from tf_gen.errors import DataError, UserError
 
 MOST_DEPTH = 64
 ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile)
+# Several archives may come with the same notice or table.
+_TEXT = re.compile(r"(?i)^(readme|licen[cs]e)|\.(txt|md|csv|json)$")
+_COMPARED_BYTES = 1 << 20
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "lost+found")
 
 
@@ -148,6 +152,10 @@ def _tar_members(where: object, extent: Extent) -> Iterator[tuple[str, Member]]:
 
 def _is_hidden(name: str) -> bool:
     return any(part.startswith(".") or part in _SYSTEM_NAMES for part in name.split("/") if part != ".")
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
 
 
 def _is_archive(name: str) -> bool:
@@ -275,13 +283,11 @@ class Files:
         for name in set(names).difference(archives, self.gone) if archives else ():
             loose[base_name(name)].append(name)
         for archive in archives:
-            inside = leaves(archive, self.member(archive), 0)
-            first = next((x for x in inside if packed.setdefault(*x).size), None)
-            if first and any(self._is_copy(x, first[1]) for x in loose.get(base_name(first[0]), ())):
-                packed = {name: x for name, x in packed.items() if not name.startswith(f"{archive}/")}
-                left_out.append(archive)  # It has been unpacked here.
+            members = dict(leaves(archive, self.member(archive), 0))
+            if loose and self._is_unpacked(archive, members, loose):
+                left_out.append(archive)
             else:
-                packed.update(inside)
+                packed.update(members)
         files = self.listing({*names, *packed}.difference(archives))
         files._packed, files.left_out = {**self._packed, **packed}, left_out
         return files
@@ -292,9 +298,25 @@ class Files:
         packed = {inner.sub("", name, 1): self.member(name) for name in self.names if inner.match(name)}
         return Files(self.root, packed, packed)
 
-    def _is_copy(self, name: str, member: Member) -> bool:
-        own = self.member(name)
-        return own.size == member.size and own.read(0, 1 << 20) == member.read(0, 1 << 20)
+    def _is_unpacked(
+        self, archive: str, members: Mapping[str, Member], loose: Mapping[str, list[str]]
+    ) -> bool:
+        """Whether an archive's data also lies loose. `loose` has the other files by their base names."""
+        data = [name for name in members if not _TEXT.search(base_name(name))] or list(members)
+        namesakes = {x: loose.get(x, []) for x in map(base_name, data)}
+        sizes = {(x, self.member(name).size) for x, names in namesakes.items() for name in names}
+        alike = [name for name in data if (base_name(name), members[name].size) in sizes]
+        if not alike:
+            return False
+        start = members[alike[0]].read(0, _COMPARED_BYTES)
+        if all(self.member(x).read(0, _COMPARED_BYTES) != start for x in namesakes[base_name(alike[0])]):
+            return False
+        if len(alike) < len(data):
+            raise AmbiguousError(
+                f"Only {len(alike):,} of the {len(data):,} files of {self.describe(archive)} lie unpacked beside it. "
+                f"Add --layout skip={archive} to read those, or name the archive itself."
+            )
+        return True
 
 
 def _walk(root: Path) -> Files:
@@ -350,6 +372,6 @@ def open_files(path: Path) -> Files:
     head = extent.read(0, HEAD_BYTES)
     refuse_non_data(path, head)
     is_zip = head.startswith(ZIP_MAGIC) and path.suffix.lower() != ".npz" and not _is_npz(path, extent)
-    if is_zip or _is_archive(path.name) or head[257:262] == b"ustar":
+    if is_zip or _is_archive(path.name) or is_tar(head):
         return open_archive(path, extent)
     return Files(path.parent, [path.name], {path.name: extent}, is_lone=True)

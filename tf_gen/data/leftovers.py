@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from tf_gen.data.files import Files
+from tf_gen.data.files import ZIP_MAGIC, Files, is_tar
 from tf_gen.data.formats import containers
 from tf_gen.data.image_set import Dataset
 from tf_gen.data.layout.names import base_name, split_named, states_labels, states_splits, stem
@@ -24,15 +24,36 @@ _UNREAD = (
     *(".heic", ".heif", ".jxl", ".exr", ".dcm", ".nii", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
 _TABLES = (".txt", ".csv", ".csv.gz", ".tsv", ".json", ".jsonl", ".xml", ".xls", ".xlsx", ".ods", ".parquet")
+# These are zip archives, but hold no data set.
+_DOCUMENTS = (
+    ".docx",
+    ".pptx",
+    ".odt",
+    ".odp",
+    ".xlsm",
+    ".pages",
+    ".numbers",
+    ".epub",
+    ".kra",
+    ".keras",
+    ".whl",
+)
 _ANNOTATIONS = (*_TABLES, *containers.SUFFIXES)
 
 
 def _may_hold_images(files: Files, name: str) -> bool:
-    """Whether a file is of a kind that holds images, or is raw bytes with a split's name or with no suffix."""
+    """Whether a file may hold images: by its suffix, as an archive under any name, or as raw bytes."""
+    if name.lower().endswith((*_ANNOTATIONS, *_DOCUMENTS)):
+        return False
     if name.lower().endswith(_UNREAD):
-        return not name.lower().endswith(_ANNOTATIONS)
+        return True
+    try:
+        head = files.head(name)
+    except OSError:  # It is listed, like any other stray file.
+        return False
     is_raw_split = name.lower().endswith((".bin", ".dat", ".data", ".raw")) and split_named(stem(name))
-    return bool(is_raw_split or "." not in base_name(name)) and b"\0" in files.head(name)
+    is_raw = bool(is_raw_split or "." not in base_name(name)) and b"\0" in head
+    return is_raw or head.startswith(ZIP_MAGIC) or is_tar(head)
 
 
 def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> None:

@@ -6,9 +6,9 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from tf_gen.data.formats.decoding import decode
+from tf_gen.data.formats.decoding import decode, upright
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.image_set import shape_text
 from tf_gen.data.mask_generators import checked_name, get_generator
@@ -26,7 +26,7 @@ def _from_picture(path: Path) -> np.ndarray:
     data = path.read_bytes()
     observed = binarised(with_channels(decode(path, data)[None], 1))[..., 0] > 0
     # A mask is often painted on a transparent layer, whose colour is black.
-    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    picture = upright(Image.open(io.BytesIO(data)))
     if "A" in picture.getbands() or "transparency" in picture.info:
         observed |= np.asarray(picture.convert("RGBA"))[..., 3] < 128
     return observed

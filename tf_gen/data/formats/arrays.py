@@ -79,7 +79,8 @@ def _format_and_context(
 def _check_understood(where: str, images: Sequence[Entry], others: Sequence[Entry]) -> None:
     splits = {None, *(x.split for x in images)}
     for entry in others:
-        is_unread = entry.array is None or entry.is_stack
+        is_attribute = entry.key.startswith(containers.ATTRIBUTE_MARK)
+        is_unread = (entry.array is None and not is_attribute) or entry.is_stack
         if (
             is_unread
             and entry.split not in splits

@@ -17,7 +17,7 @@ from tf_gen.data.formats.numpy_files import NPY_MAGIC, in_memory, open_arrays
 from tf_gen.data.image_set import SMALL_BYTES
 from tf_gen.data.layout.keys import Array
 from tf_gen.data.layout.labels import as_text
-from tf_gen.data.layout.names import split_named
+from tf_gen.data.layout.names import split_named, states_splits
 from tf_gen.data.layout.report import AmbiguousError
 from tf_gen.data.safe_pickle import load_arrays
 from tf_gen.errors import DataError
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import h5py
 
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+ATTRIBUTE_MARK = "@"
 _FAULTS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 
 
@@ -149,6 +150,8 @@ def open_hdf5(where: str, extent: Extent, with_splits: bool = True) -> dict[str,
         fields = getattr(getattr(file.attrs.get("split"), "dtype", None), "names", None) or ()
         if with_splits and {"split", "source", "start", "stop", "available"} <= set(fields):
             return _fuel_splits(where, extent, file, arrays)
+        # Any other attribute that speaks of splits must be accounted for.
+        arrays |= {ATTRIBUTE_MARK + key: None for key in file.attrs if with_splits and states_splits(key)}
     return arrays
 
 

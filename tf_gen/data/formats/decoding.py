@@ -67,7 +67,7 @@ def count_pages(data: bytes) -> int:
         return 1
 
 
-def _upright(picture: Image.Image) -> Image.Image:
+def upright(picture: Image.Image) -> Image.Image:
     """Turn a picture by its orientation tag. `ImageOps.exif_transpose` would fail on any other mistyped tag."""
     picture.load()
     try:
@@ -92,7 +92,7 @@ def _low_bytes(picture: Any) -> np.ndarray:
         return tile._replace(args=arguments) if hasattr(tile, "_replace") else (*tile[:3], arguments)
 
     picture.tile = list(map(reversed_tile, picture.tile))
-    return from_picture(_upright(picture))[..., :3]
+    return from_picture(upright(picture))[..., :3]
 
 
 def pixels_of(picture: Image.Image, layout: Layout) -> np.ndarray:
@@ -122,7 +122,7 @@ def stored_values(
             if page is None and (pages := _count_pages(picture)) > 1:
                 raise DataError(f"{name} has {pages} pages, which are read only if it is the one file given.")
             is_deep = any(re.fullmatch("RGB[AX]?;16[BLN]", _stored_mode(tile)) for tile in picture.tile or ())
-            picture = _upright(picture)
+            picture = upright(picture)
             values = low = pixels_of(picture, layout)
             if not is_deep:
                 return values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.image_set import ImageSet
 from tf_gen.data.layout.axes import Context, Convert, arranged, find_axes
 from tf_gen.data.layout.keys import Array
+from tf_gen.data.layout.names import base_name
 from tf_gen.data.layout.ranges import Scale, find_scale, without_alpha
 from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import Layout, ReadOptions
@@ -22,7 +24,7 @@ _NOTHING_KNOWN = Context()
 
 def emnist_context(names: Sequence[str], layout: Layout) -> Context | None:
     """EMNIST stores its images column by column, in idx and in CSV."""
-    is_emnist = all("emnist" in name.lower().rpartition("/")[2] for name in names)
+    is_emnist = all(re.search(r"(?i)(?<![a-z])emnist", base_name(name)) for name in names)
     return Context("NWH") if is_emnist and not layout.is_v1 else None
 
 

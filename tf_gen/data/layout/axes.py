@@ -18,8 +18,8 @@ Convert = Callable[[np.ndarray], np.ndarray]
 _CHANNELS = (1, 3, 4)
 # Images smaller than this are no rival to another reading.
 _SMALLEST_SIDE = 8
-# Outside MATLAB, rows that are at least as long as MNIST's are taken as images whatever their count.
-_LONG_ROW = 28 * 28
+# The values of an MNIST image. Few flat images have fewer.
+_USUAL_LENGTH = 28 * 28
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,11 @@ def _matrix_readings(shape: Shape, layout: Layout, context: Context) -> list[str
     in_columns = [f"{order}N" for order in _orders(column, context)]
     if layout.size:
         return in_rows + in_columns if context.is_matlab or not in_rows else in_rows
-    is_tall = in_rows and shape[1] < min(shape[0], _LONG_ROW)
-    if not (column and column[0] >= _SMALLEST_SIDE and (context.is_matlab or is_tall)):
+    # Both 784 x 10,000 and 4,096 x 400 more likely hold an image in each column.
+    is_wide = _USUAL_LENGTH <= shape[0] < shape[1]
+    is_tall = shape[1] < min(shape[0], _USUAL_LENGTH)
+    is_in_doubt = context.is_matlab or (in_rows and (is_wide or is_tall))
+    if not (column and column[0] >= _SMALLEST_SIDE and is_in_doubt):
         in_columns = []
     if context.is_one_of_many and max(shape) <= 4 * min(shape):
         return ["HW", *in_rows] if row and row[0] >= _SMALLEST_SIDE else ["HW"]

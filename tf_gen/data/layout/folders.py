@@ -202,9 +202,11 @@ def at_class_level(places: dict[str, Place], where: str, level: str | None) -> d
     """Choose between two levels of folders that could both be the classes."""
     inner = {folder: _inner_folder(folder, place) for folder, place in places.items()}
     pairs = sorted({(str(places[folder].class_name), name) for folder, name in inner.items() if name})
-    if level is None and len(pairs) > len(dict(pairs)):
-        # Initials, as in a/abbey and a/alley, only keep the folders small.
-        if not all(len(outer) <= 2 and name.lower().startswith(outer.lower()) for outer, name in pairs):
+    # Initials, as in a/abbey and b/bay, only keep the folders small.
+    are_initials = all(len(outer) <= 2 and name.lower().startswith(outer.lower()) for outer, name in pairs)
+    has_branches = len(pairs) > len(dict(pairs))
+    if level is None and (has_branches or (are_initials and all(x.isalpha() for x, _ in pairs))):
+        if not are_initials:
             raise AmbiguousError(
                 f"{where}: in {listed(list(map('/'.join, pairs)), 3)}, either level could be the classes. Choose "
                 f"with {either('--layout', (f'classes={x}' for x in CLASS_LEVELS))}."

@@ -26,6 +26,8 @@ from tf_gen.data.layout.parts import check_one_series
 from tf_gen.data.layout.report import AmbiguousError, listed
 from tf_gen.errors import DataError
 
+_FEWEST_PIXELS = 16
+
 
 class Array(Protocol):
     """An array in memory or in a file."""
@@ -89,7 +91,7 @@ class Entry:
     @property
     def is_flat(self) -> bool:
         """Whether its rows could be square images."""
-        return len(self.shape) == 2 and self.shape[1] >= 16 and folded(self.shape[1]) is not None
+        return len(self.shape) == 2 and self.shape[1] >= _FEWEST_PIXELS and folded(self.shape[1]) is not None
 
     def is_called(self, names: set[str]) -> bool:
         return not names.isdisjoint(self.words)
@@ -109,7 +111,9 @@ def _likeness(entry: Entry) -> tuple[bool, ...]:
     is_named, is_other = entry.is_called(IMAGE_KEYS), entry.is_called(LABEL_KEYS | MASK_WORDS)
     has_shape = entry.is_stack or (entry.is_flat and is_named and not is_other)
     is_named_by_key = is_named and not IMAGE_KEYS.isdisjoint(words(_taken_apart(entry.key or entry.file)))
-    return not entry.is_called(OTHER_KEYS), has_shape, not is_other, is_named_by_key, is_named
+    is_possible = entry.is_stack or (len(entry.shape) == 2 and entry.shape[1] >= _FEWEST_PIXELS)
+    is_statistic = entry.is_called(OTHER_KEYS)
+    return is_possible, not is_statistic, has_shape, not is_other, is_named_by_key, is_named
 
 
 def find_images(entries: Sequence[Entry], where: str, wanted: str | None) -> list[Entry]:

@@ -43,8 +43,11 @@ LABEL_HEADERS = (
     *("category", "categoryid", "target", "y", "species", "breed", "digit", "emotion", "diagnosis"),
 )
 SPLIT_HEADERS = ("partition", "split", "subset", "set", "usage")
-# Beside a split's name, these words say that a file or an array lists its members.
-_LIST_WORDS = {"is", "idx", "ind", "index", "indices", "id", "ids", "list", "names", "mask", "splits"}
+# Beside a split's name, these words say that a file or an array lists or counts its members.
+_LIST_WORDS = {
+    *("is", "idx", "ind", "index", "indices", "id", "ids", "list", "names", "mask", "splits"),
+    *("n", "num", "size", "count"),
+}
 
 _ARCHIVE_SUFFIX = re.compile(rf"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=/|$)")
 _GLUED = re.compile(rf"^({'|'.join(_SPLIT_OF_WORD)})({'|'.join(sorted(HOLDER_WORDS))})$")
@@ -77,6 +80,8 @@ def other_words(name: str) -> tuple[str, ...]:
 def states_splits(name: str) -> bool:
     """Whether a file, an array or a column of this name says which images are in which split."""
     found = set(words(name))
+    if name.lower() in SPLIT_HEADERS:
+        return True
     if not found.isdisjoint(("split", "splits", "partition")):
         return set(other_words(name)) <= {*_LIST_WORDS, "partition"}
     return split_named(name) not in (None, "extra") and set(other_words(name)) <= _LIST_WORDS
