@@ -14,6 +14,7 @@ from tf_gen.nn.fast.products import conv2d, conv2d_transpose
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.randomness import Randomness
 from tf_gen.nn.weights import glorot_uniform, normal, template, weight
+from tf_gen.optim.custom import CustomOptimizer as Optimizer
 from tf_gen.settings import options
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Definition",
     "Family",
     "Layers",
+    "Optimizer",
     "Randomness",
     "batch_norm",
     "conv2d",

@@ -56,7 +56,7 @@ def test_runs_on_other_data_under_one_path_are_no_seeds(command, without_samples
     assert sorted(row["rank"] for row in rows) == [1, 2] and "train images" in rows[0]["settings"]
     # Each is compared with a model that never saw these images.
     np.save("seen_by_a.npy", x[::2])
-    a, b = command("tf_gen", "compare", "a", "b", "--data", "seen_by_a.npy", "--json").json()["rows"]
+    b, a = command("tf_gen", "compare", "a", "b", "--data", "seen_by_a.npy", "--json").json()["rows"]
     assert (a["does_not_compare"], b["does_not_compare"]) == (
         ["it was trained on 100% of the scored images"],
         [],
@@ -129,7 +129,7 @@ def test_a_figure_that_does_not_compare_is_marked_and_not_ranked(other, reason):
     board = Leaderboard([entry("odd", **{"bits": 1.0, **other}), entry("worse", 4.0), entry("better", 3.0)])
     assert [(row.rank, row.mark) for row in board.rows] == [(1, ""), (2, ""), (None, "a")]
     assert reason in board.notes[-1]
-    assert json.loads(formatted(board, "json"))["rows"][0]["rank"] is None
+    assert json.loads(formatted(board, "json"))["rows"][-1]["rank"] is None
 
 
 @pytest.mark.parametrize(
@@ -155,6 +155,7 @@ def test_only_another_seed_of_the_same_experiment_joins_a_row(other):
         ("text", "=a|b_c&<i>\\n"),
         ("markdown", r"=a\|b_c\&\<i\>\\n"),
         ("latex", r"=a\textbar{}b\_c\&\textless{}i\textgreater{}\textbackslash{}n"),
+        ("html", "=a|b_c&amp;&lt;i&gt;\\n"),
         ("csv", '"\'=a|b_c&<i>\n"'),
     ],
 )

@@ -32,6 +32,7 @@ COMMANDS = {
     "metrics": ["score", "train_mmd_gan"],
     "settings": TRAINERS,
     "training": TRAINERS,
+    "report/grids": ["sample", "inpaint"],
     "report": [*TRAINERS, "sample"],
     **{f"models/{name}": [family.trainer] for name, family in FAMILY.items()},
     "models/gene_gan": ["train_genegan"],
@@ -42,10 +43,11 @@ COMMANDS = {
     },
 }
 # These modules serve whichever command calls them, so it is enough that some subcommand of the family has the flag.
-OF_THE_SUBCOMMANDS = ("inference", "model", "commands")
+OF_THE_SUBCOMMANDS = ("model", "commands", "config")
 # A message with one of these flags is given only to a command that has it.
 ONLY_IF_TAKEN = {
     "data/annotations": {"--skip_missing", "--attribute_table"},
+    "models/dual/data": {"--resnet_nonlinearity"},
     "data/image_set": {"--split"},
     "data/layout/labels": {"--label"},
     "metrics/inception": {"--protocol"},
@@ -90,12 +92,13 @@ def messages(path):
 
 def unknown_flags(module, text):
     """A flag that is quoted along with another command must be that command's."""
+    taken = ONLY_IF_TAKEN.get(module, set())
     for quoted in re.findall(r"`(?:tf_gen |(?=train_))(\w+)([^`]*)`", text):
         if quoted[0] in (*SUBCOMMANDS, *TRAINERS):
-            yield from ((quoted[0], x) for x in FLAG.findall(quoted[1]) if x not in flags_of(quoted[0]))
-    flags = set(FLAG.findall(re.sub(r"`(tf_gen |train_)[^`]*`|--\w*\{\}", "", text))) - ONLY_IF_TAKEN.get(
-        module, set()
-    )
+            yield from (
+                (quoted[0], x) for x in FLAG.findall(quoted[1]) if x not in flags_of(quoted[0]) | taken
+            )
+    flags = set(FLAG.findall(re.sub(r"`(tf_gen |train_)[^`]*`|--\w*\{\}", "", text))) - taken
     for command in COMMANDS[max((x for x in COMMANDS if f"{module}/".startswith(f"{x}/")), key=len)]:
         known = flags_of(command)
         if module.endswith(OF_THE_SUBCOMMANDS):
@@ -115,9 +118,10 @@ def test_every_suggested_flag_exists():
         if FLAG.search(text)
     ]
     assert len(texts) > 150
-    assert [
-        (module, text, found) for module, text in texts if (found := list(unknown_flags(module, text)))
-    ] == []
+    wrong = [
+        f"{module}: {text} {found}" for module, text in texts if (found := list(unknown_flags(module, text)))
+    ]
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize("text", ["Use --crop.", "`tf_gen score --crop` crops."])

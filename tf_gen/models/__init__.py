@@ -52,8 +52,18 @@ class Family:
         network: type | None = None,
         loss: Callable[[Any], Any] | None = None,
         config: type | None = None,
+        optimizer: type | None = None,
+        schedule: Callable[[int, Any], float] | None = None,
     ) -> Family:
-        """Make a variant with a subclass of `self.network`, another loss, or a subclass of `self.config`."""
+        """Make a variant with a subclass of `self.network`, another loss, or a subclass of `self.config`.
+
+        `optimizer` is a subclass of `extend.Optimizer`. `schedule(step, config)` gives the factor on the base
+        learning rates, in place of the family's own warm-up and decay.
+        """
+        from tf_gen.optim.custom import CustomOptimizer
+
+        if optimizer and not (isinstance(optimizer, type) and issubclass(optimizer, CustomOptimizer)):
+            raise SettingError(f"The optimizer of {name} must be a subclass of extend.Optimizer.")
         if name in (self.name, *(family.name for family in FAMILIES)):
             raise SettingError(f"There is already a family called {name}. Give yours another name.")
         network, config = network or self.network, config or self.config
@@ -67,9 +77,9 @@ class Family:
         bases = (self.name, *self.config.BASES) if self.name else ()
         settings = named_config(config, name, bases, code=[*network.__mro__, *losses])
         model = type("Model", (self.model,), {"CONFIG": settings, "NETWORK": network, "IS_A_USERS": True})
-        return Family(
-            name, self.package, type("Training", (self.training,), {"MODEL": model, "LOSSES": losses})
-        )
+        parts = {"MODEL": model, "LOSSES": losses, "OPTIMIZER": optimizer, "SCHEDULE": schedule}
+        training = type("Training", (self.training,), {key: part for key, part in parts.items() if part})
+        return Family(name, self.package, training)
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.

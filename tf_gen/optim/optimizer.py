@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.optim.custom import custom_optimizer
 from tf_gen.optim.packing import BUCKET_SIZE, Packing, VariableSlice, state_variable
 
 _watched: ContextVar[dict[str, Tensor] | None] = ContextVar("watched", default=None)
@@ -44,6 +45,9 @@ class Optimizer(ABC):
         """`slots` holds each slot's initial value."""
         self.parameters = list(parameters)
         self.packing = Packing(self.parameters, bucket_size)
+        # A variant's own optimizer takes the place of the rule, and keeps its own slots.
+        self._custom = custom_optimizer(self.parameters)
+        slots = {} if self._custom else slots
         # Unnamed and in this order, so that a user's own Saver writes the originals' keys.
         self._slots = [
             {name: self.packing.variable(bucket, None, fill) for name, fill in slots.items()}
@@ -60,6 +64,7 @@ class Optimizer(ABC):
         return {
             f"{parameter.op.name}/{suffix}": part
             for name, suffix in suffixes.items()
+            if name in self.slot_names
             for parameter, part in zip(self.parameters, self.slot(name))
         }
 
@@ -77,6 +82,8 @@ class Optimizer(ABC):
             # A rule may take further terms after each bucket's gradient.
             gradients = [tf.nest.flatten(bucket)[0] for bucket in buckets]
             show(self.parameters[0].op.name.partition("/")[0], gradients, rate)
+            if self._custom:
+                return tf.group(self._custom.apply(self.packing.unpack(gradients), rate))
             steps, writes = list[Tensor](), list[Operation]()
             for gradient, variables in zip(buckets, self._slots):
                 # One bucket at a time: all at once, the temporaries are several times the size of the model.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
+import numbers
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +29,7 @@ from tf_gen.inference.checkpoint_format import INITIAL_SHARE, MOST_INITIAL_SHARE
 from tf_gen.inference.model import Model
 from tf_gen.nn.norms import MOMENTUM
 from tf_gen.nn.style import Style
+from tf_gen.optim.custom import CustomOptimizer
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Towers
 from tf_gen.report.grids import Grid
@@ -77,6 +80,7 @@ def class_weights(
 
 
 Loss = Callable[[SimpleNamespace], Any]
+Schedule = Callable[[int, Any], float]
 # Tracing a block costs about as much as building it this many times.
 TRACED_FROM = 3
 _RECALIBRATION_BATCHES = 16
@@ -105,6 +109,9 @@ class Training(ABC, Generic[ConfigT]):
     RECALIBRATES: ClassVar[bool] = False
     # A variant's loss functions, each given what the one before has left.
     LOSSES: ClassVar[tuple[Loss, ...]] = ()
+    # A variant's optimizer, and its schedule: (step, config) to the factor on each base learning rate.
+    OPTIMIZER: ClassVar[type[CustomOptimizer] | None] = None
+    SCHEDULE: ClassVar[Schedule | None] = None
     # What the original's trainer does other than train. It takes a `modes.Invocation`.
     RUN_MODE: ClassVar[Callable[..., None]]
 
@@ -136,6 +143,17 @@ class Training(ABC, Generic[ConfigT]):
     def augmented(self, batches: Batches) -> Batches:
         """The batches with the augmentation that every family has: --mirror."""
         return mirrored(batches, self.config.seed) if self.config.mirror else batches
+
+    def scheduled(self, step: int, base: float, own: float | None = None) -> float:
+        """The learning rate after `step` steps: by a variant's schedule, or else the family's `own`, or `base`."""
+        if (schedule := type(self).SCHEDULE) is None:
+            return base if own is None else own
+        factor = schedule(step, self.config)
+        if not (isinstance(factor, numbers.Real) and 0 <= float(factor) < math.inf):
+            raise SettingError(
+                f"The schedule of {self.config.FAMILY} must give a number of at least 0, not {factor!r} at step {step}."
+            )
+        return base * float(factor)
 
     def custom_losses(self, losses: Mapping[str, Tensor], /, **made_from: Any) -> dict[str, Tensor]:
         """A variant's own losses: replacements for the scalars in `losses`, and further scalars to log."""

@@ -17,6 +17,7 @@ from tf_gen.data.usage import Usage
 from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.inference.data import Data
 from tf_gen.nn.style import styled
+from tf_gen.optim.custom import replacing_optimizers
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Towers
@@ -89,8 +90,11 @@ def build_training(
     """Build a family's training in the default graph, with its variables on the first device."""
     tf.set_random_seed(config.seed)
     towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed, config.jit)
-    with tf.device(devices.names[0]), styled(training_style(config, devices)):
-        return kind(config, data, towers, devices)
+    style = training_style(config, devices)
+    with tf.device(towers.first_device), styled(style), replacing_optimizers(kind.OPTIMIZER, config) as slots:
+        training = kind(config, data, towers, devices)
+    training.state = {**training.state, **slots}
+    return training
 
 
 def _hooks(run: Run, start: Start, callbacks: Sequence[Hook]) -> list[Hook]:

@@ -148,9 +148,8 @@ class Training(AutoregressiveTraining):
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         factor, epochs = _SCHEDULE[self.config.use_wide_resnet]
-        rate = self.config.learning_rate_I2L * factor ** sum(
-            self.epoch_of(step + 1) >= epoch for epoch in epochs
-        )
+        base, drops = self.config.learning_rate_I2L, sum(self.epoch_of(step + 1) >= epoch for epoch in epochs)
+        rate = self.scheduled(step, base, base * factor**drops)
         self.count_averaging(step, self.config.polyak_decay)
         return self.update.run(session, {self.rate: self.learning_rate(step), self.classifier_rate: rate})
 

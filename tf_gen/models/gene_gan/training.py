@@ -131,8 +131,15 @@ class SwapTraining(base.Training[Any]):
         """The inputs of all the updates of an iteration, or None if each takes new ones."""
         return None
 
+    def rates(self, step: int) -> tuple[float, float]:
+        """The generator's and the critic's learning rates."""
+        generator, critic = self.config.rates(step)
+        return self.scheduled(step, self.config.g_lr, generator), self.scheduled(
+            step, self.config.d_lr, critic
+        )
+
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        (generator_rate, critic_rate), taken = self.config.rates(step), self.shared_draw(session)
+        (generator_rate, critic_rate), taken = self.rates(step), self.shared_draw(session)
         for _ in range(self.config.critic_steps(step)):
             critic = self.critic_update.run(session, {self.rate: critic_rate}, taken)
         return {**critic, **self.generator_update.run(session, {self.rate: generator_rate}, taken)}
@@ -146,7 +153,7 @@ class SwapTraining(base.Training[Any]):
         tower = self.built[0]
         feed = {tower.inputs[name]: array for name, array in self.batches(draw, 0).items()}
         scalars, pictures = session.execute([tower.result.scalars, tower.result.pictures], feed)
-        rates = dict(zip(("g_learning_rate", "d_learning_rate"), self.config.rates(iteration)))
+        rates = dict(zip(("g_learning_rate", "d_learning_rate"), self.rates(iteration)))
         return original.Seen({**scalars, **rates}, pictures, attributes)
 
     def look(self, session: MySession, iteration: int) -> original.Seen:

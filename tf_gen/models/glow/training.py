@@ -133,7 +133,7 @@ class FlowTraining(base.Training[Any]):
     def learning_rate(self, step: int) -> float:
         warm_up = self.config.n_train * self.config.epochs_warmup
         warmed = min(1.0, self.processed(step) / warm_up) if warm_up else 1.0
-        return self.config.lr * warmed * self.config.lr_decay**step
+        return self.scheduled(step, self.config.lr, self.config.lr * warmed * self.config.lr_decay**step)
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         return self.update.run(session, {self.rate: self.learning_rate(step)})

@@ -95,6 +95,7 @@ class Training(base.Training[Config]):
             towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower
         )
         self.state = by_name(tf.global_variables())
+        self.rate_factor = tf.placeholder_with_default(1.0, [])
         self.optimizers = {name: self._build_optimizer(name) for name in BOTH}
         self.state = {**self.state, **self._optimizer_keys()}
         self.updates = {networks: self._build_update(networks) for networks in self.schedule.choices}
@@ -135,7 +136,9 @@ class Training(base.Training[Config]):
 
     def _build_optimizer(self, network: str) -> tuple[Optimizer, Tensor]:
         kind, rate = getattr(self.config, f"optimizer_{network}"), getattr(self.config, f"lr_{network}")
-        if kind in ("sgd", "momentum"):
+        if type(self).SCHEDULE:
+            rate = rate * self.rate_factor
+        elif kind in ("sgd", "momentum"):
             rate = decayed_rate(rate, self.counter, self.config.lr_end)
         return _OPTIMIZERS[kind][0](trainable(network)), rate
 
@@ -196,7 +199,7 @@ class Training(base.Training[Config]):
         networks = self.schedule.networks(
             step, average, generator(self.config.seed, "dynamic", step).random()
         )
-        values = self.updates[networks].run(session, taken=taken)
+        values = self.updates[networks].run(session, {self.rate_factor: self.scheduled(step, 1.0)}, taken)
         if self.schedule.is_dynamic:
             self.host_state["generator_loss"] = turns.dynamic_average(average, values["loss_gen"])
         return values

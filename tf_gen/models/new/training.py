@@ -47,10 +47,11 @@ class Training(base.EpochTraining):
         self.definition = self.MODEL.NETWORK(config, training=True)
         outputs = build_towers(towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower)
         weights = by_name(tf.global_variables())
+        self.rate = tf.placeholder_with_default(config.learning_rate, [])
         with tf.device(towers.first_device):
             sums = sum_over_towers(towers, outputs, divisor=towers.total)
             with sums.ready():
-                train_op = adam_updates(tf.trainable_variables(), sums.gradients, config.learning_rate)
+                train_op = adam_updates(tf.trainable_variables(), sums.gradients, self.rate)
         self.update = Update(towers, sums, train_op)
         self.state = weights | adam_state(train_op)
 
@@ -69,7 +70,7 @@ class Training(base.EpochTraining):
         return Terms(plain_gradients(means["loss"], tf.trainable_variables()), means)
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        return self.update.run(session)
+        return self.update.run(session, {self.rate: self.scheduled(step, self.config.learning_rate)})
 
     def make_pictures(self, run: Run, step: int) -> Grid | None:
         if self.MODEL.NETWORK.sample is Definition.sample:

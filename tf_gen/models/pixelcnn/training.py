@@ -128,7 +128,8 @@ class AutoregressiveTraining(base.EpochTraining):
 
     def learning_rate(self, step: int) -> float:
         """The rate decays before each step, the first included."""
-        return self.config.learning_rate * self.config.lr_decay ** (step + 1)
+        base = self.config.learning_rate
+        return self.scheduled(step, base, base * self.config.lr_decay ** (step + 1))
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
         self.count_averaging(step, self.config.polyak_decay)

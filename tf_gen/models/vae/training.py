@@ -112,10 +112,11 @@ class Training(base.EpochTraining):
             # A variant's further networks are trained in every phase.
             further = get_trainable_variables(PHASE_NETWORKS["one_stage"], "not in")
             self.parameters = get_trainable_variables(PHASE_NETWORKS[stage]) + further
+        self.rate = tf.placeholder_with_default(config.learning_rate, [])
         with tf.device(towers.first_device):
             sums = sum_over_towers(towers, self.built, self.terms)
             with sums.ready():
-                train_op = adam_updates(self.parameters, sums.gradients, config.learning_rate)
+                train_op = adam_updates(self.parameters, sums.gradients, self.rate)
         self.update = Update(towers, sums, train_op)
         self.state = by_name(variables) | adam_state(train_op)
 
@@ -148,7 +149,7 @@ class Training(base.EpochTraining):
         )
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        values = self.update.run(session)
+        values = self.update.run(session, {self.rate: self.scheduled(step, self.config.learning_rate)})
         if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
