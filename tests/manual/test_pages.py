@@ -79,3 +79,12 @@ def test_every_family_has_the_same_headings_and_a_picture(name):
     )
     assert [title for title in re.findall(r"^## (.*)", text, re.MULTILINE) if title in usual] == usual
     assert "](images/" in text.partition("## Commands")[0]
+
+
+def test_the_architectures_listing_is_the_code():
+    listing = re.search(
+        r"<!-- from the code -->\n```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S
+    )
+    files = ("models/pixelcnn/network.py", "models/pixelcnn/training.py", "training/trainer.py")
+    code = " ".join(" ".join((ROOT / "tf_gen" / name).read_text() for name in files).split())
+    assert [piece for piece in listing[1].split("\n...\n") if " ".join(piece.split()) not in code] == []

@@ -5,19 +5,54 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from tf_gen.data import in_memory
+from tf_gen.data.image_set import ImageSet
 from tf_gen.data.in_memory import DataSource
 from tf_gen.errors import SettingError
-from tf_gen.inference.held_out import ChosenImages, images_to_test
-from tf_gen.inference.model import Evaluation, Model
+from tf_gen.inference.held_out import ChosenImages, Trained, images_to_test
+from tf_gen.inference.runner import Arrays
 from tf_gen.settings.options import SEEDS
 from tf_gen.settings.reading import Reading
 
 
 @dataclass(frozen=True)
+class Evaluation:
+    """The scores of a set of images."""
+
+    summary: dict[str, Any]
+    # One value per image, in the order of the data. The first entry is the family's main score.
+    per_image: Arrays
+
+    @property
+    def standard_error(self) -> float | None:
+        """The main score's standard error over the images. A score of a whole set, or of one image, has none."""
+        values = next(iter(self.per_image.values()), np.empty(0))
+        if len(values) < 2 or not np.isfinite(values).all():
+            return None
+        return float(np.std(values, ddof=1, dtype=np.float64) / np.sqrt(len(values)))
+
+
+class Scorable(Protocol):
+    def score_images(self, images: ImageSet, seed: int) -> Evaluation: ...
+
+    def figure_record(
+        self,
+        evaluation: Evaluation,
+        images: ImageSet,
+        facts: Mapping[str, Any],
+        seed: int,
+        options: Mapping[str, Any],
+    ) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
 class Scored:
+    """A model's figure, with the scores and the images behind it."""
+
     # What `tf_gen evaluate --json` prints.
     record: dict[str, Any]
     evaluation: Evaluation
@@ -25,7 +60,7 @@ class Scored:
 
 
 def choose_images(
-    model: Model[Any], data: DataSource | None, split: str | None, reading: Reading, **how: Any
+    model: Trained, data: DataSource | None, split: str | None, reading: Reading, **how: Any
 ) -> ChosenImages:
     """`images_to_test` for any form of data. `how` holds its keywords."""
     of_the_run = model.provenance.objects if model.provenance else {}
@@ -34,7 +69,7 @@ def choose_images(
         return images_to_test(model, source, split, reading.read_options(), **how)
 
 
-def score(model: Model[Any], chosen: ChosenImages, seed: int, options: Mapping[str, Any]) -> Scored:
+def score(model: Scorable, chosen: ChosenImages, seed: int, options: Mapping[str, Any]) -> Scored:
     """`options` are the family's own for `evaluate`."""
     if not (isinstance(seed, int) and 0 <= seed < SEEDS):
         raise SettingError(f"--seed must be a whole number from 0 to {SEEDS - 1:,}, not {seed!r}.")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -15,14 +16,38 @@ from tf_gen.data.options import ReadOptions
 from tf_gen.data.usage import Usage
 from tf_gen.errors import DataError, SettingError, UserError
 from tf_gen.inference.data import NAME_THE_DATA, Data
-from tf_gen.inference.model import Model, Provenance
 from tf_gen.settings.config import RunConfig
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """The settings and the data of the run that wrote a checkpoint."""
+
+    # The settings that were stored, and the same with defaults for the rest.
+    settings: Mapping[str, Any]
+    config: RunConfig
+    usage: Usage
+    # run.json. A checkpoint away from it does not know where its data lay.
+    record: Mapping[str, Any]
+    prefix: Path
+    # The data that the run was given as Python objects, by setting, for as long as the program holds its `Run`.
+    objects: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Trained(Protocol):
+    """A model, as far as the choice of its test images needs it."""
+
+    DATA: ClassVar[type[Data[Any]]]
+    config: Any
+    provenance: Provenance | None
+
+
+@dataclass(frozen=True)
 class ChosenImages:
+    """The images that a model is tested on, and where they come from."""
+
     images: ImageSet
     # Each image's place in the split that it comes from.
     rows: np.ndarray
@@ -64,10 +89,10 @@ def _remembered(run: Provenance | None, is_its_data: bool) -> ReadOptions:
     return options if is_its_data else ReadOptions(options.size, options.channels)
 
 
-def _with_the_models_labels(model: Model[Any], images: ImageSet, is_its_data: bool) -> ImageSet:
-    if not model.classes or (is_its_data and not model.class_names):
+def _with_the_models_labels(model: Trained, images: ImageSet, is_its_data: bool) -> ImageSet:
+    if not model.config.classes or (is_its_data and not model.config.class_names):
         return images
-    return matched_if_possible(images, model.class_names, model.classes, "the")
+    return matched_if_possible(images, model.config.class_names or (), model.config.classes, "the")
 
 
 @dataclass(frozen=True)
@@ -99,7 +124,7 @@ class _Data:
 
 
 def _recognised(
-    model: Model[Any], dataset: Dataset, source: str | None, options: ReadOptions, must_match: bool
+    model: Trained, dataset: Dataset, source: str | None, options: ReadOptions, must_match: bool
 ) -> _Data:
     """Find out whether this is the run's data, which a `must_match` says that it should be."""
     run, title = model.provenance, source or "The default data"
@@ -130,7 +155,7 @@ def _default_rows(data: _Data, accepts_trained: bool) -> np.ndarray:
 
 
 def images_to_test(
-    model: Model[Any],
+    model: Trained,
     source: str | None = None,
     split: str | None = None,
     options: ReadOptions | None = None,
@@ -189,6 +214,6 @@ def images_to_test(
     }
     images = _with_the_models_labels(model, images, is_its_data)
     has_vectors = model.config.vector_labels and images.vectors is not None
-    if model.classes and images.label_fault and needs_labels and not has_vectors:
+    if model.config.classes and images.label_fault and needs_labels and not has_vectors:
         needed_labels(images, "A conditional model")
     return ChosenImages(images if source else reader.default_at_model_size(images), rows, facts)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -15,13 +14,15 @@ from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
+from tf_gen.data.in_memory import DataSource
 from tf_gen.data.layout.labels import label_number
-from tf_gen.data.usage import Usage
 from tf_gen.errors import SettingError
 from tf_gen.inference import probe
 from tf_gen.inference.arguments import checked_images
 from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.inference.data import Data
+from tf_gen.inference.evaluation import Evaluation, choose_images, score
+from tf_gen.inference.held_out import Provenance
 from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import as_module
 from tf_gen.inference.runner import Arrays, Runner, TensorMethod, join_rows
@@ -29,43 +30,14 @@ from tf_gen.outputs import Outputs
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.report.progress import phase
+from tf_gen.report.tables import facts_html, facts_text
 from tf_gen.settings.config import ConfigT, RunConfig, Shapes
+from tf_gen.settings.options import Options
+from tf_gen.settings.reading import Reading
 
 ModelT = TypeVar("ModelT", bound="Model[Any]")
 EXACT = "the exact likelihood"
 _BATCHES_IN_A_CALL = 16
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The scores of a set of images."""
-
-    summary: dict[str, Any]
-    # One value per image, in the order of the data. The first entry is the family's main score.
-    per_image: Arrays
-
-    @property
-    def standard_error(self) -> float | None:
-        """The main score's standard error over the images. A score of a whole set, or of one image, has none."""
-        values = next(iter(self.per_image.values()), np.empty(0))
-        if len(values) < 2 or not np.isfinite(values).all():
-            return None
-        return float(np.std(values, ddof=1, dtype=np.float64) / np.sqrt(len(values)))
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """The settings and the data of the run that wrote a checkpoint."""
-
-    # The settings that were stored, and the same with defaults for the rest.
-    settings: Mapping[str, Any]
-    config: RunConfig
-    usage: Usage
-    # run.json. A checkpoint away from it does not know where its data lay.
-    record: Mapping[str, Any]
-    prefix: Path
-    # The data that the run was given as Python objects, by setting, for as long as the program holds its `Run`.
-    objects: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Model(Generic[ConfigT]):
@@ -277,6 +249,32 @@ class Model(Generic[ConfigT]):
         summary: dict[str, Any] = {name: float(np.mean(x, dtype=np.float64)) for name, x in per_image.items()}
         non_finite = int(np.sum(~np.isfinite(next(iter(per_image.values())))))
         return Evaluation({**summary, "count": len(images), "non_finite": non_finite}, per_image)
+
+    def evaluate(
+        self, data: DataSource | None = None, *, split: str | None = None, seed: int = 0, **options: Any
+    ) -> dict[str, Any]:
+        """Score the model, and give the dict of `tf_gen evaluate --json`. `options` are that command's long flags.
+
+        `data` defaults to the run's own. Images that the model was trained on are left out, unless `split` asks.
+        """
+        reading, options = Reading.taken_from(options)
+        options = self.config.SUBCOMMAND_OPTIONS.get("evaluate", Options).of(options).settings()
+        chosen = choose_images(self, data, split, reading, prefer=self.split_to_score(**options))
+        return score(self, chosen, seed, options).record
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "model": self.family,
+            "step": self.step,
+            "weights": self.weights,
+            "parameters": self.parameter_count,
+        }
+
+    def __repr__(self) -> str:
+        return facts_text(self._facts())
+
+    def _repr_html_(self) -> str:
+        return facts_html(self._facts())
 
     def figure_record(
         self,

@@ -19,7 +19,8 @@ from tf_gen.compat import tf, use_precision
 from tf_gen.data.usage import Usage
 from tf_gen.errors import CheckpointError
 from tf_gen.inference import probe
-from tf_gen.inference.model import Model, ModelT, Provenance
+from tf_gen.inference.held_out import Provenance
+from tf_gen.inference.model import Model, ModelT
 from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import RunConfig, Unknown
 from tf_gen.settings.options import Role

@@ -177,9 +177,8 @@ def train(
         stack.callback(training.close)
         log.info("%s: %s.", config.FAMILY, training.towers.describe())
         with doing("initialising the weights" if start.prefix is None else "restoring the weights"):
-            session = stack.enter_context(
-                TrainingSession(devices, training, config.trace and cluster.is_chief)
-            )
+            traces = config.trace and cluster.is_chief
+            session = stack.enter_context(TrainingSession(devices, training, traces))  # a MySession
             run = Run(training, session, folder, concludes and not config.trace)
             step, training.towers.draw = cluster.from_chief(lambda: set_variables(start, run))
             broadcast_variables(session.sess, training.state, cluster)
