@@ -129,7 +129,7 @@ def test_the_search_for_damage_gives_up(command, tmp_path, monkeypatch):
     assert "over 2 others" in command.refuses("tf_gen", "inspect", ".", "--skip_damaged")
 
 
-@pytest.mark.parametrize("name", ["labels.json", "dataset.json", "metadata.jsonl", "class_names.json"])
+@pytest.mark.parametrize("name", ["labels.json", "dataset.JSON", "metadata.jsonl", "class_names.json"])
 def test_json_nested_too_deeply(command, tmp_path, name):
     tree(tmp_path, {"1.png": None, "2.png": None, name: "[" * 100000 + "]" * 100000})
     assert f"{name} is nested too deeply" in command.refuses("tf_gen", "inspect", ".")

@@ -1,13 +1,10 @@
-"""One job to a run folder, on any file system. A dead job's lock is never in the way."""
+"""The lock that keeps a second job out of a folder, on any file system."""
 
 from __future__ import annotations
 
 import errno
-import os
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
@@ -18,49 +15,23 @@ LOCK_NAME = ".lock"
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 # A launcher can return while a rank that it killed is still dying.
 WAIT_SECONDS = 5.0
-# Without flock the lock is a marker file, which its owner keeps touching. One that is left alone for longer
-# than NFS caches its times is a dead job's, on whichever host.
-BEAT_SECONDS, DEAD_SECONDS = 2.0, 90.0
+# Without flock the lock is a lease. It must outlast NFS's cache of a file's times, which is up to a minute.
+LEASE_SECONDS = 90.0
 
 
-def _has_died(marker: Path) -> bool:
-    """Watch for a change, since the clocks of two hosts need not agree."""
-    deadline = time.monotonic() + DEAD_SECONDS
-    with suppress(FileNotFoundError):
-        first = marker.stat().st_mtime_ns
-        while time.monotonic() < deadline:
-            time.sleep(BEAT_SECONDS / 2)
-            if marker.stat().st_mtime_ns != first:
-                return False
-        marker.unlink()
-    return True
-
-
-@contextmanager
-def _marked(marker: Path) -> Iterator[None]:
-    lock, released = filelock.SoftFileLock(marker, timeout=WAIT_SECONDS), threading.Event()
-
-    def beat() -> None:
-        while not released.wait(BEAT_SECONDS):
-            with suppress(OSError):
-                os.utime(marker)
-
-    try:
-        lock.acquire()  # which itself removes the marker of a dead process of this host
-    except filelock.Timeout:
-        if not _has_died(marker):
-            raise
-        lock.acquire()
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        released.set()
-        lock.release()
+def _lease(folder: Path) -> filelock.SoftFileLease:
+    """A lock that is free at once after a job of this host has died, and on other hosts when it expires."""
+    return filelock.SoftFileLease(
+        folder / ".lock.lease",
+        lease_duration=LEASE_SECONDS,
+        heartbeat_interval=LEASE_SECONDS / 10,
+        timeout=LEASE_SECONDS + WAIT_SECONDS,
+    )
 
 
 @contextmanager
 def exclusive(folder: Path, remedy: str = "use another --run_dir") -> Iterator[None]:
+    """Hold the folder's lock, or raise an error that suggests `remedy`."""
     with ExitStack() as held:
         try:
             try:
@@ -70,7 +41,7 @@ def exclusive(folder: Path, remedy: str = "use another --run_dir") -> Iterator[N
             except OSError as error:
                 if error.errno not in _NO_FLOCK:
                     raise
-                held.enter_context(_marked(folder / ".lock.marker"))
+                held.enter_context(_lease(folder))
         except filelock.Timeout as error:
             raise UserError(f"Another job is running in {folder}. Stop it, or {remedy}.") from error
         yield

@@ -34,7 +34,7 @@ from tf_gen.errors import DataError, NotFoundError
 
 # StyleGAN's archives keep their labels here, and their folders are only shards.
 STYLEGAN_LABELS = "dataset.json"
-JSON_TABLES = (STYLEGAN_LABELS, "metadata.jsonl", "labels.json")
+_JSON_TABLES = (STYLEGAN_LABELS, "metadata.jsonl", "labels.json")
 _SUFFIXES = (".txt", ".csv", ".tsv", ".csv.gz")
 # Tables with these names hold neither labels nor attributes, whatever they look like.
 _OTHER_TABLES = re.compile(r"(?i)submission|partition|landmark|box|identity|readme|licen[cs]e|credit")
@@ -56,12 +56,16 @@ class TableOptions:
     skip_missing: bool = False
 
 
+def is_json_table(name: str) -> bool:
+    return base_name(name).lower() in _JSON_TABLES
+
+
 def _json_table(where: str, content: Extent) -> Table:
     """Read pairs of a file and its label, an object of the same, or an object in each line."""
     data = content.read()
     content.origin.spend(ROW_BYTES * data.count(b",") // 2)
     with reading(where, ValueError, TypeError, AttributeError, LookupError):
-        if where.endswith(".jsonl"):
+        if where.lower().endswith(".jsonl"):
             rows = [json.loads(line) for line in data.splitlines() if line.strip()]
         else:
             found = json.loads(data)
@@ -127,7 +131,7 @@ class Tables:
 
     def __init__(self, files: Files, pictures: Sequence[str], is_v1: bool = False) -> None:
         self._files, self._is_v1 = files, is_v1
-        names = [x for x in files.names if x.lower().endswith(_SUFFIXES) or base_name(x) in JSON_TABLES]
+        names = [x for x in files.names if x.lower().endswith(_SUFFIXES) or is_json_table(x)]
         # A file that is named after a picture is its caption.
         stems = set(map(stem, pictures)) if names and pictures[1:] else set()
         self.own = [TableFile(files, name, is_v1=is_v1) for name in names if stem(name) not in stems]
@@ -246,7 +250,7 @@ def with_attributes(
     found, faults = tables.called("attr"), []
     if not any(table.is_own for table in found):
         fitting = {}
-        for table in (x for x in tables.open_ended if base_name(x.name) not in JSON_TABLES):
+        for table in (x for x in tables.open_ended if not is_json_table(x.name)):
             try:
                 fitting[table] = _attributes(table.table, options.wanted, [])
             except FatalDataError:

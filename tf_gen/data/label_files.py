@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from tf_gen.data.annotations import JSON_TABLES, STYLEGAN_LABELS, TableFile, Tables
+from tf_gen.data.annotations import STYLEGAN_LABELS, TableFile, Tables, is_json_table
 from tf_gen.data.files import Files, reading
 from tf_gen.data.formats import containers
 from tf_gen.data.formats.numpy_files import one_array
@@ -109,11 +109,7 @@ class LabelFiles:
         return dataset
 
     def _with_written_names(self, dataset: Dataset) -> Dataset:
-        found = [
-            name
-            for name in self._files.names
-            if name.endswith(CLASS_NAMES) and base_name(name) == CLASS_NAMES
-        ]
+        found = [name for name in self._files.names if base_name(name) == CLASS_NAMES]
         if len(found) != 1:
             return dataset
         with reading(self._files.describe(found[0]), ValueError, AttributeError):
@@ -166,12 +162,12 @@ class LabelFiles:
             return unlabelled(
                 images, f"{self._given.where} names none of the {split} pictures, such as {first}."
             )
-        meant = (x for x in self._own if states_labels(x.name) or base_name(x.name) in JSON_TABLES)
+        meant = (x for x in self._own if states_labels(x.name) or is_json_table(x.name))
         fault = next((x.outcome for x in meant if isinstance(x.outcome, DataError)), None)
         return unlabelled(images, str(fault)) if fault and images.labels is None else images
 
     def _by_name(self, split: str, images: ImageSet) -> ImageSet:
-        has_shards = any(base_name(x.name) == STYLEGAN_LABELS for x in self._own)
+        has_shards = any(base_name(x.name).lower() == STYLEGAN_LABELS for x in self._own)
         if self._given or self._column or (has_shards and are_numbers(images.class_names)):
             images = unlabelled(images)
         try:

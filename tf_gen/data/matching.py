@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tf_gen.data.layout.names import base_name, split_of_path
-from tf_gen.data.layout.report import printable
 from tf_gen.data.picture_kinds import SUFFIXES
 from tf_gen.errors import DataError
+from tf_gen.text import printable
 
 
 def is_picture_name(cell: str) -> bool:

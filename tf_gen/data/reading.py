@@ -19,10 +19,11 @@ from tf_gen.data.formats import arrays, batches, idx, parquet, pictures, pixel_t
 from tf_gen.data.image_set import Dataset, ImageSet, shape_text
 from tf_gen.data.label_files import LabelFiles
 from tf_gen.data.layout.labels import with_attribute_vectors
-from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, either, listed, printable
+from tf_gen.data.layout.report import AmbiguousError, ReadReport, counted, either, listed
 from tf_gen.data.leftovers import OTHER_FORMATS, check_labels_found, refuse_unread, with_leftovers
 from tf_gen.data.options import ATTRIBUTES, FORMATS, Layout, ReadOptions
 from tf_gen.errors import DamagedPicturesError, DataError, NotFoundError
+from tf_gen.text import printable
 
 log = logging.getLogger(__name__)
 

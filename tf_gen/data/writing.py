@@ -19,11 +19,11 @@ from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.label_files import CLASS_NAMES
 from tf_gen.data.tables import SPLIT_NUMBERS
 from tf_gen.data.transforms import to_picture, with_channels
+from tf_gen.text import spreadsheet_cell
 
 DNAGAN_SHARD_ROWS = 20000
 _BATCH, _PICTURES_PER_TASK = 256, 16
 _JPEG_QUALITY = 95
-_FORMULA = ("=", "+", "-", "@")
 
 
 def write_npz(path: Path, dataset: Dataset) -> None:
@@ -59,13 +59,10 @@ def plain_name(text: str) -> str:
 
 
 def _write_table(path: Path, files: Sequence[str], columns: Mapping[str, np.ndarray]) -> None:
-    """A spreadsheet would run a cell that starts like a formula; the apostrophe keeps it text."""
     with open(path, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(
-            ["image_id", *(f"'{name}" if name.startswith(_FORMULA) else name for name in columns)]
-        )
-        files = [f"./{name}" if name.startswith(_FORMULA) else name for name in files]
+        writer.writerow(["image_id", *map(spreadsheet_cell, columns)])
+        files = [spreadsheet_cell(name, "./") for name in files]
         writer.writerows(zip(files, *(values.tolist() for values in columns.values())))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_gen.report.tables import one_line
+from tf_gen.text import printable
 
 _MAX_POINTS, _MAX_COLUMNS = 500, 3
 # A value is far if it lies this many ranges beyond the range of the others.
@@ -63,7 +63,7 @@ def plot_panels(path: Path, panels: Panels, against: str = "step") -> None:
         axes.ticklabel_format(axis="y", useOffset=False)
         # A label may be a user's folder, whose underscore or dollar sign must not be read as markup.
         for text, label in zip(axes.legend(axes.lines, ["label"] * len(curves)).get_texts(), curves):
-            text.set(text=one_line(label), parse_math=False)
+            text.set(text=printable(label), parse_math=False)
     figure.savefig(path)
 
 

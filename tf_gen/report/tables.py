@@ -1,4 +1,4 @@
-"""Tables as text."""
+"""Tables as aligned text, CSV, Markdown and LaTeX."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import html
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+
+from tf_gen.text import printable, spreadsheet_cell
 
 Columns = Mapping[str, Sequence[str]]
 _LATEX = {
@@ -24,34 +25,22 @@ _LATEX = {
 }
 
 
-def as_text(cell: Any) -> Any:
-    """A spreadsheet would run a name that starts like a formula; the apostrophe keeps it text."""
-    if not isinstance(cell, str):
-        return cell
-    printable = cell.encode(errors="backslashreplace").decode()
-    return f"'{printable}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else printable
-
-
-def csv_text(columns: Mapping[str, Iterable[Any]], delimiter: str = ",") -> str:
+def csv_text(columns: Mapping[str, Iterable[object]], delimiter: str = ",") -> str:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)
-    writer.writerows(map(as_text, row) for row in (columns, *zip(*columns.values())))
+    for row in (columns, *zip(*columns.values())):
+        writer.writerow(spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()
 
 
-def one_line(text: str) -> str:
-    """Spell out what cannot be printed, such as a line break or a byte of a file's name."""
-    return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
-
-
 def _padded_rows(columns: Columns, escape: Callable[[str], str] = str) -> list[tuple[str, ...]]:
-    escaped = [[escape(one_line(x)) for x in (name, *cells)] for name, cells in columns.items()]
+    escaped = [[escape(printable(x)) for x in (name, *cells)] for name, cells in columns.items()]
     return list(zip(*([x.ljust(max(map(len, cells))) for x in cells] for cells in escaped)))
 
 
 def aligned_text(columns: Columns, notes: Sequence[str] = ()) -> str:
     lines = ["  ".join(row).rstrip() for row in _padded_rows(columns)]
-    return "\n".join([*lines, *[""] * bool(notes), *notes, ""])
+    return "\n".join([*lines, "", *notes, ""] if notes else [*lines, ""])
 
 
 def _in_markdown(text: str) -> str:
@@ -93,12 +82,12 @@ def html_text(columns: Columns, notes: Sequence[str] = ()) -> str:
     return "\n".join([*table, *(f"<p>{html.escape(note)}</p>" for note in notes), ""])
 
 
-def facts_html(facts: Mapping[str, Any]) -> str:
+def facts_html(facts: Mapping[str, object]) -> str:
     """Facts as a table of one row, for a notebook."""
     return html_text({name: [str(value)] for name, value in facts.items()})
 
 
-def facts_text(facts: Mapping[str, Any], indent: int = 0) -> str:
+def facts_text(facts: Mapping[str, object], indent: int = 0) -> str:
     """Nested facts, one to a line."""
     width, lines = max(map(len, facts), default=0) + 2, []
     for name, value in facts.items():

@@ -17,9 +17,10 @@ from tf_gen.data.layout.folders import at_class_level, place_folders
 from tf_gen.data.layout.labels import unlabelled
 from tf_gen.data.layout.names import as_folder, base_name
 from tf_gen.data.layout.parts import gather_splits
-from tf_gen.data.layout.report import AmbiguousError, ReadReport, printable
+from tf_gen.data.layout.report import AmbiguousError, ReadReport
 from tf_gen.data.options import OUTER, ReadOptions
 from tf_gen.data.picture_kinds import SUFFIXES, USUAL_SUFFIXES
+from tf_gen.text import printable
 
 FORMAT = "pictures"
 

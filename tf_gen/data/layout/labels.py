@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tf_gen.data.image_set import ImageSet
-from tf_gen.data.layout.report import listed, printable
+from tf_gen.data.layout.report import listed
 from tf_gen.errors import DataError, SettingError, did_you_mean
+from tf_gen.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,9 @@ MOST_CLASSES = 1_000_000
 
 
 def as_text(value: object) -> str:
-    return printable(value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value))
+    """A stored name as printable text."""
+    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+    return printable(text.strip("\t\r\n"))
 
 
 def are_numbers(names: Sequence[str]) -> bool:

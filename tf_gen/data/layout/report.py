@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tf_gen.errors import DataError
+from tf_gen.text import printable
 
 
 class AmbiguousError(DataError):
@@ -27,11 +28,6 @@ class ReadReport:
 
     def leave_out(self, file: str, keys: Iterable[str]) -> None:
         self.left_out += [f"{file}:{key}" for key in keys if key]
-
-
-def printable(name: str) -> str:
-    """Text in which the bytes of a file name that are not UTF-8 show as escapes."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:

@@ -19,7 +19,7 @@ from tf_gen.errors import DataError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name, is_channels_first
 from tf_gen.report.grids import png_bytes, sprite
-from tf_gen.report.tables import as_text
+from tf_gen.text import spreadsheet_cell
 
 Folder = str | os.PathLike[str] | None
 
@@ -66,14 +66,11 @@ def write_sprite_wrapper(
         write_sprite(path, _channels_last(images, image_format), mesh_num, if_invert)
 
 
-def _as_label(cell: str) -> str:
-    """A spreadsheet would run a name such as `=1`. A negative number stays a number."""
-    return cell if re.fullmatch(r"[-+ .\de]*", cell) else as_text(cell)
-
-
 def _label_table(labels: Any) -> str:
     cells = (re.sub(r"[\t\r\n]", " ", " ".join(map(str, np.ravel(label)))) for label in labels)
-    return "Name\tClass\n" + "".join(f"{row:06d}\t{_as_label(cell)}\n" for row, cell in enumerate(cells))
+    return "Name\tClass\n" + "".join(
+        f"{row:06d}\t{spreadsheet_cell(cell)}\n" for row, cell in enumerate(cells)
+    )
 
 
 def _quoted(text: object) -> str:
