@@ -12,6 +12,7 @@ from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client import timeline
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.eager.context import get_config as process_config
+from tensorflow.python.framework.ops import _gradient_registry
 from tensorflow.python.lib.io.tf_record import tf_record_random_reader
 from tensorflow.python.util.deprecation import silence as no_deprecation_warnings
 
@@ -56,6 +57,28 @@ def dataflow_loops() -> Iterator[None]:
             tf.enable_control_flow_v2()
 
 
+class CustomGradients:
+    """The entries that a graph's `tf.custom_gradient` calls add to TensorFlow's registry.
+
+    Each holds on to its graph for as long as the process lives, unless it is released.
+    """
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        earlier = set(_gradient_registry.list())
+        try:
+            yield
+        finally:
+            self._names |= {x for x in _gradient_registry.list() - earlier if x.startswith("CustomGradient-")}
+
+    def release(self) -> None:
+        while self._names:
+            _gradient_registry._registry.pop(self._names.pop(), None)
+
+
 def keep_on_host(predicate: Tensor) -> None:
     """Call it after `tf.cond`, whose copies of a predicate would otherwise go to the GPU and be fetched back."""
     for copy in set(predicate.consumers()):
@@ -68,6 +91,7 @@ def keep_on_host(predicate: Tensor) -> None:
 
 __all__ = [
     "IN_PAIRS",
+    "CustomGradients",
     "Operation",
     "RewriterConfig",
     "Session",

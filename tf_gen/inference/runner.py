@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_gen.checkpoints.state import write_state
-from tf_gen.compat import Operation, Session, Tensor, exact_products, tf
+from tf_gen.compat import CustomGradients, Operation, Session, Tensor, exact_products, tf
 from tf_gen.errors import DataError
 from tf_gen.nn.graphs import ancestors, in_dependency_order
 from tf_gen.nn.style import Style, styled
@@ -94,6 +94,7 @@ class Runner:
         self._style = Style(config.precision == "bfloat16", products=not devices.gpus)
         self.graph = tf.Graph()
         self._session = tf.Session(graph=self.graph, config=devices.session_config())
+        self._gradients = CustomGradients()
         self._sampler: SamplerSession | None = None
         # The placeholders and the outputs of each method, for each device and each shape of its inputs.
         self._built: dict[Hashable, tuple[dict[str, Tensor], Any]] = {}
@@ -107,13 +108,15 @@ class Runner:
 
     def close(self) -> None:
         self._session.close()
+        self._gradients.release()
         if self._sampler:
             self._sampler.session.close()
 
     @contextmanager
     def building(self, device: str | None = None) -> Iterator[None]:
         """Add operations to the graph, by default on the first device."""
-        with self.graph.as_default(), tf.device(device or self.devices.names[0]), styled(self._style):
+        device = device or self.devices.names[0]
+        with self.graph.as_default(), tf.device(device), styled(self._style), self._gradients.collecting():
             yield
 
     def variable_shapes(self) -> Shapes:

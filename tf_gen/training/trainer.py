@@ -11,7 +11,7 @@ from typing import Any
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.checkpoints.folder import RunFolder
 from tf_gen.checkpoints.state import broadcast_variables
-from tf_gen.compat import tf, use_precision
+from tf_gen.compat import CustomGradients, tf, use_precision
 from tf_gen.data.splits import TrainingData
 from tf_gen.data.usage import Usage
 from tf_gen.errors import DamagedPicturesError, SettingError
@@ -172,11 +172,13 @@ def train(
 
         use_precision(config.precision)
         stack.enter_context(tf.Graph().as_default())
-        with doing("building the graph"):
+        stack.callback((gradients := CustomGradients()).release)
+        with doing("building the graph"), gradients.collecting():
             training = build_training(training_kind, config, data, cluster, devices)
         stack.callback(training.close)
         log.info("%s: %s.", config.FAMILY, training.towers.describe())
-        with doing("initialising the weights" if start.prefix is None else "restoring the weights"):
+        verb = "initialising" if start.prefix is None else "restoring"
+        with doing(f"{verb} the weights"), gradients.collecting():
             traces = config.trace and cluster.is_chief
             session = stack.enter_context(TrainingSession(devices, training, traces))  # a MySession
             run = Run(training, session, folder, concludes and not config.trace)
