@@ -27,7 +27,7 @@ PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dis
 REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
 	tests/pixelsnail/test_pixelsnail.py::test_reference tests/dual/test_dual.py::test_reference
 
-.PHONY: install demo test test-slow test-oldest test-install lint horovod
+.PHONY: install demo test test-slow test-oldest test-install lint horovod dinov2
 
 install: $(INSTALLED)
 
@@ -73,6 +73,10 @@ test-oldest: .venv-oldest/.installed
 
 test-install:
 	PYTHON=$(PYTHON) .ci/check_install
+
+# The tests download nothing, so those of the real network skip until this has run.
+dinov2: $(INSTALLED)
+	TF_GEN_OFFLINE=0 $(BIN)/python -c 'from tf_gen.metrics.dinov2 import download; download("dinov2_small")'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ _EXPORTS = {
     "api.loading": ["load"],
     "api.runs": ["train", "open_run", "Run"],
     "api.comparison": ["compare", "Table"],
+    "api.scoring": ["score"],
     "report.grids": ["grid"],
     "data.reading": ["open_published"],
     "legacy.glow": ["abstract_model_xy"],

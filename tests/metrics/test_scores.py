@@ -108,9 +108,11 @@ def test_scores_of_too_few_images_are_explained(graphs, caplog):
     )
     with Inception(graphs["original"]) as network:
         scorer = scoring.Scorer(network, protocol_named("standard"))
-        scores = scorer.compare(scorer.real(images), GENERATED.__getitem__, 5)
+        scores = scoring.Comparison(scorer.real(images), scorer.generated(GENERATED.__getitem__, 5)).scores()
     assert scores["classifier_score"] == pytest.approx(1)
     assert "on one image they are nan" in caplog.text and "images in one, here about 1." in caplog.text
+    assert "precision" not in scores and "need 6 images" in caplog.text
+    assert {"classifier_score", "frechet_distance", "recall"} < set(scores["protocol"]["too_small_for"])
 
 
 def test_each_protocol_and_its_record(score, graphs, monkeypatch):

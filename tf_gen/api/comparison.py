@@ -18,10 +18,11 @@ from tf_gen.checkpoints.checkpoint import open_checkpoint
 from tf_gen.data.in_memory import DataSource
 from tf_gen.errors import SettingError, UserError
 from tf_gen.finding import Named, find_family
-from tf_gen.inference.evaluation import choose_images, score
+from tf_gen.inference.evaluation import SampleReference, choose_images, choose_reference, score
 from tf_gen.inference.held_out import ChosenImages
 from tf_gen.inference.history import History
 from tf_gen.inference.model import Model
+from tf_gen.inference.sample_scores import SampleTest
 from tf_gen.models import Family
 from tf_gen.report import leaderboard_formats
 from tf_gen.report.curves import NOT_SCORES, panels_of_runs, plot_panels
@@ -94,15 +95,19 @@ def with_families(requests: Mapping[str, ModelRequest], named: Iterable[Named]) 
 
 
 def _entry(
-    name: str, model: Model[Any], chosen: ChosenImages, seed: int, options: Mapping[str, Any]
+    name: str,
+    model: Model[Any],
+    chosen: ChosenImages,
+    seed: int,
+    options: Mapping[str, Any],
+    reference: SampleReference | None,
 ) -> tuple[Entry, list[dict[str, Any]]]:
     """The model's entry in the table, and the lines of its log up to its step."""
-    scored, history = score(model, chosen, seed, options), History.of(model)
-    summary = scored.evaluation.summary
+    scored, history = score(model, chosen, seed, options, reference), History.of(model)
     entry = Entry(
         name=name,
         result=scored.record,
-        scores={k: x for k, x in summary.items() if isinstance(x, float) and k not in NOT_SCORES},
+        scores={k: x for k, x in scored.scores.items() if k not in NOT_SCORES},
         settings=history.settings,
         seed=history.seed,
         length=history.last_step if model.chosen_on else model.step,
@@ -118,6 +123,7 @@ def compare_requests(
     split: str | None,
     reading: Reading,
     seed: int,
+    test: SampleTest | None = None,
 ) -> Table:
     """Open every model and its images first, so that all mistakes are named before anything is scored."""
     with ExitStack() as stack:
@@ -131,7 +137,8 @@ def compare_requests(
                     model, options = request
                 prefer = model.split_to_score(**options)
                 chosen = choose_images(model, data, split, reading, prefer=prefer, accepts_trained=True)
-                ready[name] = model, chosen, seed, options
+                reference = choose_reference(model, test, data, split, reading)
+                ready[name] = model, chosen, seed, options, reference
             except UserError as error:
                 mistakes[name] = error
         if mistakes:
@@ -178,6 +185,7 @@ def compare(
     your own that a path needs, and `options` are the other long flags of `tf_gen compare`.
     """
     reading, options = Reading.taken_from(options)
+    test, options = SampleTest.taken_from(options)
     requests, loaded = {}, {}
     if not (named := _by_name(models)):
         raise SettingError("compare needs at least one model.")
@@ -190,4 +198,4 @@ def compare(
             requests[name] = ModelRequest(catalog.model_path(model), step, keywords=lambda _: options)
     own = [family] if isinstance(family, str | os.PathLike | Family) else family
     ready: dict[str, Requested] = {**with_families(requests, own), **loaded}
-    return compare_requests({name: ready[name] for name in named}, data, split, reading, seed)
+    return compare_requests({name: ready[name] for name in named}, data, split, reading, seed, test)

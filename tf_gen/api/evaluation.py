@@ -11,7 +11,8 @@ from tf_gen import outputs
 from tf_gen.api.loading import ModelRequest, open_for
 from tf_gen.checkpoints import catalog
 from tf_gen.errors import DamagedCheckpointError, NotFoundError, SettingError
-from tf_gen.inference.evaluation import Scored, choose_images, score
+from tf_gen.inference.evaluation import Scored, choose_images, choose_reference, score
+from tf_gen.inference.sample_scores import SampleTest
 from tf_gen.report.curves import plot_panels
 from tf_gen.report.tables import csv_text
 from tf_gen.settings.reading import Reading
@@ -34,9 +35,10 @@ def evaluate(
     split: str | None,
     reading: Reading,
     seed: int,
+    test: SampleTest | None = None,
 ) -> Iterator[Scored]:
     """Score each step on the same images. One that is damaged, or that a live run has pruned, is left out."""
-    chosen = None
+    chosen, reference = None, None
     for step in steps:
         try:
             model, options = open_for("evaluate", replace(request, step=step))
@@ -49,7 +51,8 @@ def evaluate(
             chosen = chosen or choose_images(
                 model, data, split, reading, prefer=model.split_to_score(**options)
             )
-            scored = score(model, chosen, seed, options)
+            reference = reference or choose_reference(model, test, data, split, reading)
+            scored = score(model, chosen, seed, options, reference)
         yield scored
 
 
@@ -73,7 +76,7 @@ def write_per_image(path: Path, scored: Scored) -> None:
 def plot_steps(path: Path, results: Sequence[Scored]) -> None:
     records = [x.record for x in results]
     steps, split = [record["step"] or 0 for record in records], records[0]["split"]
-    scores = [name for name, value in results[-1].evaluation.summary.items() if isinstance(value, float)]
+    panels = {name: {split: (steps, [x.scores[name] for x in results])} for name in results[-1].scores}
     with outputs.writing(path) as partial:
-        plot_panels(partial, {name: {split: (steps, [x[name] for x in records])} for name in scores})
+        plot_panels(partial, panels)
     log.info("Wrote the plot to %s.", path)

@@ -99,6 +99,14 @@ def model_path(model: str | os.PathLike[str]) -> Path:
     return TRAINED / path if is_ours else path
 
 
+def is_model(source: str | os.PathLike[str]) -> bool:
+    """Whether an argument that may name either data or a model names a model."""
+    path = model_path(source)
+    if path.is_dir():
+        return bool(prefixes_in(path, depth=2))
+    return bool(path.name) and is_checkpoint(path.with_name(_PART.sub("", path.name)))
+
+
 def candidates(path: Path) -> list[Path]:
     """The checkpoints that a run folder, a folder, a prefix or one of its files means, newest first."""
     if not path.is_dir():

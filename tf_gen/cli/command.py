@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import logging
 import os
 import signal
@@ -52,6 +53,12 @@ def ranks(
     start_tensorflow()
     with in_cluster(program, kind, settings, or_alone) as cluster:
         yield cluster
+
+
+def team(cluster: Cluster, arguments: argparse.Namespace) -> Cluster:
+    """Ranks that were given different commands, such as a seed and an output each, work apart."""
+    commands = cluster.collect((os.getcwd(), repr(arguments)))
+    return cluster if len(set(commands)) == 1 else cluster.apart()
 
 
 def run_command(name: str, action: Callable[[], int | None]) -> int:

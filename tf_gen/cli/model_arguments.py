@@ -17,9 +17,11 @@ from tf_gen.finding import ENTRY_POINTS
 from tf_gen.models import FAMILIES, Family
 from tf_gen.outputs import Outputs
 from tf_gen.settings.config import PRECISIONS
+from tf_gen.settings.scoring import NETWORK_HELP, ModelScoring
 
 if TYPE_CHECKING:
     from tf_gen.api.loading import ModelRequest
+    from tf_gen.inference.sample_scores import SampleTest
     from tf_gen.parallel.cluster import Cluster
 
 
@@ -44,6 +46,27 @@ def add_loading_arguments(parser: Parser, subcommand: str, steps: str) -> None:
     parser.set_defaults(subcommand=subcommand)
     parser.keeps_other_flags = True
     _describe_family_flags(parser, subcommand)
+
+
+def add_network_arguments(parser: Parser) -> None:
+    group = parser.add_argument_group("scores of samples; but for MMD-GAN's own, they need --network")
+    group.add_argument("--network", metavar="NAME", help=f"also score samples, by {NETWORK_HELP}")
+    add_options(group, ModelScoring)
+
+
+def sample_test(arguments: argparse.Namespace) -> SampleTest | None:
+    """What --network asks for. Without it the flags that go with it are the family's, so call this first."""
+    typed = {name: x for name, x in vars(arguments).items() if name in ModelScoring.options()}
+    options = ModelScoring.of(typed)
+    if arguments.network is None:
+        if "network_precision" in typed:
+            raise SettingError("--network_precision needs --network.")
+        arguments.other_flags += [f"--{name}={value}" for name, value in typed.items()]
+        return None
+    start_tensorflow()
+    from tf_gen.inference.sample_scores import SampleTest
+
+    return SampleTest(arguments.network, options)
 
 
 def family_parser(family: Family, subcommand: str) -> Parser:
@@ -82,7 +105,10 @@ def check_before_tensorflow(arguments: argparse.Namespace, path: Path | None = N
 
 def outputs_of(arguments: argparse.Namespace, *models: Path) -> Outputs:
     """The rule for a command's outputs, which needs no TensorFlow. It protects the inputs of the runs too."""
-    typed = [getattr(arguments, name, None) for name in ("data", "mask", "label", "labels")]
+    typed = [
+        getattr(arguments, name, None)
+        for name in ("data", "mask", "label", "labels", "inception", "reference")
+    ]
     typed += arguments.family if isinstance(arguments.family, list) else [arguments.family]
     typed += [word.rpartition("=")[2] for word in arguments.other_flags]
     inputs = [x for x in typed if x and (x == getattr(arguments, "data", None) or os.path.isfile(x))]

@@ -15,6 +15,7 @@ from tf_gen.data.in_memory import DataSource
 from tf_gen.errors import SettingError
 from tf_gen.inference.held_out import ChosenImages, Trained, images_to_test
 from tf_gen.inference.runner import Arrays
+from tf_gen.inference.sample_scores import Sampled, SampleTest
 from tf_gen.settings.options import SEEDS
 from tf_gen.settings.reading import Reading
 
@@ -36,7 +37,7 @@ class Evaluation:
         return float(np.std(values, ddof=1, dtype=np.float64) / np.sqrt(len(values)))
 
 
-class Scorable(Protocol):
+class Scorable(Sampled, Protocol):
     def score_images(self, images: ImageSet, seed: int) -> Evaluation: ...
 
     def figure_record(
@@ -58,6 +59,20 @@ class Scored:
     evaluation: Evaluation
     chosen: ChosenImages
 
+    @property
+    def scores(self) -> dict[str, float]:
+        """The family's own scores, and those of the samples."""
+        both = {**self.evaluation.summary, **self.record.get("sample_scores", {})}
+        return {name: x for name, x in both.items() if isinstance(x, float)}
+
+
+@dataclass(frozen=True)
+class SampleReference:
+    """A test of samples, and the real images that it holds them against."""
+
+    test: SampleTest
+    real: ChosenImages
+
 
 def choose_images(
     model: Trained, data: DataSource | None, split: str | None, reading: Reading, **how: Any
@@ -69,11 +84,31 @@ def choose_images(
         return images_to_test(model, source, split, reading.read_options(), **how)
 
 
-def score(model: Scorable, chosen: ChosenImages, seed: int, options: Mapping[str, Any]) -> Scored:
+def choose_reference(
+    model: Sampled, test: SampleTest | None, data: DataSource | None, split: str | None, reading: Reading
+) -> SampleReference | None:
+    """The papers hold samples against the training images."""
+    if test is None:
+        return None
+    real = choose_images(
+        model, data, split, reading, prefer="train", needs_labels=False, accepts_trained=True
+    )
+    test.request(model, real.images, seed=0)
+    return SampleReference(test, real)
+
+
+def score(
+    model: Scorable,
+    chosen: ChosenImages,
+    seed: int,
+    options: Mapping[str, Any],
+    reference: SampleReference | None = None,
+) -> Scored:
     """`options` are the family's own for `evaluate`."""
     if not (isinstance(seed, int) and 0 <= seed < SEEDS):
         raise SettingError(f"--seed must be a whole number from 0 to {SEEDS - 1:,}, not {seed!r}.")
+    # They have a dict of their own, since one of them is called `precision`, as a setting in the record is.
+    samples = {"sample_scores": reference.test.scores(model, reference.real, seed)} if reference else {}
     evaluation = model.score_images(chosen.images, seed, **options)
-    return Scored(
-        model.figure_record(evaluation, chosen.images, chosen.facts, seed, options), evaluation, chosen
-    )
+    record = model.figure_record(evaluation, chosen.images, chosen.facts, seed, options)
+    return Scored(record | samples, evaluation, chosen)

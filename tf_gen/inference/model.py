@@ -21,7 +21,8 @@ from tf_gen.inference import probe
 from tf_gen.inference.arguments import checked_images
 from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.inference.data import Data
-from tf_gen.inference.evaluation import Evaluation, choose_images, score
+from tf_gen.inference.evaluation import Evaluation, choose_images, choose_reference, score
+from tf_gen.inference.sample_scores import SampleTest
 from tf_gen.inference.held_out import Provenance
 from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import as_module
@@ -258,9 +259,10 @@ class Model(Generic[ConfigT]):
         `data` defaults to the run's own. Images that the model was trained on are left out, unless `split` asks.
         """
         reading, options = Reading.taken_from(options)
+        test, options = SampleTest.taken_from(options)
         options = self.config.SUBCOMMAND_OPTIONS.get("evaluate", Options).of(options).settings()
         chosen = choose_images(self, data, split, reading, prefer=self.split_to_score(**options))
-        return score(self, chosen, seed, options).record
+        return score(self, chosen, seed, options, choose_reference(self, test, data, split, reading)).record
 
     def _facts(self) -> dict[str, Any]:
         return {

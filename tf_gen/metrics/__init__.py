@@ -1,1 +1,1 @@
-"""Measures of how close samples are to data: IS, FID, KID, and two-sample statistics on pixels."""
+"""Measures of how close samples are to data: feature networks, scores on features, and statistics on pixels."""

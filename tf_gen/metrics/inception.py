@@ -14,9 +14,10 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.data.cache import cache_folder
 from tf_gen.data.downloads import Download
 from tf_gen.data.files import reading
-from tf_gen.errors import DataError, NotFoundError
-from tf_gen.metrics.protocols import DOWNLOAD
-from tf_gen.parallel.devices import gpu_config
+from tf_gen.errors import DataError, NotFoundError, SettingError
+from tf_gen.metrics.network import FeatureNetwork, Outputs, open_session, run_towers
+from tf_gen.metrics.protocols import DOWNLOAD, Protocol
+from tf_gen.parallel.devices import Devices
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,15 @@ def _without_bias(logits: Tensor) -> Tensor | None:
     return logits if logits.op.type in ("MatMul", "Conv2D") else None
 
 
-class Inception:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+class Inception(FeatureNetwork):
+    resize = "TF1 bilinear"
+
+    def __init__(
+        self, path: str | os.PathLike[str], precision: str = "float32", devices: Devices | None = None
+    ) -> None:
+        if precision == "bfloat16":
+            raise SettingError("Inception's frozen graph runs in float32 or tf32, not in bfloat16.")
+        self.path, self.precision = Path(path).expanduser(), precision
         if not self.path.is_file():
             raise NotFoundError(f"The Inception graph {self.path} does not exist.")
         content = self.path.read_bytes()
@@ -59,53 +66,62 @@ class Inception:
             )
         starts_at_mul = any(node.name == "Mul" and not node.input for node in definition.node)
         self.form = "original" if names >= _ORIGINAL_NODES and not starts_at_mul else "tfgan"
+        devices = devices or Devices.find()
         with tf.Graph().as_default():
-            self._build(definition)
-            # Threads of its own, since it may be called from an op of another session.
-            self._session = tf.Session(config=gpu_config(use_per_session_threads=True))
+            self._towers = []
+            for device in devices.names:
+                with tf.device(device):
+                    self._towers.append(self._build(definition))
+            self._session = open_session(devices)
         self._batch, self.feature_size, self.class_count = self._probe()
         fits = (self.feature_size, self.class_count) == (FEATURES, CLASSES) and len(
             content
         ) in _PLAUSIBLE_BYTES
-        # Whether its scores may be called IS, FID and KID.
         self.is_inception = self.sha256 == ORIGINAL.sha256 or (self.form == "tfgan" and fits)
+        self.name = "inception" if self.is_inception else "inception_other"
         if not self.is_inception:
             log.warning(
                 "%s is not the Inception network of 2015: its scores are not IS, FID or KID.", self.path
             )
 
     @classmethod
-    def find(cls, source: str | os.PathLike[str] | None) -> Inception:
+    def find(
+        cls, source: str | os.PathLike[str] | None, precision: str = "float32", devices: Devices | None = None
+    ) -> Inception:
         """The graph at a path; or the original one, from the cache or a checked download."""
         if source not in (None, DOWNLOAD):
-            return cls(source or "")
-        return cls(ORIGINAL.fetch(cache_folder(), ", or name an Inception graph with --inception"))
+            return cls(source or "", precision, devices)
+        path = ORIGINAL.fetch(cache_folder(), ", or name an Inception graph with --inception")
+        return cls(path, precision, devices)
 
-    def _build(self, definition: Any) -> None:
+    def _build(self, definition: tf.GraphDef) -> tuple[Tensor, dict[str, Tensor]]:
+        """One device's placeholder and outputs. A graph may show no `unbiased` logits."""
         for node in definition.node:  # recorded shapes would fix the batch at 1
             if "_output_shapes" in node.attr:
                 del node.attr["_output_shapes"]
-        self._images = tf.placeholder(tf.float32, [None, None, None, 3])
+        images = tf.placeholder(tf.float32, [None, None, None, 3])
         if self.form == "original":  # it resizes, and takes (x - 128) / 128, by itself
-            inputs, last = {"ExpandDims:0": self._images * 128 + 128}, "softmax/logits/MatMul:0"
+            inputs, last = {"ExpandDims:0": images * 128 + 128}, "softmax/logits/MatMul:0"
         else:
-            inputs, last = {"Mul:0": tf.image.resize_bilinear(self._images, [SIDE, SIDE])}, "logits:0"
+            inputs, last = {"Mul:0": tf.image.resize_bilinear(images, [SIDE, SIDE])}, "logits:0"
         with reading(f"The Inception graph {self.path}", ValueError, tf.errors.OpError):
             pool, logits = tf.import_graph_def(definition, inputs, ["pool_3:0", last])
-        self._features = _flat(pool)
+        features = _flat(pool)
         if self.form == "original":  # its own product follows a reshape to one row
-            unbiased = own = tf.matmul(self._features, logits.op.inputs[1])
+            unbiased = own = tf.matmul(features, logits.op.inputs[1])
         else:
             product = _without_bias(logits)
             unbiased, own = None if product is None else _flat(product), _flat(logits)
-        self._logits = {True: own, False: unbiased}
+        outputs = {"features": features, "own": own, "unbiased": unbiased}
+        return images, {name: x for name, x in outputs.items() if x is not None}
 
     def _probe(self) -> tuple[int, int, int]:
         """How many images the graph takes at once, and the widths of its two outputs."""
+        images, outputs = self._towers[0]
         for count in (2, 1):
-            feed = {self._images: np.zeros((count, 8, 8, 3), np.float32)}
+            feed = {images: np.zeros((count, 8, 8, 3), np.float32)}
             try:
-                features, logits = self._session.run([self._features, self._logits[True]], feed)
+                features, logits = self._session.run([outputs["features"], outputs["own"]], feed)
             except tf.errors.OpError as error:
                 reason = error.message.strip().partition("\n")[0]
                 continue
@@ -115,28 +131,30 @@ class Inception:
         self.close()
         raise DataError(f"The Inception graph {self.path} does not run: {reason}.")
 
-    def logits_name(self, own: bool) -> str:
-        """Which logits a protocol gets."""
-        if self._logits[own] is None:
+    def record(self, protocol: Protocol) -> dict[str, Any]:
+        if not protocol.own_logits and "unbiased" not in self._towers[0][1]:
             raise DataError(f"{self.path} shows no logits without their bias. Use --protocol mmd_gan.")
-        return "logits:0" if own and self.form == "tfgan" else "without bias"
+        logits = "logits:0" if protocol.own_logits and self.form == "tfgan" else "without bias"
+        return {**super().record(protocol), "network_form": self.form, "logits": logits}
 
     def __call__(self, images: np.ndarray, own_logits: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The logits and the features of float NHWC images in [-1, 1], of any size, grey or RGB."""
-        images, fetches = (
-            np.broadcast_to(images, (*images.shape[:3], 3)),
-            [self._logits[own_logits], self._features],
-        )
-        starts = range(0, len(images), self._batch)
-        results = [self._session.run(fetches, {self._images: images[i : i + self._batch]}) for i in starts]
-        logits, features = map(np.concatenate, zip(*results))
-        return logits, features
+        images = np.broadcast_to(images, (*images.shape[:3], 3))
+        try:
+            found = run_towers(self._session, self._towers, images, self._batch, self.precision)
+        except tf.errors.InvalidArgumentError as error:  # The real graph checks its own activations.
+            reason = next((x for x in error.message.splitlines() if "Tensor had" in x), None)
+            if reason is None:
+                raise
+            raise DataError(
+                f"Inception computed values that are not finite ({reason.strip()}). If the images are finite, "
+                "this GPU's set-up is at fault; CUDA_VISIBLE_DEVICES=-1 scores on the CPU."
+            ) from error
+        return found["own" if own_logits else "unbiased"], found["features"]
+
+    def outputs(self, images: np.ndarray, protocol: Protocol) -> Outputs:
+        scaled = images / np.float32(protocol.half_range) - 1 if images.dtype == np.uint8 else images
+        return dict(zip(("logits", "features"), self(scaled, protocol.own_logits)))
 
     def close(self) -> None:
         self._session.close()
-
-    def __enter__(self) -> Inception:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

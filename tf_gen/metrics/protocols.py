@@ -1,4 +1,4 @@
-"""The conventions that a score depends on, each set under a name."""
+"""The names of the feature networks, and of the conventions that a score depends on."""
 
 from __future__ import annotations
 
@@ -11,9 +11,33 @@ INCEPTION_HELP = f"the frozen Inception graph at this path; `{DOWNLOAD}` fetches
 
 
 @dataclass(frozen=True)
+class Release:
+    """A network's weights on Hugging Face."""
+
+    repository: str
+    revision: str
+    sha256: str
+
+
+DINOV2 = {
+    "dinov2": Release(
+        "facebook/dinov2-large",
+        "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+        "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23",
+    ),
+    "dinov2_small": Release(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+}
+NETWORKS = ("inception", *DINOV2)
+
+
+@dataclass(frozen=True)
 class Protocol:
     name: str
-    # A pixel p reaches the network as p / half_range - 1.
+    # A pixel p reaches Inception as p / half_range - 1.
     half_range: float
     rounds_samples: bool
     # Whether IS takes the graph's own `logits:0`, if it has one, and not the logits without their bias.

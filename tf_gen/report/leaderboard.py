@@ -11,7 +11,7 @@ from typing import Any
 
 # The scores that can rank models, the lowest winning. The first that the models have is used.
 # A cycle error is none of them, since a model that changes nothing has the lowest.
-RANKING = ("bits_per_dim", "fid", "pixel_mmd")
+RANKING = ("fid", "frechet_distance", "bits_per_dim", "pixel_mmd")
 # The entries of a figure's record that describe the model, or merely name the images. All others must agree.
 _OF_THE_MODEL = {
     "family",
@@ -23,6 +23,8 @@ _OF_THE_MODEL = {
     "unused_variables",
 }
 _NAMES = {"data", "format", "split", "held_out"}
+# These bear on a family's own scores alone, so they may differ among models that are ranked by their samples.
+_OF_OWN_SCORES = ("bits_per_dim_is", "options", "data_fingerprint", "count")
 
 
 @dataclass(frozen=True)
@@ -43,24 +45,40 @@ class Entry:
     seconds: float | None
 
     @property
-    def basis(self) -> dict[str, Any]:
-        """What must be equal for two figures to compare: the whole record, but for the model and its scores."""
-        result, left_out = self.result, {*_OF_THE_MODEL, *_NAMES, *self.scores}
+    def conditions(self) -> dict[str, Any]:
+        """What must be equal for all scores to compare: the whole record, but for the model and its scores."""
+        # In the record itself, `precision` is the setting and not the score.
+        result, left_out = (
+            self.result,
+            {*_OF_THE_MODEL, *_NAMES, *self.scores, "sample_scores"} - {"precision"},
+        )
+        of_samples = result.get("sample_scores", {}).get("protocol", {})
         return {
             "score": next((name for name in RANKING if name in self.scores), None),
             **{name: x for name, x in result.items() if name not in left_out},
             # Cached statistics are the same statistics.
             "protocol": {k: x for k, x in result.get("protocol", {}).items() if k != "real_statistics"},
+            **{
+                f"samples' {k}": x
+                for k, x in of_samples.items()
+                if k not in ("real_statistics", "real_split")
+            },
             "chosen_on": result["chosen_on"] == "test",
             # In whole percent, since public data sets repeat a few images between their splits.
             "trained_on": round(100 * result["trained_on"] / result["count"]),
         }
 
     @property
+    def basis(self) -> dict[str, Any]:
+        """What must be equal for the scores that rank two models to compare."""
+        left_out = _OF_OWN_SCORES if "sample_scores" in self.result else ()
+        return {name: x for name, x in self.conditions.items() if name not in left_out}
+
+    @property
     def experiment(self) -> tuple[Any, ...]:
         """What must be equal for two runs to be seeds of one experiment."""
         model = [self.result[name] for name in ("family", "weights", "parameters", "chosen_on")]
-        return (self.basis, self.settings, self.length, *model)
+        return (self.conditions, self.settings, self.length, *model)
 
 
 @dataclass(frozen=True)
@@ -121,6 +139,7 @@ def _reasons(own: Mapping[str, Any], usual: Mapping[str, Any]) -> list[str]:
         "conditional": "it is given the labels" if own["conditional"] else "the others are given the labels",
         "image_shape": f"its images are {shapes[0]}, not {shapes[1]}",
         "data_fingerprint": "it was scored on other images",
+        "samples' real_fingerprint": "its samples were held against other images",
         "trained_on": f"it was trained on {own['trained_on']}% of the scored images",
         "chosen_on": "the test images chose its checkpoint",
     }
@@ -128,7 +147,7 @@ def _reasons(own: Mapping[str, Any], usual: Mapping[str, Any]) -> list[str]:
     # One cause needs no second mention.
     implied = {"count"} if "data_fingerprint" in differing else set()
     if {"image_shape", "bit_depth"} & set(differing):
-        implied.add("data_fingerprint")
+        implied |= {"data_fingerprint", "samples' real_fingerprint", "samples' image_size"}
     if "bits_per_dim_is" in differing:
         implied.add("conditional")
     return [
@@ -146,7 +165,8 @@ class Leaderboard:
                 row.entries.append(entry)
             else:
                 self.rows.append(Row([entry]))
-        self.score_names = list(dict.fromkeys(name for entry in entries for name in entry.scores))
+        names = dict.fromkeys(name for entry in entries for name in entry.scores)
+        self.score_names = [name for name in names if not name.endswith("_std")]
         # The largest set of rows that compare is ranked, and the first in a tie. A flattered figure is never the norm.
         bases = [row.first.basis for row in self.rows]
         self.basis = max(bases, key=lambda x: (-x["trained_on"], not x["chosen_on"], bases.count(x)))
@@ -181,12 +201,32 @@ class Leaderboard:
         kin = [x.first.settings for x in self.rows if x.first.result["family"] == family]
         return {k: x for k, x in row.first.settings.items() if any(own.get(k, x) != x for own in kin)}
 
+    def _sample_notes(self) -> list[str]:
+        """How the samples were scored, and whether the other columns compare too."""
+        if "samples' network" not in self.basis:
+            return []
+        network, samples, real = (
+            self.basis[f"samples' {x}"] for x in ("network", "generated_count", "real_count")
+        )
+        notes = [f"{samples:,} samples of each model are held against {real:,} real images, by {network}."]
+        if too_small := self.basis["samples' too_small_for"]:
+            notes.append(f"These sets are too small for {', '.join(too_small)}.")
+        for score in ("bits_per_dim", "pixel_mmd"):
+            entries = [x.first for x in self.rows if score in x.first.scores and not x.reasons]
+            unlike = [
+                k for k in _OF_OWN_SCORES if any(x.result.get(k) != entries[0].result.get(k) for x in entries)
+            ]
+            if unlike:
+                notes.append(f"The rows' {score} do not compare: they differ in {', '.join(unlike)}.")
+        return notes
+
     @property
     def notes(self) -> list[str]:
         score, meaning = self.basis["score"], self.basis.get("bits_per_dim_is")
         notes = []
         if any(row.rank for row in self.rows):
             notes.append(f"Ranked by {score}{f' ({meaning})' if meaning else ''}; the lowest is first.")
+        notes += self._sample_notes()
         if any(len(row.entries) > 1 for row in self.rows):
             notes.append("Runs that differ only in their seed share a row, as mean and standard deviation.")
         if share := self.basis["trained_on"]:

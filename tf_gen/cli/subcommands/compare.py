@@ -12,9 +12,11 @@ from tf_gen.cli.data_arguments import add_data_arguments, reading_of, seed
 from tf_gen.cli.flags import Parser, add_overwrite
 from tf_gen.cli.model_arguments import (
     add_loading_arguments,
+    add_network_arguments,
     model_help,
     model_request,
     outputs_of,
+    sample_test,
 )
 from tf_gen.cli.subcommands.evaluate import plot_path
 from tf_gen.errors import SettingError
@@ -43,6 +45,7 @@ def add_arguments(parser: Parser) -> None:
     # Each model is scored as `tf_gen evaluate` would score it, with that subcommand's flags.
     add_loading_arguments(parser, "evaluate", steps="N, best or latest, for every model")
     add_data_arguments(parser)
+    add_network_arguments(parser)
     parser.add_argument("--format", choices=tuple(FORMATS.values()), help="default: by -o, or else text")
     parser.add_argument("--json", action="store_true", help="the same as --format json")
     parser.add_argument(
@@ -70,11 +73,12 @@ def run(arguments: argparse.Namespace) -> None:
     plot, reading = plot_path(arguments, Path("comparison.png"), claims), reading_of(arguments)
     if arguments.output:
         claims.claim(arguments.output)
+    test = sample_test(arguments)
     requests = {name: model_request(arguments, path) for name, path in paths.items()}
     from tf_gen.api.comparison import compare_requests, with_families
 
     requests = with_families(requests, arguments.family)
-    table = compare_requests(requests, arguments.data, arguments.split, reading, arguments.seed)
+    table = compare_requests(requests, arguments.data, arguments.split, reading, arguments.seed, test)
     if arguments.output:
         outputs.write_text(arguments.output, table.format(form))
         log.info("Wrote the table to %s.", arguments.output)

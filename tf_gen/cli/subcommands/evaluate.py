@@ -10,7 +10,13 @@ from typing import Any
 from tf_gen.checkpoints import catalog
 from tf_gen.cli.data_arguments import add_data_arguments, reading_of, seed
 from tf_gen.cli.flags import Parser, add_overwrite
-from tf_gen.cli.model_arguments import add_model_arguments, model_request, outputs_of
+from tf_gen.cli.model_arguments import (
+    add_model_arguments,
+    add_network_arguments,
+    model_request,
+    outputs_of,
+    sample_test,
+)
 from tf_gen.errors import SettingError, UserError
 from tf_gen.outputs import Outputs
 
@@ -22,6 +28,7 @@ PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg", ".svgz", ".eps", ".ps"
 def add_arguments(parser: Parser) -> None:
     add_model_arguments(parser, "evaluate", steps="N, best, latest, or all for a table and a plot")
     add_data_arguments(parser)
+    add_network_arguments(parser)
     parser.add_argument("--per_image", type=Path, metavar="F", help="each image's score, to F.npy or F.csv")
     parser.add_argument(
         "--plot", type=Path, metavar="F", help="with --step all (default: evaluation.png in MODEL)"
@@ -75,16 +82,18 @@ def run(arguments: argparse.Namespace) -> None:
     home = arguments.model if arguments.model.is_dir() else arguments.model.parent
     home = Path() if home.is_relative_to(catalog.TRAINED) else home
     plot = plot_path(arguments, home / "evaluation.png", claims) if is_table else None
-    reading, request = reading_of(arguments), model_request(arguments)
+    reading, test, request = reading_of(arguments), sample_test(arguments), model_request(arguments)
     from tf_gen.api import evaluation
 
     steps, results = evaluation.steps_of(request), []
     for scored in evaluation.evaluate(
-        request, steps, arguments.data, arguments.split, reading, arguments.seed
+        request, steps, arguments.data, arguments.split, reading, arguments.seed, test
     ):
         results.append(scored)
         if not arguments.json:
             print(_line(scored.record, scores_text(scored.evaluation.summary)), flush=True)
+            if test:
+                print(f"Its samples: {scores_text(scored.record['sample_scores'])}", flush=True)
     if "bits_per_dim_is" in scored.record:
         log.info("Bits/dim is %s.", scored.record["bits_per_dim_is"])
     if arguments.json:

@@ -6,10 +6,9 @@ A large job uses every GPU and every rank. If it is interrupted, the same comman
 from __future__ import annotations
 
 import argparse
-import os
 from typing import TYPE_CHECKING
 
-from tf_gen.cli.command import ranks
+from tf_gen.cli.command import ranks, team
 from tf_gen.cli.data_arguments import count, scale, seed
 from tf_gen.cli.flags import Parser, add_overwrite
 from tf_gen.cli.model_arguments import add_model_arguments, check_before_tensorflow, open_model, outputs_of
@@ -17,7 +16,6 @@ from tf_gen.settings.config import CLUSTERS
 
 if TYPE_CHECKING:
     from tf_gen.api.images import Drawing
-    from tf_gen.parallel.cluster import Cluster
 
 
 def add_drawing_arguments(parser: Parser, default_output: str) -> None:
@@ -57,19 +55,13 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--cluster", choices=CLUSTERS, default="auto", help="how ranks talk (default: auto)")
 
 
-def _team(cluster: Cluster, arguments: argparse.Namespace) -> Cluster:
-    """Ranks that were given different commands, such as a seed and an output each, work apart."""
-    commands = cluster.collect((os.getcwd(), repr(arguments)))
-    return cluster if len(set(commands)) == 1 else cluster.apart()
-
-
 def run(arguments: argparse.Namespace) -> None:
     targets = claimed_targets(arguments)
     check_before_tensorflow(arguments)
     with ranks("tf_gen", arguments.cluster, or_alone=True) as cluster:
         from tf_gen.api.images import sample
 
-        cluster = _team(cluster, arguments)
+        cluster = team(cluster, arguments)
         model, options = open_model(arguments, cluster)
         with model:
             sample(model, drawing_of(arguments, targets), options, cluster)

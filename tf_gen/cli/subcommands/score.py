@@ -1,93 +1,69 @@
-"""Compare generated images with real ones by IS, FID and KID, under a named protocol."""
+"""Compare generated images, or a model's samples, with real ones on the features of Inception or DINOv2."""
 
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import Any
 
-from tf_gen.cli.data_arguments import add_reading_arguments, read_options, seed
-from tf_gen.cli.flags import Parser
-from tf_gen.cli.startup import start_tensorflow
-from tf_gen.errors import DataError
-from tf_gen.metrics.protocols import DOWNLOAD, INCEPTION_HELP, PROTOCOLS
+from tf_gen.checkpoints import catalog
+from tf_gen.cli.command import ranks, team
+from tf_gen.cli.data_arguments import add_reading_arguments
+from tf_gen.cli.flags import Parser, add_options, add_overwrite
+from tf_gen.cli.model_arguments import add_loading_arguments, model_help, open_model
+from tf_gen.errors import SettingError
+from tf_gen.settings.config import CLUSTERS
+from tf_gen.settings.reading import Reading
+from tf_gen.settings.scoring import NETWORK_HELP, Scoring
 
-if TYPE_CHECKING:
-    from tf_gen.data.image_set import ImageSet
-    from tf_gen.metrics.scoring import Reader
+_OF_A_MODEL = ("--family", "--step", "--weights", "--batch_size", "--precision")
+_STORED = "an npz with `features`, or with `mu` and `sigma`"
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument(
-        "real", metavar="REAL", help="images in any supported form, or an npz with mu and sigma"
-    )
-    parser.add_argument("generated", metavar="GENERATED", help="images in any supported form; all are used")
-    parser.add_argument("--inception", default=DOWNLOAD, metavar="F", help=f"{INCEPTION_HELP} (the default)")
-    parser.add_argument(
-        "--protocol", choices=tuple(PROTOCOLS), help="default: standard, or for TF-GAN's graph mmd_gan"
-    )
-    parser.add_argument(
-        "--split",
-        help="of REAL: train, valid, test or all (default: train, as in the papers, or all if unsplit)",
-    )
+    parser.add_argument("real", metavar="REAL", help=f"images in any supported form, or {_STORED}")
+    parser.add_argument("generated", metavar="GENERATED", help=f"the same, or a model: {model_help()}")
+    parser.add_argument("--network", metavar="NAME", help=f"{NETWORK_HELP} (default: inception)")
+    add_options(parser, Scoring)
     add_reading_arguments(parser)
-    parser.add_argument("--seed", type=seed, default=0, help="of IS's splits and KID's subsets (default: 0)")
+    parser.add_argument("--family", metavar="F", help="for a model of your own, the .py file that defines it")
+    # A model is sampled as `tf_gen sample` would sample it, with that subcommand's flags.
+    add_loading_arguments(parser, "sample", "N, best or latest")
+    parser.add_argument("--cluster", choices=CLUSTERS, default="auto", help="how ranks talk (default: auto)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_overwrite(parser)
 
 
-def _real_images(arguments: argparse.Namespace, arrays: dict[str, Any]) -> tuple[ImageSet | None, str | None]:
-    from tf_gen.data.reading import open_dataset
-    from tf_gen.metrics.scoring import has_statistics
-
-    if has_statistics(arrays) and not any(x is not None and len(x.shape) > 2 for x in arrays.values()):
-        return None, None
-    dataset = open_dataset(arguments.real, read_options(arguments))
-    split = arguments.split or ("train" if "train" in dataset.splits else dataset.default_split)
-    return dataset.split(split), split
-
-
-def _unrounded(arguments: argparse.Namespace, images: ImageSet) -> Reader | None:
-    """The generated images as they are stored, if that is one NHWC array of floats in [-1, 1]."""
-    import numpy as np
-
-    from tf_gen.data.transforms import from_signed_unit
-    from tf_gen.metrics.scoring import CHUNK, arrays_in
-
-    first = np.arange(min(CHUNK, len(images)))
-    for array in arrays_in(arguments.generated).values():
-        is_candidate = (
-            array is not None and array.dtype.kind == "f" and array.shape == (len(images), *images.shape)
-        )
-        # The reader has worked out the range: it is [-1, 1] if that gives the same pixels.
-        if is_candidate and np.abs(from_signed_unit(array[first]).astype(int) - images[first]).max() <= 1:
-            return array.__getitem__
-    return None
+def _refuse_model_flags(arguments: argparse.Namespace) -> None:
+    parser = Parser()
+    add_arguments(parser)
+    for flag in (word.partition("=")[0] for word in arguments.words):
+        if flag in _OF_A_MODEL:
+            raise SettingError(f"{flag} is for a model, and {arguments.generated} is no model.")
+    parser.parse_all(arguments.words)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    start_tensorflow()
-    from tf_gen.atomic import to_json
-    from tf_gen.compat import use_precision
-    from tf_gen.data.image_set import shape_text
-    from tf_gen.data.reading import open_dataset
-    from tf_gen.metrics.inception import Inception
-    from tf_gen.metrics.scoring import Scorer, arrays_in, has_statistics
-    from tf_gen.report.progress import scores_text
+    typed = vars(arguments)
+    options = {name: typed[name] for name in (*Scoring.options(), *Reading.options()) if name in typed}
+    Reading.of(Scoring.taken_from(options)[1])  # A mistake is reported before TensorFlow starts.
+    if not (is_model := catalog.is_model(arguments.generated)):
+        _refuse_model_flags(arguments)
+    with ranks("tf_gen", arguments.cluster, or_alone=True) as cluster, ExitStack() as stack:
+        from tf_gen.api.scoring import score
+        from tf_gen.atomic import to_json
+        from tf_gen.report.progress import scores_text
 
-    arrays = arrays_in(arguments.real)
-    real, split = _real_images(arguments, arrays)
-    generated = open_dataset(arguments.generated, read_options(arguments)).split("all")
-    if real is not None and real.shape[:2] != generated.shape[:2]:
-        raise DataError(
-            f"The real images are {shape_text(real.shape)} and the generated ones {shape_text(generated.shape)}, "
-            "which alone would move the scores. --resize makes them alike."
-        )
-    use_precision("float32")
-    with Inception.find(arguments.inception) as network:
-        protocol = PROTOCOLS[arguments.protocol or ("mmd_gan" if network.form == "tfgan" else "standard")]
-        scorer = Scorer(network, protocol, show_progress=True)
-        statistics = scorer.real(real, arguments.real if has_statistics(arrays) else None)
-        read = _unrounded(arguments, generated) or generated.__getitem__
-        scores = scorer.compare(statistics, read, len(generated), arguments.seed)
-    scores["protocol"]["real_split"] = split
-    sources = {"real": arguments.real, "generated": arguments.generated}
-    print(to_json({**scores, **sources}) if arguments.json else scores_text(scores))
+        cluster = team(cluster, arguments)
+        generated: Any = arguments.generated
+        if is_model:
+            own = argparse.Namespace(**typed, model=catalog.model_path(generated))
+            generated, sampler_options = open_model(own, cluster)
+            stack.enter_context(generated)
+            options |= sampler_options
+        options |= {"overwrite": arguments.overwrite, "cluster": cluster, "show_progress": True}
+        result = score(arguments.real, generated, arguments.network, **options)
+        result["generated"] = arguments.generated
+        if cluster.is_chief:
+            shown = {name: x for name, x in result.items() if name not in ("real", "generated", "neighbours")}
+            print(to_json(result) if arguments.json else scores_text(shown))

@@ -12,28 +12,17 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.errors import DataError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import is_channels_first
+from tf_gen.metrics import graph_formulas
 from tf_gen.metrics.formulas import ClassifierScore, Moments, frechet_distance
 from tf_gen.metrics.inception import Inception
 from tf_gen.session.my_session import MySession
 
 _LARGEST_BATCH = 2500
-_SMALL = 1e-10
 
 
-def _in_float64(formula: Any, *inputs: Any) -> Tensor:
-    """The result has the type of the first input if that is a tensor, and otherwise float32."""
-    result = formula(*(tf.cast(tf.convert_to_tensor(x), tf.float64) for x in inputs))
-    return tf.cast(result, inputs[0].dtype if tf.is_tensor(inputs[0]) else tf.float32)
-
-
-def _matrix_root(matrix: Tensor) -> Tensor:
-    values, left, right = tf.linalg.svd(matrix)
-    return tf.matmul(left * tf.where_v2(values < _SMALL, values, tf.sqrt(values)), right, transpose_b=True)
-
-
-def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
-    mean, count = tf.reduce_mean(rows, axis=0), tf.cast(tf.shape(rows)[0], rows.dtype)
-    return mean, tf.matmul(rows - mean, rows - mean, transpose_a=True) / (count - 1)
+def _as_result(value: Tensor, first_input: Any) -> Tensor:
+    """As in the original, arrays give a float32 result."""
+    return value if tf.is_tensor(first_input) else tf.cast(value, tf.float32)
 
 
 class GenerativeModelMetric:
@@ -72,23 +61,13 @@ class GenerativeModelMetric:
     @staticmethod
     def inception_score_from_logits(logits: Any) -> Tensor:
         """Compute the score over all rows at once, not in 10 splits."""
-
-        def formula(values: Tensor) -> Tensor:
-            p = tf.nn.softmax(values)
-            divergences = p * tf.nn.log_softmax(values) - tf.math.xlogy(p, tf.reduce_mean(p, axis=0))
-            return tf.exp(tf.reduce_mean(tf.reduce_sum(divergences, axis=1)))
-
-        return _in_float64(formula, logits)
+        return _as_result(graph_formulas.classifier_score_from_logits(logits), logits)
 
     @staticmethod
     def fid_from_pool3(x_pool3: Any, y_pool3: Any) -> Tensor:
-        def formula(x: Tensor, y: Tensor) -> Tensor:
-            (mean_x, cov_x), (mean_y, cov_y) = _moments(x), _moments(y)
-            root = _matrix_root(cov_x)
-            spread = tf.linalg.trace(cov_x + cov_y - 2 * _matrix_root(root @ cov_y @ root))
-            return tf.reduce_sum(tf.square(mean_x - mean_y)) + spread
-
-        return _in_float64(formula, x_pool3, y_pool3)
+        return _as_result(
+            graph_formulas.frechet_classifier_distance_from_activations(x_pool3, y_pool3), x_pool3
+        )
 
     @staticmethod
     def my_fid_from_pool3(x_pool3_np: Any, y_pool3_np: Any) -> float:
@@ -98,7 +77,7 @@ class GenerativeModelMetric:
             is_pair = isinstance(x, list | tuple) and len(x) == 2 and np.ndim(x[1]) == 2
             return x if is_pair else Moments().add(np.asarray(x)).result()
 
-        return frechet_distance(moments(x_pool3_np), moments(y_pool3_np), _SMALL)
+        return frechet_distance(moments(x_pool3_np), moments(y_pool3_np), graph_formulas.TINY)
 
     @staticmethod
     def _collect(tensors: Any, num_batch: int, ckpt_folder: Any, ckpt_file: str | None) -> list[Any]:

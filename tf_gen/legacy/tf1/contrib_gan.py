@@ -7,6 +7,10 @@ from typing import Any
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError
+from tf_gen.metrics.graph_formulas import (
+    classifier_score_from_logits,
+    frechet_classifier_distance_from_activations,
+)
 
 __all__ = [
     *("INCEPTION_DEFAULT_IMAGE_SIZE", "classifier_score", "classifier_score_from_logits"),
@@ -15,8 +19,6 @@ __all__ = [
 ]
 
 INCEPTION_DEFAULT_IMAGE_SIZE = 299
-# Smaller singular values are left as they are by the matrix square root.
-_TINY = 1e-10
 
 
 def get_graph_def_from_disk(filename: str) -> Any:
@@ -54,33 +56,6 @@ def run_inception(
     graph_def = default_graph_def_fn() if graph_def is None else graph_def
     outputs = run_image_classifier(images, graph_def, input_tensor, output_tensor)
     return tf.nest.map_structure(lambda x: x if x.shape.ndims == 2 else tf.layers.flatten(x), outputs)
-
-
-def classifier_score_from_logits(logits: Tensor) -> Tensor:
-    log_p = tf.nn.log_softmax(tf.cast(logits, tf.float64))
-    p = tf.exp(log_p)
-    divergences = tf.reduce_sum(p * (log_p - tf.log(tf.reduce_mean(p, axis=0))), axis=1)
-    return tf.cast(tf.exp(tf.reduce_mean(divergences)), logits.dtype)
-
-
-def _moments(activations: Tensor) -> tuple[Tensor, Tensor]:
-    activations = tf.cast(activations, tf.float64)
-    mean, count = tf.reduce_mean(activations, axis=0), tf.cast(tf.shape(activations)[0], tf.float64)
-    return mean, tf.matmul(activations - mean, activations - mean, transpose_a=True) / (count - 1)
-
-
-def _square_root(symmetric: Tensor) -> Tensor:
-    values, left, right = tf.svd(symmetric)
-    return tf.matmul(left * tf.where(values < _TINY, values, tf.sqrt(values)), right, transpose_b=True)
-
-
-def frechet_classifier_distance_from_activations(
-    real_activations: Tensor, generated_activations: Tensor
-) -> Tensor:
-    (mean, covariance), (other_mean, other) = _moments(real_activations), _moments(generated_activations)
-    root = _square_root(covariance)
-    spread = tf.trace(covariance + other - 2 * _square_root(root @ other @ root))
-    return tf.cast(spread + tf.reduce_sum(tf.square(mean - other_mean)), real_activations.dtype)
 
 
 def _in_batches(classifier: Any, images: Tensor, count: int) -> Tensor:

@@ -23,7 +23,7 @@ from tf_gen.inference.runner import Arrays
 from tf_gen.metrics.inception import Inception
 from tf_gen.metrics.pixels import pixel_statistics
 from tf_gen.metrics.protocols import protocol_named
-from tf_gen.metrics.scoring import Scorer
+from tf_gen.metrics.scoring import Comparison, Scorer
 from tf_gen.models.mmd_gan import commands, original
 from tf_gen.models.mmd_gan.config import Config, EditOptions
 from tf_gen.models.mmd_gan.data import Data
@@ -132,7 +132,7 @@ class Model(model.Model[Config]):
         def read(rows: np.ndarray) -> np.ndarray:
             return self.clipped_samples(rows, rows % self.classes if self.classes else None, seed)
 
-        return scorer.compare(real, read, count, seed)
+        return Comparison(real, scorer.generated(read, count, seed), seed).scores(with_neighbours=False)
 
     def split_to_score(self, **options: Any) -> str | None:
         """The papers measure FID against the training images."""
