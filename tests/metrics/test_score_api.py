@@ -200,7 +200,9 @@ def test_a_model_is_scored_by_its_samples_and_an_interrupted_job_resumes(command
     assert "is no model" in command.refuses("tf_gen", "score", "sample", "samples.npy", "--step", "best")
 
 
-@pytest.mark.parametrize("family", ["glow", *(pytest.param(x, marks=pytest.mark.slow) for x in ("pixelcnn", "vae"))])
+@pytest.mark.parametrize(
+    "family", ["glow", *(pytest.param(x, marks=pytest.mark.slow) for x in ("pixelcnn", "vae"))]
+)
 def test_every_kind_of_sampler_is_scored_against_its_training_images(family, trained):
     run = trained(family)
     (row,) = tf_gen.compare([run.folder], network=pixels, samples=6).rows
@@ -240,8 +242,13 @@ def test_only_samples_of_one_network_and_protocol_are_ranked_or_merged():
         scores = {"bits_per_dim": 3.0 + seed, "frechet_distance": 9.0 - seed, "precision": seed / 9}
         record = {
             **dict.fromkeys(("weights", "parameters", "chosen_on", "conditional", "unused_variables")),
-            "family": family, "trained_on": 0, "count": 9, "image_shape": [8, 8, 3], "bit_depth": 8,
-            "bits_per_dim_is": meaning, "precision": precision,
+            "family": family,
+            "trained_on": 0,
+            "count": 9,
+            "image_shape": [8, 8, 3],
+            "bit_depth": 8,
+            "bits_per_dim_is": meaning,
+            "precision": precision,
             "sample_scores": {**scores, "protocol": usual | protocol},
         }
         return Entry(str(seed), record, scores, {}, seed, 1, None, None)

@@ -22,11 +22,11 @@ from tf_gen.inference.arguments import checked_images
 from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.inference.data import Data
 from tf_gen.inference.evaluation import Evaluation, choose_images, choose_reference, score
-from tf_gen.inference.sample_scores import SampleTest
 from tf_gen.inference.held_out import Provenance
 from tf_gen.inference.methods import Methods
 from tf_gen.inference.module import as_module
 from tf_gen.inference.runner import Arrays, Runner, TensorMethod, join_rows
+from tf_gen.inference.sample_scores import SampleTest
 from tf_gen.outputs import Outputs
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices

@@ -220,9 +220,9 @@ class Scorer:
             width = self._outputs(np.full((1, *shape), 128, np.uint8))["features"].shape[1]
             stored.check_width(width, f"the network {self._network.name}")
 
-    def real(self, images: ImageSet, reference: Features | str | None = None) -> Features:
+    def real(self, images: ImageSet, reference: Features | str | os.PathLike[str] | None = None) -> Features:
         """The real images' features. The Fréchet distance takes a `reference`'s statistics in place of theirs."""
-        stored = read_reference(reference) if isinstance(reference, str) else reference
+        stored = reference if isinstance(reference, Features | None) else read_reference(os.fspath(reference))
         if stored:
             self.check(stored, images.shape)
         own = self._measure(images.__getitem__, len(images), "real")
