@@ -8,8 +8,8 @@ import pytest
 
 from tests.gpu import stand_in
 from tests.support import ROOT, subprocess_environment
-from tf_gen.cli import horovod_build
-from tf_gen.cli.horovod_build import Driver, find_toolkit
+from tf_gen.cli import install_horovod
+from tf_gen.cli.install_horovod import Driver, find_toolkit
 from tf_gen.errors import UserError
 
 
@@ -71,7 +71,7 @@ def test_the_doctor_names_a_cudnn_without_code_for_the_gpu(on_gpu_host, capabili
 
 
 def test_the_driver_tells_its_cuda(on_gpu_host):
-    asking = "from tf_gen.cli.horovod_build import Driver; print(Driver.find().newest_cuda)"
+    asking = "from tf_gen.cli.install_horovod import Driver; print(Driver.find().newest_cuda)"
     assert on_gpu_host(sys.executable, "-c", asking) == "12\n"
 
 
@@ -90,7 +90,7 @@ def test_a_compiler_that_is_too_new_for_the_driver_is_passed_over(tmp_path, monk
     monkeypatch.setenv("PATH", f"{old / 'bin'}{os.pathsep}{os.environ['PATH']}")
     assert [find_toolkit(driver, tmp_path) for driver in (None, Driver(13), Driver(12))] == [new, new, old]
 
-    monkeypatch.setattr(horovod_build, "_installed_toolkits", lambda: [new])
-    monkeypatch.setattr(horovod_build, "find_tool", lambda name: None)
+    monkeypatch.setattr(install_horovod, "_installed_toolkits", lambda: [new])
+    monkeypatch.setattr(install_horovod, "find_tool", lambda name: None)
     with pytest.raises(UserError, match="nvcc of CUDA 12"):
         find_toolkit(Driver(12), tmp_path)

@@ -11,9 +11,8 @@ from PIL import Image
 from tf_gen.data import writing
 from tf_gen.data.alignment import TEMPLATE, aligned, read_landmarks
 from tf_gen.data.annotations import TableOptions
-from tf_gen.data.matching import match_names
 from tf_gen.data.reading import open_dataset
-from tf_gen.data.tables import parse_table
+from tf_gen.data.tables import match_names, parse_table
 from tf_gen.errors import DataError
 
 NAMES = ["000001.jpg", "000002.jpg", "caf\u00e9 (1).JPG"]

@@ -149,12 +149,12 @@ class Tables:
         # The same list as text and as CSV counts once.
         return list({table.where.rpartition(".")[0]: table for table in found}.values())
 
-    def account_for(self, account: ReadReport) -> None:
+    def account_for(self, report: ReadReport) -> None:
         for table in self.own:
             if table.used:
-                account.used.add(table.name)
+                report.used.add(table.name)
             if table.used or table in self.open_ended:
-                account.leave_out(table.name, (x for x in table.columns if x not in table.used))
+                report.leave_out(table.name, (x for x in table.columns if x not in table.used))
 
 
 def only_one(found: Sequence[TableFile], advice: str) -> TableFile:
@@ -215,7 +215,7 @@ def _attributes(table: Table, wanted: Sequence[str], notes: list[str]) -> dict[s
 
 
 def _with_attributes_of(
-    file: TableFile, dataset: Dataset, options: TableOptions, account: ReadReport
+    file: TableFile, dataset: Dataset, options: TableOptions, report: ReadReport
 ) -> Dataset:
     table = file.table
     if any(images.names is None for images in dataset.splits.values()):
@@ -232,18 +232,18 @@ def _with_attributes_of(
         if len(kept := np.flatnonzero(own >= 0)):
             values = {name: signs[own[kept]] for name, signs in attributes.items()}
             splits[split] = dataclasses.replace(images.subset(kept), attributes=values)
-    account.notes += notes
+    report.notes += notes
     file.used.update(attributes)
     return dataclasses.replace(dataset, splits=splits)
 
 
 def with_attributes(
-    dataset: Dataset, tables: Tables | None, options: TableOptions, layout: Layout, account: ReadReport
+    dataset: Dataset, tables: Tables | None, options: TableOptions, layout: Layout, report: ReadReport
 ) -> Dataset:
     """Add the attributes of the table that the user names, that is named for them, or that holds yes and no."""
     if options.attribute_table:
         return _with_attributes_of(
-            TableFile.at(options.attribute_table, layout.is_v1), dataset, options, account
+            TableFile.at(options.attribute_table, layout.is_v1), dataset, options, report
         )
     if tables is None:
         return dataset
@@ -264,11 +264,11 @@ def with_attributes(
         return dataset
     try:
         table = only_one(found, "Name one with --attribute_table." if options.required else "Keep one.")
-        return _with_attributes_of(table, dataset, options, account)
+        return _with_attributes_of(table, dataset, options, report)
     except DataError as fault:
         if options.required or isinstance(fault, FatalDataError):
             raise
-        account.notes.append(f"{fault} No attributes were read.")
+        report.notes.append(f"{fault} No attributes were read.")
         return dataset
 
 
@@ -286,12 +286,12 @@ def _partition_column(table: Table) -> str:
     return fitting[0] if fitting else list(table.columns)[-1]
 
 
-def _by_column(images: ImageSet, file: TableFile, account: ReadReport) -> dict[str, ImageSet] | None:
+def _by_column(images: ImageSet, file: TableFile, report: ReadReport) -> dict[str, ImageSet] | None:
     """0 is train, 1 valid and 2 test. Pictures without a row train."""
     table, pictures = file.table, images.names or ()
     column, rows = _partition_column(table), table.rows_of(pictures)[0]
     if (rows < 0).all():
-        account.notes.append(f"{table.where} names none of the pictures.")
+        report.notes.append(f"{table.where} names none of the pictures.")
         return None
     spelt = {0: "train", 1: "valid", 2: "test"}
     cells = [
@@ -299,9 +299,9 @@ def _by_column(images: ImageSet, file: TableFile, account: ReadReport) -> dict[s
     ]
     if (wrong := np.array([not split_named(cell) for cell in cells])).any():
         raise table.fault(column, wrong, "a partition is 0 (train), 1 (valid) or 2 (test)")
-    account.notes += table.notes
+    report.notes += table.notes
     if (rows < 0).any():
-        account.notes.append(f"{without_rows(table, pictures, rows)}; they count as training images.")
+        report.notes.append(f"{without_rows(table, pictures, rows)}; they count as training images.")
     file.used.add(column)
     return gather_splits(split_by_column(images, [cells[row] if row >= 0 else "train" for row in rows]) or ())
 
@@ -333,7 +333,7 @@ def _has_split_column(file: TableFile) -> bool:
 
 
 def with_splits(
-    dataset: Dataset, tables: Tables, labels: Sequence[TableFile], layout: Layout, account: ReadReport
+    dataset: Dataset, tables: Tables, labels: Sequence[TableFile], layout: Layout, report: ReadReport
 ) -> Dataset:
     """Split pictures that lie in one folder by a partition, a column, or lists called train and test."""
     images = dataset.splits.get("all")
@@ -346,7 +346,7 @@ def with_splits(
         splits = None
         if partitions:
             splits = _by_column(
-                images, only_one(partitions, "Leave one out with --layout skip=NAME."), account
+                images, only_one(partitions, "Leave one out with --layout skip=NAME."), report
             )
         elif candidates[1:] or not layout.is_v1:
             splits = _by_lists(images, candidates)

@@ -69,10 +69,8 @@ def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
 class LabelFiles:
     """The file that --labels names, or else the tables among the pictures that have a column of labels."""
 
-    def __init__(
-        self, files: Files, tables: Tables | None, options: ReadOptions, account: ReadReport
-    ) -> None:
-        self._files, self._options, self._account = files, options, account
+    def __init__(self, files: Files, tables: Tables | None, options: ReadOptions, report: ReadReport) -> None:
+        self._files, self._options, self._account = files, options, report
         self._own = tables.open_ended if tables else []
         file, self._column = options.label_source
         self._given = self._find(file) if file else None

@@ -70,25 +70,25 @@ def refuse_unread(files: Files, understood: Collection[str], layout: Layout) -> 
         )
 
 
-def _titles(files: Files, unused: Collection[str], account: ReadReport) -> dict[str, str]:
+def _titles(files: Files, unused: Collection[str], report: ReadReport) -> dict[str, str]:
     """The name of each file, array and column that was left out and may say something about the images."""
     names = [name for name in unused if name.lower().endswith(_ANNOTATIONS)]
     # Many files of arrays are one for each picture.
     for name in [x for x in names if x.lower().endswith(containers.SUFFIXES)][:16]:
         try:
-            account.leave_out(name, containers.open_container(files, name))
+            report.leave_out(name, containers.open_container(files, name))
         except DataError:
             continue  # It has been named with --layout format, or belongs to a picture.
-    return {name: stem(name) for name in names} | {x: x.rpartition(":")[2] for x in account.left_out}
+    return {name: stem(name) for name in names} | {x: x.rpartition(":")[2] for x in report.left_out}
 
 
-def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, account: ReadReport) -> Dataset:
+def with_leftovers(dataset: Dataset, files: Files, options: ReadOptions, report: ReadReport) -> Dataset:
     """List what was left out, and check that it hides no splits and no labels."""
-    unused = [name for name in files.names if name not in account.used]
-    titles = _titles(files, unused, account)
-    account.left_out += [*unused, *files.left_out]
+    unused = [name for name in files.names if name not in report.used]
+    titles = _titles(files, unused, report)
+    report.left_out += [*unused, *files.left_out]
     if unused and dataset.format == "pictures":
-        account.notes.append(f"Skipped {counted(len(unused), 'file')} in {files} ({listed(unused, 3)}).")
+        report.notes.append(f"Skipped {counted(len(unused), 'file')} in {files} ({listed(unused, 3)}).")
     stating = [files.describe(name) for name, title in titles.items() if states_splits(title)]
     stating += [
         f"The column {x}" for x in dataset.splits[dataset.default_split].attributes if states_splits(x)

@@ -11,9 +11,9 @@ from PIL import Image
 from tf_gen.data.formats.decoding import decode, upright
 from tf_gen.data.formats.numpy_files import load_array
 from tf_gen.data.image_set import shape_text
+from tf_gen.data.layout.names import SUFFIXES
 from tf_gen.data.mask_generators import checked_name, get_generator
 from tf_gen.data.order import generator
-from tf_gen.data.picture_kinds import SUFFIXES
 from tf_gen.data.transforms import binarised, with_channels
 from tf_gen.errors import DataError, NotFoundError, SettingError
 

@@ -72,15 +72,15 @@ def paired(first: ImageSet, second: ImageSet) -> ImageSet:
     )
 
 
-def _domain(files: Files, letter: str, options: ReadOptions, account: ReadReport) -> Dataset | None:
+def _domain(files: Files, letter: str, options: ReadOptions, report: ReadReport) -> Dataset | None:
     """A folder `A`, a file `A.npy`, or the keys `A` or `A_train` of one file."""
     if len(files.names) == 1 and containers.is_container(files.head(name := files.names[0])):
         inside = containers.open_container(files, name)
         entries = [Entry(name, key, x) for key, x in inside.items() if letter.lower() in words(key)]
-        found = arrays.from_entries(files, entries, options, account) if entries else None
+        found = arrays.from_entries(files, entries, options, report) if entries else None
         return found and found.mapped(lambda images: images.mapped(options.convert))
     own = files.listing(name for name in files.names if _domain_of(name) == letter)
-    return recognise(own, options, None, account) if own.names else None
+    return recognise(own, options, None, report) if own.names else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,13 +105,13 @@ class _SideBySide(ReadOptions):
         )
 
 
-def _side_by_side(files: Files, options: ReadOptions, account: ReadReport) -> Dataset:
+def _side_by_side(files: Files, options: ReadOptions, report: ReadReport) -> Dataset:
     """Split pictures that hold a pair side by side, as pix2pix stores them."""
-    dataset = recognise(files, _SideBySide(**vars(options), source=str(files)), None, account)
+    dataset = recognise(files, _SideBySide(**vars(options), source=str(files)), None, report)
     if dataset is None:
         raise DataError(f"{files} holds no images in a known form.")
     step = -1 if options.layout.halves == "BA" else 1
-    account.understood.append(f"{'AB'[::step][0]} on the left and {'AB'[::step][1]} on the right")
+    report.understood.append(f"{'AB'[::step][0]} on the left and {'AB'[::step][1]} on the right")
     return dataset.mapped(
         lambda x: x.mapped(lambda y: np.concatenate(np.split(y, 2, axis=2)[::step], axis=-1))
     )
@@ -128,12 +128,12 @@ def open_paired(source: str, partner: str | None = None, options: ReadOptions | 
     """Two data sets; or one place that holds both domains."""
     if partner is not None:
         return _joined(open_dataset(source, options), open_dataset(partner, options))
-    options, account = options or ReadOptions(), ReadReport()
+    options, report = options or ReadOptions(), ReadReport()
     files = files_of(source).with_places_for(options.known_damaged)
     with naming_all_damage(options):
-        first = None if options.layout.halves else _domain(files, "A", options, account)
-        second = first and _domain(files, "B", options, account)
+        first = None if options.layout.halves else _domain(files, "A", options, report)
+        second = first and _domain(files, "B", options, report)
         if first and second:
-            return accounted(_joined(first, second), account, source)
-        dataset = _side_by_side(files, options, account := ReadReport())
-    return accounted(dataclasses.replace(dataset, format=f"pairs of {dataset.format}"), account, source)
+            return accounted(_joined(first, second), report, source)
+        dataset = _side_by_side(files, options, report := ReadReport())
+    return accounted(dataclasses.replace(dataset, format=f"pairs of {dataset.format}"), report, source)

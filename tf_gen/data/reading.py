@@ -68,7 +68,7 @@ def _v1_files(files: Files, layout: Layout) -> Files:
 
 
 def recognise(
-    files: Files, options: ReadOptions, table_options: TableOptions | None, account: ReadReport
+    files: Files, options: ReadOptions, table_options: TableOptions | None, report: ReadReport
 ) -> Dataset | None:
     """Read the images among `files`, and account for every file. None if there are no images."""
     layout = options.layout
@@ -78,20 +78,20 @@ def recognise(
         refuse_unread(files, (), layout)
         return None
     ((format, names),) = claims.items()
-    dataset = _READERS[format].read(files, names, options, account)
-    refuse_unread(files, account.used.union(names), layout)
+    dataset = _READERS[format].read(files, names, options, report)
+    refuse_unread(files, report.used.union(names), layout)
     if table_options is None and format == pictures.FORMAT:
         return dataset
     tables = Tables(files, names, layout.is_v1) if format == pictures.FORMAT else None
-    labels = LabelFiles(files, tables, options, account)
+    labels = LabelFiles(files, tables, options, report)
     if tables:
-        dataset = with_splits(dataset, tables, list(labels.sources), layout, account)
+        dataset = with_splits(dataset, tables, list(labels.sources), layout, report)
     dataset = with_attributes(
-        labels.applied_to(dataset), tables, table_options or _ANY_TABLES, layout, account
+        labels.applied_to(dataset), tables, table_options or _ANY_TABLES, layout, report
     )
     if tables:
-        tables.account_for(account)
-    return with_leftovers(dataset, files, options, account)
+        tables.account_for(report)
+    return with_leftovers(dataset, files, options, report)
 
 
 def files_of(source: str | os.PathLike[str]) -> Files:
@@ -134,14 +134,14 @@ def summary(dataset: Dataset) -> str:
     return f"{dataset.format}{how}: {counts.removesuffix(' all')} images of {sizes}, {_classes_text(dataset)}"
 
 
-def accounted(dataset: Dataset, account: ReadReport, source: object) -> Dataset:
+def accounted(dataset: Dataset, report: ReadReport, source: object) -> Dataset:
     """Tell the user how the data was read."""
     dataset = dataclasses.replace(
         dataset,
-        notes=list(dict.fromkeys([*account.notes, *dataset.notes])),
-        understood=list(dict.fromkeys(account.understood)),
-        damaged=account.damaged,
-        left_out=sorted(set(map(printable, account.left_out))),
+        notes=list(dict.fromkeys([*report.notes, *dataset.notes])),
+        understood=list(dict.fromkeys(report.understood)),
+        damaged=report.damaged,
+        left_out=sorted(set(map(printable, report.left_out))),
     )
     log.info("Read %s as %s.", printable(str(source)), summary(dataset))
     for note in dataset.notes:
@@ -165,24 +165,24 @@ def open_dataset(
 
     Pictures get the labels, attributes and splits of the tables that come with them, unless `tables` is None.
     """
-    options, account = options or ReadOptions(), ReadReport()
+    options, report = options or ReadOptions(), ReadReport()
     dataset: Dataset | None
     if in_memory.is_name(source):
-        dataset = in_memory.read(str(source), options, account, open_dataset)
+        dataset = in_memory.read(str(source), options, report, open_dataset)
     else:
         files = source if isinstance(source, Files) else files_of(source)
         with naming_all_damage(options):
-            dataset = recognise(files.with_places_for(options.known_damaged), options, tables, account)
+            dataset = recognise(files.with_places_for(options.known_damaged), options, tables, report)
     if dataset is None:
         raise DataError(
             f"{source} holds no images in a known form ({options.layout.format or _KNOWN}). {OTHER_FORMATS}"
         )
     if source == SAMPLE:
-        dataset, account = _as_sample(dataset, options), ReadReport()
+        dataset, report = _as_sample(dataset, options), ReadReport()
     if options.labels == ATTRIBUTES:
         dataset = dataset.mapped(with_attribute_vectors)
     check_labels_found(dataset, source, options)
-    return accounted(dataset, account, source)
+    return accounted(dataset, report, source)
 
 
 def open_published(

@@ -1,7 +1,8 @@
-"""`MySession`: a session on the default graph, with its queue runners, as a context manager."""
+"""`MySession`: a session on the default graph with its queue runners, and its traces and rollback."""
 
 from __future__ import annotations
 
+import json
 import numbers
 import os
 import time
@@ -12,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from tf_gen import atomic
 from tf_gen.checkpoints.checkpoint import Checkpoint, first_whole
-from tf_gen.compat import Tensor, Variable, tf
+from tf_gen.compat import Tensor, Variable, tf, timeline
 from tf_gen.errors import NotFoundError, SettingError, UserError
 from tf_gen.flags import FLAGS
 from tf_gen.parallel.devices import gpu_config
@@ -21,7 +23,57 @@ from tf_gen.session import iterations
 from tf_gen.session.iterations import Iteration, is_query_step
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.restoring import get_ckpt, restore_by_name
-from tf_gen.session.trace import Trace
+
+TRACED_STEPS = 5
+
+
+class TimeLiner:
+    """Merges traces: the first whole, and of the later ones the events that have a time."""
+
+    def __init__(self) -> None:
+        self._trace: dict[str, Any] | None = None
+
+    def update_timeline(self, chrome_trace: str) -> None:
+        trace = json.loads(chrome_trace)
+        if self._trace is None:
+            self._trace = trace
+        else:
+            self._trace["traceEvents"] += [event for event in trace["traceEvents"] if "ts" in event]
+
+    def save(self, trace_file: str | os.PathLike[str]) -> None:
+        atomic.write_text(Path(trace_file), json.dumps(self._trace or {"traceEvents": []}))
+
+
+class Trace(Hook):
+    """Traces the last steps into `<folder>/timeline.json` and the session's event file."""
+
+    def __init__(self, session: Any, folder: Path, counter: Callable[[], int] | None = None) -> None:
+        """`session` is a `MySession`. A trace is tagged with the `counter`, or else with the loop's step."""
+        self._counter = counter
+        self._session, self._file, self._timeline = session, folder / "timeline.json", TimeLiner()
+        self._tags: set[str] = set()
+
+    def tag(self, loop: Loop) -> str:
+        return f"step{self._counter() if self._counter else loop.step}"
+
+    def before_step(self, loop: Loop) -> None:
+        self._session.traces = [] if loop.step >= loop.stop - TRACED_STEPS else None
+
+    def after_step(self, loop: Loop) -> None:
+        traces, self._session.traces = self._session.traces, None
+        for metadata in traces or ():
+            self._timeline.update_timeline(
+                timeline.Timeline(metadata.step_stats).generate_chrome_trace_format()
+            )
+        # An event file refuses a second trace under one tag.
+        if traces and self._session.summary_writer is not None and self.tag(loop) not in self._tags:
+            self._tags.add(self.tag(loop))
+            largest = max(traces, key=lambda metadata: metadata.ByteSize())
+            self._session.summary_writer.add_run_metadata(largest, self.tag(loop))
+
+    def close(self) -> None:
+        self._timeline.save(self._file)
+
 
 Folder = str | os.PathLike[str] | None
 _JOIN_SECONDS = 10
@@ -338,3 +390,20 @@ class MySession:
     @staticmethod
     def print_loss(loss_value: Any, step: int = 0, epoch: int = 0) -> None:
         FLAGS.print(iterations.loss_line(loss_value, step, epoch))
+
+
+def global_step_config(name: str = "global_step") -> Variable:
+    """An int32 step counter, as in MMD-GAN's checkpoints; TensorFlow's own is int64 and cannot load them."""
+    with tf.device("/cpu:0"):  # a GPU has no int32 variables
+        return tf.get_variable(name, [], tf.int32, tf.zeros_initializer(), trainable=False)
+
+
+def rollback(
+    var_list: Any, ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None
+) -> tuple[Any, int]:
+    """Restore every global variable, and evaluate `var_list` once. Returns the values and the step."""
+    counters = [variable for variable in tf.global_variables() if variable.op.name == "global_step"]
+    counter = counters[0] if counters else global_step_config()
+    with MySession(load_ckpt=True) as session:
+        values, step = session.run_once([var_list, counter], ckpt_folder, ckpt_file)
+    return values, step

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from tf_gen import __version__
 from tf_gen.cli.flags import Parser
-from tf_gen.cli.horovod_build import missing_prerequisites, search_path
+from tf_gen.cli.install_horovod import missing_prerequisites, search_path
 from tf_gen.cli.startup import start_tensorflow
 from tf_gen.cli.train import joined
 from tf_gen.errors import SettingError

@@ -92,9 +92,7 @@ def _check_understood(where: str, images: Sequence[Entry], others: Sequence[Entr
             )
 
 
-def from_entries(
-    files: Files, entries: Sequence[Entry], options: ReadOptions, account: ReadReport
-) -> Dataset:
+def from_entries(files: Files, entries: Sequence[Entry], options: ReadOptions, report: ReadReport) -> Dataset:
     where = files.describe(entries[0].file) if len({x.file for x in entries}) == 1 else str(files)
     chosen = find_images(entries, where, options.layout.images)
     used = set(chosen)
@@ -103,7 +101,7 @@ def from_entries(
         _check_understood(where, chosen, others)
     format, context = _format_and_context(files, chosen, others)
     arrays = [x.array for x in chosen if x.array is not None]
-    sets = image_sets(where, arrays, options, account, context)
+    sets = image_sets(where, arrays, options, report, context)
     finder, lists = LabelFinder(entries, chosen, where, options.label_key), class_lists(others)
 
     def with_labels(entry: Entry, images: ImageSet) -> ImageSet:
@@ -130,20 +128,20 @@ def from_entries(
         known = known if len(known) == 1 else []
         used.update([source, *known])
         if entry is chosen[0]:
-            account.understood.append(f"labels from {source}")
+            report.understood.append(f"labels from {source}")
         return labelled(images, name, values, [as_text(y) for x in known for y in in_memory(x.array)])
 
     splits = gather_splits((x.split, with_labels(x, images)) for x, images in zip(chosen, sets))
-    account.used.update(x.file for x in used)
+    report.used.update(x.file for x in used)
     for entry in others:
-        if entry not in used and entry.file in account.used:
-            account.leave_out(entry.file, [entry.key])
+        if entry not in used and entry.file in report.used:
+            report.leave_out(entry.file, [entry.key])
     if stacks := [str(x) for x in others if x.is_stack and x not in used]:
-        account.notes.append(f"{where}: the images are {chosen[0]}, and {listed(stacks)} was left out.")
+        report.notes.append(f"{where}: the images are {chosen[0]}, and {listed(stacks)} was left out.")
     return Dataset(splits, format)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     with_splits = not options.layout.ignores_stated_splits
     entries = [x for name in one_data_set(files, names) for x in entries_of(files, name, with_splits)]
-    return from_entries(files, entries, options, account)
+    return from_entries(files, entries, options, report)

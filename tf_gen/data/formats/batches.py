@@ -47,7 +47,7 @@ def _pickled(files: Files, name: str) -> dict[str, np.ndarray]:
     }
 
 
-def _class_names(files: Files, batch: str, key: str, account: ReadReport) -> list[str]:
+def _class_names(files: Files, batch: str, key: str, report: ReadReport) -> list[str]:
     """Read the names from the file that lists them beside the batches. Without it, the classes are just numbers."""
     folder, names = batch.removesuffix(base_name(batch)), f"{key.removesuffix('s')}_names"
     for name in filter(files.has, (folder + x for x in (*_META, "batches.meta.txt", f"{names}.txt"))):
@@ -55,7 +55,7 @@ def _class_names(files: Files, batch: str, key: str, account: ReadReport) -> lis
             found = (
                 files.read(name).split() if name.endswith(".txt") else _pickled(files, name)[names].tolist()
             )
-            account.used.add(name)
+            report.used.add(name)
             return list(map(as_text, found))
     return []
 
@@ -82,7 +82,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
     return names and names + [name for name in files.names if base_name(name) in _META]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     kinds = {name: kind for name in names if (kind := _kind_of(files, name))}
     kind, *others = sorted(set(kinds.values()))
     if others:
@@ -94,12 +94,12 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
     if len(names) > 1 and (gap := first_gap(numbers, 1)) < max(numbers, default=0):
         raise DataError(f"{files} lacks training batch {gap}.")
     batches = {x: _binary(files, x, _LABEL_BYTES[kind]) if is_binary else _pickled(files, x) for x in names}
-    account.used.update(names)
+    report.used.update(names)
     for name, batch in batches.items():
         if np.ndim(batch.get("data", ())) < 2:
             raise DataError(f"{files.describe(name)} has no `data` array of rows.")
     rows = [batch["data"] for batch in batches.values()]
-    sets = image_sets(str(files), rows, options, account, Context("NCHW") if rows[0].ndim == 2 else None)
+    sets = image_sets(str(files), rows, options, report, Context("NCHW") if rows[0].ndim == 2 else None)
 
     def with_labels(name: str, images: ImageSet) -> ImageSet:
         batch, wanted = batches[name], options.label_key
@@ -107,12 +107,12 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
         key = next((x for x in keys if x in batch), None)
         if wanted and key is None:
             raise DataError(f"--labels :{wanted}: {files.describe(name)} has only {listed(list(batch))}.")
-        account.leave_out(name, batch.keys() - {"data", key})
+        report.leave_out(name, batch.keys() - {"data", key})
         if key is None or options.labels == NONE:
             return images
         counts_from_one = kind == IMAGENET_2017 and batch[key].dtype.kind in "iu"
         values = batch[key].astype(np.int64) - 1 if counts_from_one else batch[key]
-        return labelled(images, files.describe(name), values, _class_names(files, name, key, account))
+        return labelled(images, files.describe(name), values, _class_names(files, name, key, report))
 
     splits = gather_splits(
         (split_named(base_name(x)) or "train", with_labels(x, y)) for x, y in zip(names, sets)

@@ -13,10 +13,10 @@ from PIL import ExifTags, Image
 
 from tf_gen.data.files import refuse_non_data
 from tf_gen.data.formats.common import check_pixel_count
+from tf_gen.data.layout.names import DECODERS
 from tf_gen.data.layout.ranges import find_scale, without_alpha
 from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import Layout
-from tf_gen.data.picture_kinds import DECODERS
 from tf_gen.data.transforms import from_picture
 from tf_gen.errors import DataError
 

@@ -69,11 +69,11 @@ def _labels_of(files: Files, name: str) -> str | None:
     return next(filter(files.has, [*beside, *partners]), None)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     images = [name for name in names if not _LABELS.search(name)]
     names = one_data_set(files, images, lambda name: files.content(name).read())
     check_one_series(((split_of_path(x), x.removesuffix(".gz")) for x in names), files)
-    account.used.update(names)
+    report.used.update(names)
     arrays = [_array(files, name, (3, 4)) for name in names]
     where = files.describe(names[0]) if len(names) == 1 else str(files)
 
@@ -81,13 +81,11 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
         partner = None if options.labels == NONE or options.label_key else _labels_of(files, name)
         if partner is None:
             return images
-        account.used.add(partner)
+        report.used.add(partner)
         values = _array(files, partner, (1, 2))
         # QMNIST gives eight numbers for each image, and the digit comes first.
         is_qmnist = "qmnist" in partner.lower() and values.shape[1:] == (8,)
         return labelled(images, files.describe(partner), values[:, 0] if is_qmnist else values)
 
-    sets = image_sets(
-        where, arrays, options, account, emnist_context(names, options.layout) or Context("NHW")
-    )
+    sets = image_sets(where, arrays, options, report, emnist_context(names, options.layout) or Context("NHW"))
     return Dataset(gather_splits((split_of_path(x), with_labels(x, y)) for x, y in zip(names, sets)), "idx")

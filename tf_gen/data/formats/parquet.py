@@ -127,7 +127,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
 
 
 def _pictures(
-    files: Files, columns: dict[_Table, str], options: ReadOptions, account: ReadReport
+    files: Files, columns: dict[_Table, str], options: ReadOptions, report: ReadReport
 ) -> list[ImageSet]:
     """Parquet has no access to single rows, so the encoded pictures are copied to a temporary file."""
     cells, members = Cells(files), []
@@ -144,16 +144,16 @@ def _pictures(
         members.append(cells.add(table.name, first, np.cumsum([0, *sizes])[:-1], np.array(sizes)))
     if not cells.names:
         raise DataError(f"{files} has no rows.")
-    pictures = Pictures(cells, cells.names, options, account)
+    pictures = Pictures(cells, cells.names, options, report)
     return [dataclasses.replace(pictures.image_set(names), names=None) for names in members]
 
 
 def _arrays(
-    files: Files, columns: dict[_Table, str], options: ReadOptions, account: ReadReport
+    files: Files, columns: dict[_Table, str], options: ReadOptions, report: ReadReport
 ) -> list[ImageSet]:
     with reading(files, ValueError):
         arrays = [np.stack([np.asarray(x) for x in table.cells(column)]) for table, column in columns.items()]
-    return image_sets(str(files), arrays, options, account)
+    return image_sets(str(files), arrays, options, report)
 
 
 def _with_labels(table: _Table, column: str, images: ImageSet) -> ImageSet:
@@ -171,7 +171,7 @@ def _with_labels(table: _Table, column: str, images: ImageSet) -> ImageSet:
 
 
 def _parts(
-    table: _Table, image: str, images: ImageSet, options: ReadOptions, account: ReadReport
+    table: _Table, image: str, images: ImageSet, options: ReadOptions, report: ReadReport
 ) -> list[Part]:
     names, split = table.schema.names, split_of_path(table.name)
     label = header_among(names, LABEL_HEADERS) or next(filter(table.class_names, names), None)
@@ -180,16 +180,16 @@ def _parts(
     if options.labels == NONE:
         label = None
     if label:
-        account.understood.append(f"labels from {label}")
+        report.understood.append(f"labels from {label}")
         images = _with_labels(table, label, images)
     usage = None if split or options.layout.ignores_stated_splits else header_among(names, SPLIT_HEADERS)
     parts = split_by_column(images, list(map(str, table.cells(usage)))) if usage else None
-    account.used.add(table.name)
-    account.leave_out(table.name, (x for x in names if x not in (image, label, parts and usage)))
+    report.used.add(table.name)
+    report.leave_out(table.name, (x for x in names if x not in (image, label, parts and usage)))
     return parts or [(split, images)]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     tables, columns = [_Table(files, name) for name in one_data_set(files, names)], {}
     for table in tables:
         if column := image_column(table.where, table.schema.names, table.image_columns(), options.layout):
@@ -200,9 +200,9 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
         )
     check_one_series(((split_of_path(x.name), x.name) for x in columns), files)
     is_encoded = all("binary" in table.kind(column) for table, column in columns.items())
-    sets = (_pictures if is_encoded else _arrays)(files, columns, options, account)
+    sets = (_pictures if is_encoded else _arrays)(files, columns, options, report)
     filled = [(table, images) for table, images in zip(columns, sets) if len(images)]
     parts = (
-        part for table, images in filled for part in _parts(table, columns[table], images, options, account)
+        part for table, images in filled for part in _parts(table, columns[table], images, options, report)
     )
     return Dataset(gather_splits(parts), FORMAT).mapped(ImageSet.held_if_small)

@@ -38,7 +38,7 @@ class Pictures:
         files: Files,
         names: Sequence[str],
         options: ReadOptions,
-        account: ReadReport,
+        report: ReadReport,
         pages: dict[str, int] | None = None,
     ) -> None:
         self._files, self._names, self._options, self._pages = files, names, options, pages or {}
@@ -46,12 +46,12 @@ class Pictures:
         self._skipped = self._find_skipped()
         if self._skipped:
             count = len(self._skipped)
-            account.damaged += map(files.full_path, self._skipped)
-            account.notes.append(
+            report.damaged += map(files.full_path, self._skipped)
+            report.notes.append(
                 f"Skipped {counted(count, 'damaged picture')} in {files}: "
                 f"{listed(list(self._skipped), _NAMED)}."
             )
-        self._survey([name for name in names if name not in self._skipped], account)
+        self._survey([name for name in names if name not in self._skipped], report)
 
     def _find_skipped(self) -> dict[str, str]:
         known = set(self._files.among(self._options.known_damaged)).intersection(self._names)
@@ -66,14 +66,14 @@ class Pictures:
             raise DataError(f"No picture in {self._files} can be read. {next(iter(faults.values()))}")
         return faults
 
-    def _survey(self, names: Sequence[str], account: ReadReport) -> None:
+    def _survey(self, names: Sequence[str], report: ReadReport) -> None:
         shapes, extremes = {}, collections.defaultdict(list)
         for name in names[:: -(-len(names) // SURVEYED)]:
             values = self._values(name)
             shapes[name] = values.shape
             extremes[values.dtype].append(np.array([values.min(), values.max()]))
         self._scales = {
-            kind: find_scale(str(self._files), kind, found, self._options.pixel_range, account)
+            kind: find_scale(str(self._files), kind, found, self._options.pixel_range, report)
             for kind, found in extremes.items()
         }
         converted = functools.cache(
@@ -85,7 +85,7 @@ class Pictures:
         for name, shape in shapes.items():
             self._check(name, shape)
         if any(shape[2] != self.shape[2] for shape in shapes.values()):
-            account.notes.append(
+            report.notes.append(
                 f"{self._files} mixes grey and colour pictures; the grey ones were repeated to RGB."
             )
 

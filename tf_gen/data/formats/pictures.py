@@ -15,11 +15,10 @@ from tf_gen.data.formats.picture_sets import Pictures
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.layout.folders import at_class_level, place_folders
 from tf_gen.data.layout.labels import unlabelled
-from tf_gen.data.layout.names import as_folder, base_name
+from tf_gen.data.layout.names import SUFFIXES, USUAL_SUFFIXES, as_folder, base_name
 from tf_gen.data.layout.parts import gather_splits
 from tf_gen.data.layout.report import AmbiguousError, ReadReport
 from tf_gen.data.options import OUTER, ReadOptions
-from tf_gen.data.picture_kinds import SUFFIXES, USUAL_SUFFIXES
 from tf_gen.text import printable
 
 FORMAT = "pictures"
@@ -47,22 +46,22 @@ def _with_classes(
     return dataclasses.replace(images, labels=np.array([numbers[x] for x in groups if x]), class_names=names)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     if len(files.names) == 1 and (count := count_pages(files.read(names[0]))) > 1:
-        account.used.update(names)
+        report.used.update(names)
         pages = {f"{names[0]}#{page + 1}": page for page in range(count)}
-        images = Pictures(files, list(pages), options, account, pages).image_set(list(pages))
+        images = Pictures(files, list(pages), options, report, pages).image_set(list(pages))
         return Dataset({"all": images.held_if_small()}, FORMAT)
     layout, unpacked, doubt = options.layout, functools.cache(as_folder), None
     folders = {name: unpacked(name.rpartition("/")[0]) for name in names}
-    places = place_folders(set(folders.values()), str(files), layout.folders, account)
+    places = place_folders(set(folders.values()), str(files), layout.folders, report)
     try:
         places = at_class_level(places, str(files), OUTER if layout.is_v1 else layout.class_level)
     except AmbiguousError as fault:
         doubt = str(fault)
     names = [name for name in names if folders[name] in places]
-    account.used.update(names)
-    pictures, parts = Pictures(files, names, options, account), []
+    report.used.update(names)
+    pictures, parts = Pictures(files, names, options, report), []
     classes = sorted({place.class_name for place in places.values() if place.class_name})
     by_split = collections.defaultdict(list)
     for name in names:

@@ -131,7 +131,7 @@ def _parts(
     others: dict[str, list[str]],
     images: ImageSet,
     options: ReadOptions,
-    account: ReadReport,
+    report: ReadReport,
 ) -> list[Part]:
     where, usage = files.describe(name), header_among(others, SPLIT_HEADERS)
     spare = [x for x in others if not (x == usage or is_row_number(x) or header_among([x], FILE_HEADERS))]
@@ -145,22 +145,22 @@ def _parts(
             images, f"{where}: choose the labels among {listed(spare)} with --labels :COLUMN."
         )
     parts = split_by_column(images, others[usage]) if usage and not options.layout.is_unsplit else None
-    account.used.add(name)
-    account.leave_out(name, (x for x in others if x not in (label, parts and usage)))
+    report.used.add(name)
+    report.leave_out(name, (x for x in others if x not in (label, parts and usage)))
     return parts or [(split_of_path(name), images)]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     names, parsed = one_data_set(files, names), []
     check_one_series(((split_of_path(x), x) for x in names), files)
     for name in names:
         grid = Grid.of(files.describe(name), files.content(name))
         parsed.append(_parse(grid, options))
-        account.notes += grid.notes
+        report.notes += grid.notes
     kind = np.result_type(*(pixels for pixels, _ in parsed))
     arrays = [pixels.astype(kind, copy=False) for pixels, _ in parsed]
     where = files.describe(names[0]) if len(names) == 1 else str(files)
-    sets = image_sets(where, arrays, options, account, emnist_context(names, options.layout))
+    sets = image_sets(where, arrays, options, report, emnist_context(names, options.layout))
     tables = zip(names, parsed, sets)
-    parts = (part for x, (_, others), y in tables for part in _parts(files, x, others, y, options, account))
+    parts = (part for x, (_, others), y in tables for part in _parts(files, x, others, y, options, report))
     return Dataset(gather_splits(parts), "a table of pixels")

@@ -38,12 +38,12 @@ def _chunks(array: Array) -> Iterator[np.ndarray]:
 
 
 def _image_set(
-    where: str, array: Array, to_nhwc: Convert, scale: Scale, layout: Layout, account: ReadReport
+    where: str, array: Array, to_nhwc: Convert, scale: Scale, layout: Layout, report: ReadReport
 ) -> ImageSet:
     height, width, channels = to_nhwc(np.empty((0, *array.shape[1:]), np.uint8)).shape[1:]
     check_pixel_count(where, (height, width))
     if channels == 4:
-        account.understood.append("the fourth channel as alpha")
+        report.understood.append("the fourth channel as alpha")
 
     def read(indices: np.ndarray) -> np.ndarray:
         images = scale(to_nhwc(array[indices]))
@@ -60,7 +60,7 @@ def image_sets(
     where: str,
     arrays: Sequence[Array],
     options: ReadOptions,
-    account: ReadReport,
+    report: ReadReport,
     context: Context | None = None,
 ) -> list[ImageSet]:
     """The arrays of one data set, which share their order of axes and their range, converted as asked."""
@@ -74,7 +74,7 @@ def image_sets(
     laid_out: list[tuple[Array, Convert]] = []
     for array in arrays:
         to_nhwc, phrase = arranged(where, array.shape, axes[array.shape], layout.size)
-        account.understood.append(phrase)
+        report.understood.append(phrase)
         if axes[array.shape].startswith("N"):
             laid_out.append((array, to_nhwc))
         else:
@@ -84,6 +84,6 @@ def image_sets(
         alike = [array for array, _ in laid_out if (array.dtype == np.uint8) == is_bytes]
         chunks = itertools.chain.from_iterable(map(_chunks, alike))
         kind = np.result_type(*{array.dtype for array in alike})
-        scales[is_bytes] = find_scale(where, kind, chunks, options.pixel_range, account)
-    sets = [_image_set(where, x, y, scales[x.dtype == np.uint8], layout, account) for x, y in laid_out]
+        scales[is_bytes] = find_scale(where, kind, chunks, options.pixel_range, report)
+    sets = [_image_set(where, x, y, scales[x.dtype == np.uint8], layout, report) for x, y in laid_out]
     return [images.mapped(options.convert) for images in sets] if options.converts else sets

@@ -26,13 +26,13 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
     return [name for name in files.names if _IMAGES.fullmatch(base_name(name))]
 
 
-def _images(files: Files, name: str, options: ReadOptions, account: ReadReport) -> ImageSet:
+def _images(files: Files, name: str, options: ReadOptions, report: ReadReport) -> ImageSet:
     extent, partner = files.extent(name), name.replace("_X.bin", "_y.bin")
     refuse_non_data(files.describe(name), files.head(name))
     count, rest = divmod(extent.size, math.prod(_SHAPE))
     if rest:
         raise DataError(f"{files.describe(name)} is truncated: it is not whole 96x96 RGB images.")
-    account.used.update([name, partner])
+    report.used.update([name, partner])
     planes = StoredArray(extent, 0, np.dtype(np.uint8), (count, *_SHAPE[::-1]))
     # The planes are column-major, and the labels count from 1.
     images = ImageSet(lambda rows: planes[rows].transpose(0, 3, 2, 1).copy(), count, _SHAPE)
@@ -43,8 +43,8 @@ def _images(files: Files, name: str, options: ReadOptions, account: ReadReport) 
     return labelled(images, files.describe(partner), from_one - 1)
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     parts = [
-        (split_named(base_name(x)), _images(files, x, options, account)) for x in one_data_set(files, names)
+        (split_named(base_name(x)), _images(files, x, options, report)) for x in one_data_set(files, names)
     ]
     return Dataset(gather_splits(parts), "STL-10")

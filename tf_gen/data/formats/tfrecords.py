@@ -259,25 +259,25 @@ class _Shard:
             unconverted=stored_image if options.converts else None,
         )
 
-    def with_labels(self, images: ImageSet, files: Files, account: ReadReport) -> ImageSet:
+    def with_labels(self, images: ImageSet, files: Files, report: ReadReport) -> ImageSet:
         schema, labels = self.schema, self.index["labels"]
-        account.used.add(self.name)
+        report.used.add(self.name)
         used = (schema.image, schema.label, schema.name, *schema.shape, *schema.attributes)
-        account.leave_out(self.name, (key for key in self.features if key not in used))
+        report.leave_out(self.name, (key for key in self.features if key not in used))
         if self._options.labels == NONE:
             return images
         # StyleGAN keeps its labels in an npy file, and TFDS the names of its classes in a text file.
         array = _RESOLUTION.sub(r"\g<set>-rxx.labels", self.name)
         names = f"{self.name.removesuffix(base_name(self.name))}{schema.label}.labels.txt"
         if not len(labels) and array != self.name and files.has(array):
-            account.used.add(array)
+            report.used.add(array)
             where = files.describe(array)
             return labelled(images, where, one_array(where, open_arrays(where, files.extent(array)), None))
         if len(labels) != len(images):
             return unlabelled(
                 images, f"Only some records of {self.where} have a label." if len(labels) else None
             )
-        account.used.add(names)
+        report.used.add(names)
         known = files.read(names).splitlines() if files.has(names) else []
         return labelled(images, self.where, labels, list(map(as_text, known)))
 
@@ -297,7 +297,7 @@ def _one_resolution(names: Sequence[str], options: ReadOptions) -> list[str]:
     return [name for name in names if found.get(name, resolution) == resolution]
 
 
-def read(files: Files, names: Sequence[str], options: ReadOptions, account: ReadReport) -> Dataset:
+def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadReport) -> Dataset:
     names = sorted(_one_resolution(names, options), key=natural_key)
     if not files.is_lone:
         check_shards(names, files.describe)
@@ -309,7 +309,7 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
         for x in shards
         if x.schema.is_encoded
     }
-    pictures, parts = Pictures(cells, cells.names, options, account) if encoded else None, []
+    pictures, parts = Pictures(cells, cells.names, options, report) if encoded else None, []
     # The range and the channels of pictures are judged from all the files.
     context = hashlib.sha256(ascii([x.key for x in encoded]).encode()).hexdigest()
     for shard in shards:
@@ -320,6 +320,6 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, account: Read
         if is_cached:
             identity = (shard.key, re.findall("NCHW|NHWC", shard.where), context, options, PIL.__version__)
             images = dataclasses.replace(images, read=KnownRead(images.read, identity))
-        parts.append((split_of_path(shard.name), shard.with_labels(images, files, account)))
+        parts.append((split_of_path(shard.name), shard.with_labels(images, files, report)))
     dataset = Dataset(gather_splits(parts), "TFRecords")
     return dataset.mapped(ImageSet.held_if_small) if encoded else dataset

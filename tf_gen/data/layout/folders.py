@@ -36,7 +36,7 @@ class Place:
     class_name: str | None
 
 
-def _without_masks(paths: Collection[Parts], where: str, account: ReadReport) -> list[Parts]:
+def _without_masks(paths: Collection[Parts], where: str, report: ReadReport) -> list[Parts]:
     siblings = collections.defaultdict(set)
     for path in paths:
         for depth, name in enumerate(path):
@@ -51,7 +51,7 @@ def _without_masks(paths: Collection[Parts], where: str, account: ReadReport) ->
             if other_words(name) and set(other_words(name)) <= MASK_WORDS and split_named(name) in owners
         }
     if masks:
-        account.notes.append(
+        report.notes.append(
             f"{where}: {listed(sorted(map('/'.join, masks)))} seemed to hold masks, which were left out. "
             "--layout classes keeps them."
         )
@@ -109,7 +109,7 @@ def _splits_at(level: Level, named: Mapping[str, str]) -> dict[str, tuple[str, s
 
 
 def _find_splits(
-    paths: Collection[Parts], where: str, choice: str | None, account: ReadReport
+    paths: Collection[Parts], where: str, choice: str | None, report: ReadReport
 ) -> dict[Parts, tuple[str | None, Parts]]:
     """Each path's split, and the path without it."""
     # Holders are passed over, so that data/train and test lie at one depth.
@@ -140,7 +140,7 @@ def _find_splits(
             chosen, chosen_depth = _splits_at(level, named), depth
             break
         if plain := sorted(_plain_splits(named)):
-            account.understood.append(f"{listed(plain)} taken as a class (see --layout)")
+            report.understood.append(f"{listed(plain)} taken as a class (see --layout)")
     found: dict[Parts, tuple[str | None, Parts]] = {}
     for path, places in depths.items():
         found[path] = (None, path)
@@ -223,15 +223,15 @@ def at_class_level(places: dict[str, Place], where: str, level: str | None) -> d
 
 
 def place_folders(
-    folders: Iterable[str], where: str, choice: str | None, account: ReadReport
+    folders: Iterable[str], where: str, choice: str | None, report: ReadReport
 ) -> dict[str, Place]:
     """`folders` are those that hold pictures. A folder that should not be read gets no place."""
     paths: Collection[Parts] = [tuple(folder.split("/")) if folder else () for folder in folders]
-    paths = paths if choice == CLASSES else _without_masks(paths, where, account)
-    splits = _find_splits(paths, where, choice, account)
+    paths = paths if choice == CLASSES else _without_masks(paths, where, report)
+    splits = _find_splits(paths, where, choice, report)
     if any(split == "train" for split, _ in splits.values()):
         if outside := sorted("/".join(path) or "." for path, (split, _) in splits.items() if split is None):
-            account.notes.append(
+            report.notes.append(
                 f"{where}: the pictures in {listed(outside)} are in no split; they count as extra."
             )
         splits = {path: (split or "extra", rest) for path, (split, rest) in splits.items()}

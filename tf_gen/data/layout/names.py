@@ -1,10 +1,22 @@
-"""The words that mean something in the name of a folder, a file, an array or a column."""
+"""The suffixes and words that mean something in the name of a folder, a file, an array or a column."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Iterable
+
+from PIL import Image
+
+Image.init()
+# EPS would start an outside program, and the others are recognised by Pillow but not decoded.
+DECODERS = tuple(x for x in Image.ID if x not in ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"))
+USUAL_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"),
+    *(".jfif", ".jpe", ".mpo", ".apng", ".avif", ".jp2", ".j2k", ".pnm", ".pbm", ".tga", ".pcx", ".qoi"),
+)
+SUFFIXES = (*USUAL_SUFFIXES, *(x for x, kind in Image.registered_extensions().items() if kind in DECODERS))
+
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 SPLIT_ORDER = ("all", "train", "valid", "test", "extra")

@@ -66,7 +66,7 @@ def _likely(low: float, high: float) -> str:
 
 
 def _scale_of_bytes(
-    where: str, chunks: Iterable[np.ndarray], given: Range | None, account: ReadReport
+    where: str, chunks: Iterable[np.ndarray], given: Range | None, report: ReadReport
 ) -> Scale:
     """Bytes are pixels as they stand, unless they are all 0 or 1, or fit a range that the user gave."""
     narrow = given if given and given[0] >= 0 and given[1] <= 255 else None
@@ -75,11 +75,11 @@ def _scale_of_bytes(
         high = max(high, int(chunk.max()))
         if given == BYTES or high > (narrow[1] if narrow else _DIMMEST[BYTES] - 1):
             if given and given != BYTES:
-                account.notes.append(f"{where} has 8-bit pixels, so --pixel_range was not applied to it.")
+                report.notes.append(f"{where} has 8-bit pixels, so --pixel_range was not applied to it.")
             return Scale(BYTES)
     if narrow or high == 1:
         scale = Scale(narrow or (0, 1), is_given=bool(narrow))
-        account.understood.append(f"uint8 from {scale.range[0]:g} to {scale.range[1]:g}")
+        report.understood.append(f"uint8 from {scale.range[0]:g} to {scale.range[1]:g}")
         return scale
     if high:
         raise AmbiguousError(
@@ -90,11 +90,11 @@ def _scale_of_bytes(
 
 
 def find_scale(
-    where: str, dtype: np.dtype, chunks: Iterable[np.ndarray], given: Range | None, account: ReadReport
+    where: str, dtype: np.dtype, chunks: Iterable[np.ndarray], given: Range | None, report: ReadReport
 ) -> Scale:
     """`chunks` cover all the splits of a data set, so that a dark test set is read like the rest."""
     if dtype == np.uint8:
-        return _scale_of_bytes(where, chunks, given, account)
+        return _scale_of_bytes(where, chunks, given, report)
     if dtype.kind not in "biuf":
         raise DataError(f"{where} holds {dtype} values, not numbers.")
     extremes = np.array([(chunk.min(), chunk.max()) for chunk in chunks], np.float64)
@@ -109,10 +109,10 @@ def find_scale(
         )
     scale = Scale(found, is_given=bool(given))
     if not scale.holds(low, high):
-        account.notes.append(
+        report.notes.append(
             f"{where} has values from {low:g} to {high:g}; they were clipped to --pixel_range."
         )
-    account.understood.append(f"{dtype.name} from {found[0]:g} to {found[1]:g}")
+    report.understood.append(f"{dtype.name} from {found[0]:g} to {found[1]:g}")
     return scale
 
 

@@ -1,4 +1,4 @@
-"""`GANLoss`: the losses on any pair of score tensors."""
+"""`GANLoss`, the losses on any pair of score tensors, and the original's TensorBoard summaries."""
 
 from __future__ import annotations
 
@@ -7,10 +7,62 @@ from typing import Any
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError, did_you_mean
-from tf_gen.legacy.mmd_gan.summaries import summarise_losses
 from tf_gen.models.mmd_gan import loss_types
-from tf_gen.models.mmd_gan.loss import Losses, LossSettings
+from tf_gen.models.mmd_gan.kernels import GAUSSIAN
+from tf_gen.models.mmd_gan.loss import GanLosses, Losses, LossSettings, squared_gradient_norms, trainable
+from tf_gen.models.mmd_gan.loss_types import CLASSIC
+from tf_gen.models.mmd_gan.network import Networks
 from tf_gen.nn.randomness import Randomness
+
+# x is generated, and y real.
+_PAIRS = ("xx", "xy", "yy")
+
+
+def _add(kind: str, tag: str, value: Tensor) -> None:
+    with tf.name_scope(None):
+        getattr(tf.summary, kind)(tag, value)
+
+
+def summarise_losses(losses: Losses, loss_gen: Tensor) -> None:
+    _add("scalar", "GANLoss/gen", loss_gen)
+    _add("scalar", "GANLoss/dis", losses.dis)
+    if losses.formula not in CLASSIC:
+        for pair, distances, mean in zip(_PAIRS, losses.distances, losses.distances.means(GAUSSIAN)):
+            _add("scalar", f"mmd_g/k{pair}", mean)
+            _add("histogram", f"squared_dist/d{pair}", distances)
+
+
+def summarise_step(gan_losses: GanLosses, networks: Networks) -> None:
+    summarise_losses(gan_losses.terms, gan_losses.losses["gen"])
+    for scope, sigma in {**networks.generator.norms, **networks.discriminator.norms}.items():
+        _add("scalar", f"kernel_norm/{scope}", tf.reduce_mean(sigma))
+    for name, value in (
+        ("x", gan_losses.x),
+        ("x_gen", gan_losses.x_gen),
+        ("sx", gan_losses.s_x),
+        ("sg", gan_losses.s_gen),
+    ):
+        _add("histogram", f"x/{name}", value)
+    for name, scores, images in (
+        ("x", gan_losses.s_x, gan_losses.x),
+        ("gen", gan_losses.s_gen, gan_losses.x_gen),
+    ):
+        _add("histogram", f"x/g_{name}_norm", tf.sqrt(squared_gradient_norms(scores, images)))
+    for network, gradients in gan_losses.gradients.items():
+        for variable, gradient in zip(trainable(network), gradients):
+            _add("histogram", f"{variable.op.name}_0", variable)
+            _add("histogram", f"grad_{variable.op.name}_0", gradient)
+
+
+def image_summary(gan_losses: GanLosses, networks: Networks, count: int) -> Tensor:
+    """Outside the collection, since it is written only at the end."""
+    generated = tf.clip_by_value(networks.generator(gan_losses.codes, gan_losses.y_gen), -1, 1)
+    with tf.name_scope(None):
+        images = {"Ir": gan_losses.x, "Ig": generated}
+        return tf.summary.merge(
+            [tf.summary.image(tag, x, count, collections=[]) for tag, x in images.items()]
+        )
+
 
 _SETTINGS = [field.name for field in dataclasses.fields(LossSettings)]
 

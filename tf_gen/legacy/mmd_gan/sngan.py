@@ -15,7 +15,7 @@ from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.errors import NotFoundError, SettingError, did_you_mean
 from tf_gen.flags import FLAGS
 from tf_gen.inference.arguments import checked_labels
-from tf_gen.legacy.mmd_gan import summaries
+from tf_gen.legacy.mmd_gan import gan_loss
 from tf_gen.legacy.session.agent import Agent, prepare_folder
 from tf_gen.legacy.session.codes import MeshCode
 from tf_gen.legacy.session.conventions import Names, all_names
@@ -32,8 +32,8 @@ from tf_gen.models.mmd_gan.original import check_checkpoint
 from tf_gen.models.mmd_gan.schedules import BOTH, counting_networks
 from tf_gen.nn.moving import Observation, observe, recording
 from tf_gen.nn.randomness import Randomness
+from tf_gen.session.my_session import global_step_config, rollback
 from tf_gen.session.restoring import get_ckpt
-from tf_gen.session.rollback import global_step_config, rollback
 from tf_gen.session.turns import NetPicker
 
 
@@ -225,15 +225,17 @@ class SNGan(NetworkPair):
                 batch["y"][:, 0] if "y" in batch else None,
             )
             with tf.device(gpu), recording() as observations:
-                contest = GanLosses(self.networks, objective, x, y, Randomness.fresh())
-            ops = self._updates(contest, observations, lr_list, end_lr, counter, counting)
+                gan_losses = GanLosses(self.networks, objective, x, y, Randomness.fresh())
+            ops = self._updates(gan_losses, observations, lr_list, end_lr, counter, counting)
             if self.do_summary:
-                summaries.summarise_contest(contest, self.networks)
+                gan_loss.summarise_step(gan_losses, self.networks)
             pictured = self.do_summary_image and self.design.image_shape[2] in (1, 3, 4)
             images = (
-                summaries.image_summary(contest, self.networks, self.num_summary_image) if pictured else None
+                gan_loss.image_summary(gan_losses, self.networks, self.num_summary_image)
+                if pictured
+                else None
             )
-            losses = [contest.losses["gen"], contest.losses["dis"]]
+            losses = [gan_losses.losses["gen"], gan_losses.losses["dis"]]
             agent.train(
                 ops,
                 losses,
@@ -260,7 +262,7 @@ class SNGan(NetworkPair):
 
     def _updates(
         self,
-        contest: GanLosses,
+        gan_losses: GanLosses,
         observations: Sequence[Observation],
         lr_list: Sequence[float],
         end_lr: float,
@@ -271,12 +273,12 @@ class SNGan(NetworkPair):
             lr_list, end_lr=end_lr, optimizer=self.optimizer, global_step=counter
         )
         # Once these exist, every variable has been read; the backward passes keep the values that they saw.
-        with tf.control_dependencies([*contest.losses.values(), *rates]):
+        with tf.control_dependencies([*gan_losses.losses.values(), *rates]):
             for seen in observations:
                 observe(seen.variable, seen.value, seen.decay)
             return [
                 optimizer.apply_gradients(
-                    zip(contest.gradients[name], trainable(name)), counter if name in counting else None
+                    zip(gan_losses.gradients[name], trainable(name)), counter if name in counting else None
                 )
                 for name, optimizer in zip(BOTH, optimizers)
             ]

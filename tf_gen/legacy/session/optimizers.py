@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError
-from tf_gen.optim.decay import decayed_rate
+from tf_gen.optim.classic import decayed_rate
 
 
 class DisGen(NamedTuple):

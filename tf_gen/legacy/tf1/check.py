@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from tf_gen.errors import NotFoundError
-from tf_gen.legacy.tf1 import advice, supplies
-from tf_gen.legacy.tf1.names import used_names
+from tf_gen.legacy.tf1 import failure, supplies
+from tf_gen.legacy.tf1.failure import used_names
 
 _LIBRARIES = ("tensorflow", "keras", "horovod", "numpy", "scipy", "PIL", "collections", "inspect", "time")
 # Today's libraries lack these. For TensorFlow and NumPy, that is looked up.
@@ -91,7 +91,7 @@ def report(project: Path) -> str:
                 uses = sorted(used_names(ast.parse(file.read_bytes())), key=lambda use: use[1])
         except SyntaxError as error:
             unread.append(
-                f"{shown}:{error.lineno}: {'Python 2 syntax' if advice.is_python_2(error) else error.msg}"
+                f"{shown}:{error.lineno}: {'Python 2 syntax' if failure.is_python_2(error) else error.msg}"
             )
             continue
         except (OSError, ValueError) as error:
@@ -103,12 +103,12 @@ def report(project: Path) -> str:
             elif name.partition(".")[0] in _LIBRARIES:
                 name, exists = _look_up(name)
                 if not exists:
-                    successor = advice.successor(name) or "the installed version has no such name"
+                    replacement = failure.successor(name) or "the installed version has no such name"
                     missing.setdefault(
-                        advice.short(name), f"{shown}:{line}: {advice.short(name)}: {successor}"
+                        failure.short(name), f"{shown}:{line}: {failure.short(name)}: {replacement}"
                     )
                 elif _was_removed(name):
-                    supplied.add(advice.short(name))
+                    supplied.add(failure.short(name))
     sections = {
         "Removed, and supplied": textwrap.wrap(", ".join(sorted(supplied)), 100, break_long_words=False),
         "Not supplied, where first used": list(missing.values()),

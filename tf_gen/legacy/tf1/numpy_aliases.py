@@ -1,4 +1,4 @@
-"""The names that NumPy has removed. Its rules for the type of a result stay today's."""
+"""The names that NumPy has removed, and an error where its new rules make a scalar overflow."""
 
 from __future__ import annotations
 
@@ -7,11 +7,37 @@ import ctypes
 import functools
 import gc
 import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tf_gen.legacy.tf1 import numpy_overflow
+from tf_gen.legacy.tf1.failure import OVERFLOW_WARNING
+
+# These were written for today's rules.
+_OUTSIDE_LIBRARIES = r"(?!(numpy|scipy|matplotlib|pandas|sklearn|skimage|tensorflow)(\.|$))"
+
+
+def _raise_on_overflow() -> None:
+    """Make an overflow of NumPy 2's scalars an error. NumPy 1 widened them, so 300 ones of uint8 summed to 300."""
+    add_filter = functools.partial(
+        warnings.filterwarnings, "error", OVERFLOW_WARNING, RuntimeWarning, _OUTSIDE_LIBRARIES
+    )
+
+    def keeping_ours_first(change_filters: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(change_filters)
+        def change(*arguments: object, **keywords: object) -> None:
+            change_filters(*arguments, **keywords)
+            add_filter()
+
+        return change
+
+    # Many scripts begin by ignoring every warning.
+    for name in ("filterwarnings", "simplefilter", "resetwarnings"):
+        setattr(warnings, name, keeping_ours_first(getattr(warnings, name)))
+    add_filter()
+
 
 _RENAMED = {
     "Inf": "inf",
@@ -83,7 +109,7 @@ def amend(numpy: Any) -> None:
         vars(numpy).setdefault(name, value)
     numpy.lib.pad = np.pad
     if not np.__version__.startswith("1."):
-        numpy_overflow.amend()
+        _raise_on_overflow()
     from_text, reshape = np.fromstring, np.reshape
 
     def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:

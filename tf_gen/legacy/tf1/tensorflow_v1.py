@@ -8,20 +8,49 @@ import warnings
 from typing import Any
 
 import tensorflow as today
-from tensorflow.python.util import deprecation
+from tensorflow.python import pywrap_tensorflow
+from tensorflow.python.client import _pywrap_events_writer
+from tensorflow.python.framework import dtypes, ops
+from tensorflow.python.ops import array_ops, control_flow_ops, variable_scope, variables
+from tensorflow.python.training import py_checkpoint_reader
+from tensorflow.python.util import deprecation, nest
 
 from tf_gen.compat import tf, use_precision
-from tf_gen.legacy.tf1 import (
-    casts,
-    channels_first,
-    initialized_value,
-    sessions,
-    shapes,
-    summaries_0_12,
-    tensorflow_0_12,
-    tensorflow_python,
-)
+from tf_gen.legacy.tf1 import operations, sessions, summaries_0_12, tensorflow_0_12
 from tf_gen.legacy.tf1.importer import Namespace
+
+
+class _Pairs(dict):
+    """Until TensorFlow 1.12 this table was a set of pairs."""
+
+    def __iter__(self) -> Any:
+        return iter(self.items())
+
+
+def _public(*names: str) -> dict[str, Any]:
+    return {name: getattr(tf, name) for name in names}
+
+
+def _amend_private_names() -> None:
+    """Restore the names under `tensorflow.python` that old scripts and tf-slim use, and that have since moved."""
+    dtypes._NP_TO_TF = _Pairs(dtypes._NP_TO_TF)
+    moved = {
+        array_ops: _public("stack", "unstack"),
+        control_flow_ops: _public("Assert", "case", "cond", "while_loop"),
+        nest: {"is_sequence": nest.is_nested},
+        ops: _public("IndexedSlices", "Tensor", "convert_to_tensor_or_indexed_slices"),
+        pywrap_tensorflow: {
+            "EventsWriter": _pywrap_events_writer.EventsWriter,
+            "CheckpointReader": py_checkpoint_reader.CheckpointReader,
+            "NewCheckpointReader": tf.train.NewCheckpointReader,
+        },
+        variable_scope: {"variable": tf.Variable},
+        variables: {"VariableV1": tf.Variable},
+    }
+    for module, names in moved.items():
+        for name, value in names.items():
+            vars(module).setdefault(name, value)
+
 
 __all__ = ["assert_variables_initialized", "compat"]
 
@@ -37,12 +66,12 @@ def replace(real: Any) -> None:
     tf.disable_v2_behavior()
     use_precision("float32")
     sessions.amend()
-    channels_first.amend()
-    shapes.amend()
-    casts.amend()
-    initialized_value.amend()
+    operations.amend_channels_first()
+    operations.amend_shapes()
+    operations.amend_casts()
+    operations.amend_initialized_value()
     tensorflow_0_12.amend_submodules()
-    tensorflow_python.amend()
+    _amend_private_names()
     ours = (__name__, tensorflow_0_12.__name__, summaries_0_12.__name__)
     replacement = Namespace("tensorflow", (*ours, "tf_gen.compat:tf", f"{__name__}:today"))
     vars(replacement).update(__file__=real.__file__, __spec__=real.__spec__, __path__=real.__path__)

@@ -14,12 +14,12 @@ import numpy as np
 
 from tf_gen.data.annotations import TableOptions
 from tf_gen.data.image_set import SMALL_BYTES, Dataset, ImageSet
-from tf_gen.data.matching import match_names
 from tf_gen.data.options import ReadOptions
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.reading import SAMPLE, open_dataset
 from tf_gen.data.sources import missing
 from tf_gen.data.splits import TrainingData
+from tf_gen.data.tables import match_names
 from tf_gen.data.transforms import padded, with_channels
 from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.inference import data

@@ -25,7 +25,7 @@ from tf_gen.models.mmd_gan.model import Model
 from tf_gen.models.mmd_gan.schedules import BOTH, Schedule
 from tf_gen.nn.layers import to_signed_unit
 from tf_gen.optim import classic
-from tf_gen.optim.decay import decayed_rate
+from tf_gen.optim.classic import decayed_rate
 from tf_gen.optim.optimizer import Optimizer
 from tf_gen.optim.packing import VariableSlice, by_name
 from tf_gen.parallel.devices import Devices
@@ -42,9 +42,8 @@ from tf_gen.parallel.towers import (
 from tf_gen.report.grids import Grid
 from tf_gen.session import turns
 from tf_gen.session.loop import Hook
-from tf_gen.session.my_session import MySession
+from tf_gen.session.my_session import MySession, global_step_config
 from tf_gen.session.restoring import stored_slot_key
-from tf_gen.session.rollback import global_step_config
 from tf_gen.training import base
 from tf_gen.training.context import Due, Run
 
