@@ -32,7 +32,6 @@ _EXPORTS = {
         "raw_image_labels_to_tfrecords",
         "raw_image_to_tfrecords",
     ],
-    "session.my_session": ["TimeLiner"],
     "session.turns": ["NetPicker", "select_ops_to_update"],
     "legacy.mmd_gan": [
         "EncodingMoG",
@@ -54,8 +53,7 @@ _EXPORTS = {
     "optim.memory_saving": ["gradients", "gradients_collection", "gradients_memory", "gradients_speed"],
     "legacy.pixelsnail": ["discretized_mix_logistic_loss_per_chn"],
     "session.restoring": ["get_ckpt"],
-    "session.my_session": ["global_step_config", "rollback"],
-    "session.my_session": ["MySession"],
+    "session.my_session": ["MySession", "TimeLiner", "global_step_config", "rollback"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -37,6 +37,14 @@ def repeated_cells(path):
     pyarrow.parquet.write_table(pyarrow.table({"image": cells}), path, compression="zstd", store_schema=False)
 
 
+def compressed_arrow(path):
+    table = pyarrow.table({"image": [png_bytes(X[0])], "unused": [BLANK.tobytes()]})
+    with pyarrow.ipc.new_file(
+        path, table.schema, options=pyarrow.ipc.IpcWriteOptions(compression="zstd")
+    ) as file:
+        file.write(table)
+
+
 def hdf5(make):
     def write(path):
         with h5py.File(path, "w") as file:
@@ -79,6 +87,7 @@ HOSTILE = {
         TOO_LARGE,
     ),
     "cells.parquet": (repeated_cells, TOO_LARGE),
+    "blank.arrow": (compressed_arrow, TOO_LARGE),
     "shared.pkl": (shared_lists, TOO_LARGE),
     "objects.pkl.gz": (content(lambda: gzip.compress(b"\x80\x02" + b"]" * 10**5 + b".")), "too many objects"),
     "memo.pkl": (content(lambda: b"\x80\x02}r\xff\xff\xff\x03."), "too many objects"),

@@ -12,7 +12,7 @@ from tf_gen.data import writing
 from tf_gen.data.alignment import TEMPLATE, aligned, read_landmarks
 from tf_gen.data.annotations import TableOptions
 from tf_gen.data.reading import open_dataset
-from tf_gen.data.tables import match_names, parse_table
+from tf_gen.data.tables import Grid, Table, match_names
 from tf_gen.errors import DataError
 
 NAMES = ["000001.jpg", "000002.jpg", "caf\u00e9 (1).JPG"]
@@ -153,7 +153,7 @@ def test_names_that_repeat_in_many_folders_are_matched_at_once():
 )
 def test_any_text_is_a_table_or_a_named_error(pieces):
     try:
-        table = parse_table("t", "".join(pieces).encode())
+        table = Table.of_grid(Grid("t", "".join(pieces).encode()))
     except DataError as error:
         assert str(error).startswith("t")
     else:
@@ -162,7 +162,7 @@ def test_any_text_is_a_table_or_a_named_error(pieces):
 
 def test_landmark_columns_may_be_grouped_by_axis():
     text = "file;x1;x2;x3;x4;x5;y1;y2;y3;y4;y5\na.jpg;1,5;2;3;4;5;6;7;8;9;10\n"
-    assert read_landmarks(parse_table("t", text.encode()))[0].tolist() == [
+    assert read_landmarks(Table.of_grid(Grid("t", text.encode())))[0].tolist() == [
         [1.5, 6],
         [2, 7],
         [3, 8],

@@ -59,7 +59,7 @@ def exists(prefix: Path) -> bool:
 
 
 def is_checkpoint(prefix: Path) -> bool:
-    """Unlike `exists`, false for a file of another kind."""
+    """Whether a checkpoint has this prefix. Unlike `exists`, it is false for a file of another kind."""
     return Path(f"{prefix}.index").is_file() or is_single_file(prefix)
 
 
@@ -131,5 +131,5 @@ def candidates(path: Path) -> list[Path]:
 
 
 def newest_in(folder: Path) -> Path | None:
-    """Unlike `candidates`, it looks only at the checkpoints directly in the folder."""
+    """The newest checkpoint directly in a folder, if there is one."""
     return candidates(folder)[0] if prefixes_in(folder) else None

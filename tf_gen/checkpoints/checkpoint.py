@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
@@ -26,6 +27,8 @@ STATE_KEY = "tf_gen/state"
 
 
 class Checkpoint:
+    """A checkpoint on disk, whose arrays are read by their keys."""
+
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
         try:
@@ -43,7 +46,7 @@ class Checkpoint:
         self.chosen_on: str | None = self.state.get("chosen_on")
 
     def _plain_path(self) -> str:
-        """TensorFlow takes a path for a pattern, so one with brackets is read through links."""
+        """A path to the checkpoint without brackets or stars, which TensorFlow would take for a pattern."""
         if not re.search(r"[][*?\\]", str(self.prefix.absolute())):
             return str(self.prefix.absolute())
         self._links = tempfile.TemporaryDirectory(prefix="tf_gen-")
@@ -73,7 +76,7 @@ class Checkpoint:
         return np.asarray(self._tensor(key))
 
     def verify(self) -> None:
-        """Reading checks every array's checksum."""
+        """Check every array's checksum, by reading it."""
         for key in self.shapes:
             self._tensor(key)
 
@@ -93,7 +96,7 @@ def first_whole(prefixes: Iterable[Path]) -> Checkpoint:
 
 
 def open_checkpoint(path: str | os.PathLike[str], step: int | str = "latest") -> Checkpoint:
-    """`path` is a run folder, a folder of checkpoints, a prefix, one of its files, or a trained model's name."""
+    """Open a run folder, a folder of checkpoints, a prefix, one of its files, or a trained model by its name."""
     path = catalog.model_path(path)
     if step not in ("latest", "best") and not str(step).isdigit():
         raise SettingError(f"--step must be a number, `best` or `latest`, not {step!r}.")
@@ -130,8 +133,10 @@ def _best(path: Path, prefixes: list[Path]) -> Checkpoint:
     return checkpoint
 
 
-def write_checkpoint(prefix: Path, arrays: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> None:
-    """Whole or not at all: the files are made aside, and the index is moved into place last."""
+def write_checkpoint(
+    prefix: Path, arrays: Mapping[str, ArrayLike], state: Mapping[str, Any] | None = None
+) -> None:
+    """Write a checkpoint atomically: its files are made aside, and the index is moved into place last."""
     values = {key: np.asarray(array) for key, array in arrays.items()}
     if state is not None:
         text = atomic.to_json({"format": FORMAT_VERSION, **state})

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import (
@@ -31,7 +33,7 @@ _LEGACY_DEPTH = 2
 
 
 def _log_line(text: bytes) -> dict[str, Any] | None:
-    """A line that a kill cut short may have run into the next one, which is still good."""
+    """Parse a line of the log, or give None. A line that a kill cut short may have run into a sound one."""
     try:
         line = json.loads(text[max(0, text.rfind(b'{"step"')) :])
     except ValueError:
@@ -103,13 +105,14 @@ class RunFolder:
     def checkpoints(self) -> dict[int, Path]:
         return catalog.own_checkpoints(self.path)
 
-    def save(self, step: int, arrays: Mapping[str, Any], state: Mapping[str, Any]) -> Path:
+    def save(self, step: int, arrays: Mapping[str, ArrayLike], state: Mapping[str, Any]) -> Path:
         prefix = catalog.own_prefix(self.path, step)
         write_checkpoint(prefix, arrays, state)
         return prefix
 
     def prune(self, keep: int, spared: Collection[int]) -> None:
-        old = list(self.checkpoints().items())[: -keep or 0]
+        """Remove all but the newest `keep` checkpoints and the `spared` steps. With 0, all are kept."""
+        old = list(self.checkpoints().items())[:-keep] if keep else []
         remove_checkpoints([prefix for step, prefix in old if step not in spared])
 
     def clear_after(self, step: int) -> None:
@@ -117,7 +120,10 @@ class RunFolder:
         own = self.path / catalog.OWN_FOLDER
         folders = [own, *self._legacy_folders(self.path, _LEGACY_DEPTH)]
         for leftover in [x for folder in folders for x in folder.glob(f"{atomic.PARTIAL_PREFIX}*")]:
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
         for file in _files_of([prefix for later, prefix in self.checkpoints().items() if later > step]):
             (own / "damaged").mkdir(exist_ok=True)
             file.replace(own / "damaged" / file.name)
@@ -126,7 +132,9 @@ class RunFolder:
     def _legacy_folders(cls, folder: Path, depth: int) -> Iterator[Path]:
         """Give the folder and those below it, leaving out any other run that lies inside."""
         yield folder
-        for inner in sorted(folder.iterdir()) if depth and folder.is_dir() else ():
+        if not depth or not folder.is_dir():
+            return
+        for inner in sorted(folder.iterdir()):
             if (
                 inner.name == catalog.OWN_FOLDER
                 or inner.name.startswith(".")

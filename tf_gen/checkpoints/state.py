@@ -22,7 +22,7 @@ State = Mapping[str, VariableSlice]
 
 
 def check_shape(key: str, stored: Sequence[int], needed: Sequence[int]) -> None:
-    """Even an axis of length 1 counts: other shapes show that other code wrote the checkpoint."""
+    """Refuse another shape, even by an axis of length 1: it shows that other code wrote the checkpoint."""
     if tuple(stored) != tuple(needed):
         raise CheckpointError(
             f"The checkpoint's {key} has shape {list(stored)}, but these settings and this data need "

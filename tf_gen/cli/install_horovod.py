@@ -1,8 +1,5 @@
 """`install_horovod`: build Horovod into the active environment, for its TensorFlow, its MPI and the host's GPUs.
 
-NVIDIA's wheels hold a whole compiler only from CUDA 13 on. Its code needs driver 580 and a GPU from Turing on,
-whereas TensorFlow's CUDA 12 also runs on older ones.
-
 Horovod cannot be an ordinary dependency: pip's isolated build finds no TensorFlow.
 """
 
@@ -28,6 +25,8 @@ from pathlib import Path
 from tf_gen.cli.command import run_command
 from tf_gen.errors import UserError
 from tf_gen.parallel.driver import TURING, capabilities, cuda_version
+
+log = logging.getLogger(__name__)
 
 
 def search_path() -> str:
@@ -105,9 +104,9 @@ def write_headers(folder: Path) -> None:
         path.write_text(text)
 
 
-log = logging.getLogger(__name__)
-
-_WHEELS = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]==13.0.*"
+# NVIDIA's wheels hold a whole compiler only from CUDA 13 on. Its code needs driver 580 and a GPU from Turing on,
+# whereas TensorFlow's CUDA 12 also runs on older ones.
+_CUDA_WHEELS = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]==13.0.*"
 _CONDA_PACKAGES = ("cuda-version=12", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static")
 
 
@@ -138,7 +137,7 @@ def _major_version(home: Path) -> int:
 
 def _from_wheels(folder: Path) -> Path:
     log.info("Fetching the compiler of CUDA 13 from NVIDIA's wheels.")
-    run_pip("Fetching the CUDA compiler", "install", "--target", str(folder), _WHEELS)
+    run_pip("Fetching the CUDA compiler", "install", "--target", str(folder), _CUDA_WHEELS)
     home = folder / "nvidia/cu13"
     # A wheel cannot hold the links under which nvcc and CMake look for the runtime.
     (home / "lib64").symlink_to("lib")
@@ -173,15 +172,15 @@ def find_toolkit(driver: Driver | None, scratch: Path) -> Path:
     return _from_wheels(scratch) if driver is None or driver.newest_cuda >= 13 else _from_conda_forge(scratch)
 
 
-_WHEEL = "nvidia-nccl-cu12"
+_NCCL_WHEEL = "nvidia-nccl-cu12"
 
 
 def find_nccl() -> Path | None:
     """The NCCL that TensorFlow itself loads, installed if need be; or None if the user has named another."""
     if "HOROVOD_NCCL_HOME" in os.environ or "HOROVOD_NCCL_LIB" in os.environ:
         return None
-    run_pip("Installing NCCL", "install", _WHEEL)
-    return Path(str(importlib.metadata.distribution(_WHEEL).locate_file("nvidia/nccl")))
+    run_pip("Installing NCCL", "install", _NCCL_WHEEL)
+    return Path(str(importlib.metadata.distribution(_NCCL_WHEEL).locate_file("nvidia/nccl")))
 
 
 @contextmanager
@@ -245,7 +244,7 @@ def _tensorflow_has_cuda() -> bool:
 
 
 def find_target(nccl: bool | None) -> Target:
-    """Unless `nccl` decides, NCCL is used where there is an NVIDIA driver."""
+    """Choose what to build for. Unless `nccl` decides, NCCL is used where there is an NVIDIA driver."""
     driver = Driver.find()
     if nccl is None:
         # A user who sets Horovod's own variable has chosen already.

@@ -1,1 +1,1 @@
-"""The one input path: files, then an ImageSet, then the batch order, then queue runners."""
+"""Reading data: from files of any format to an `ImageSet`, its splits and its batch order."""

@@ -46,7 +46,7 @@ def alignment_matrix(landmarks: np.ndarray) -> np.ndarray:
 
 
 def aligned(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """uint8 HWC, warped to 256x256: bilinear, on black, with pixel centres at whole coordinates."""
+    """Warp a uint8 HWC face to 256x256: bilinear, on black, with pixel centres at whole coordinates."""
     from scipy import ndimage
 
     inverse = np.linalg.inv(np.vstack([alignment_matrix(landmarks), (0, 0, 1)]))
@@ -59,7 +59,7 @@ def aligned(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 
 def read_landmarks(table: Table) -> np.ndarray:
-    """[rows, 5, 2]. Columns with CelebA's names, or marked x and y, may come in any order."""
+    """The landmarks as [rows, 5, 2]. Columns with CelebA's names, or marked x and y, may come in any order."""
     columns = [f"{point}_{axis}" for point in _POINTS for axis in "xy"]
     if not table.columns.keys() >= set(columns):
         xs, ys = ([c for c in table.columns if re.search(rf"(?i)(^|[\W\d_]){x}($|[\W\d_])", c)] for x in "xy")
@@ -132,7 +132,7 @@ class AlignedFiles(Files):
         return stream.getvalue()
 
     def report(self) -> None:
-        """Once every picture has been read."""
+        """Warn of landmarks outside their pictures. Call it after every picture has been read."""
         if self._outside:
             log.warning(
                 "Landmarks fall outside %d of %d pictures, whose faces will be crooked. Is %s for these "

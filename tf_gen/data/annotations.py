@@ -69,7 +69,8 @@ def _json_table(where: str, content: Extent) -> Table:
             rows = [json.loads(line) for line in data.splitlines() if line.strip()]
         else:
             found = json.loads(data)
-            found = found.get("labels", found) or [] if isinstance(found, dict) else found
+            if isinstance(found, dict):
+                found = found.get("labels", found) or []
             pairs = found.items() if isinstance(found, dict) else found
             rows = [x if isinstance(x, dict) else {"file": x[0], "label": x[1]} for x in pairs]
         names = list(rows[0]) if rows else ["file", "label"]
@@ -135,13 +136,14 @@ class Tables:
         # A file that is named after a picture is its caption.
         stems = set(map(stem, pictures)) if names and pictures[1:] else set()
         self.own = [TableFile(files, name, is_v1=is_v1) for name in names if stem(name) not in stems]
-        # These may hold labels or attributes.
-        self.open_ended = [x for x in self.own if not _OTHER_TABLES.search(base_name(x.name))]
+        # The tables that may hold labels or attributes.
+        self.candidates = [x for x in self.own if not _OTHER_TABLES.search(base_name(x.name))]
 
     def called(self, word: str) -> list[TableFile]:
         """The tables with `word` in their names: the data's own, or else CelebA's lists around its folder."""
         found = [table for table in self.own if table.is_called(word)]
-        for place in _CELEBA_PLACES if len(self._files.names) > 1 else ():
+        places = _CELEBA_PLACES if len(self._files.names) > 1 else ()
+        for place in places:
             paths = sorted(Path(os.path.normpath(self._files.root / place)).glob(f"list_*{word}*"))
             found = found or [
                 TableFile.at(x, self._is_v1) for x in paths if _CELEBA_NAME.fullmatch(x.name) and x.is_file()
@@ -153,7 +155,7 @@ class Tables:
         for table in self.own:
             if table.used:
                 report.used.add(table.name)
-            if table.used or table in self.open_ended:
+            if table.used or table in self.candidates:
                 report.leave_out(table.name, (x for x in table.columns if x not in table.used))
 
 
@@ -204,12 +206,10 @@ def _attributes(table: Table, wanted: Sequence[str], notes: list[str]) -> dict[s
             if column in wanted:
                 raise
             faults.append(fault)
+    if faults and not attributes:
+        raise faults[0]
     if not attributes:
-        raise (
-            faults[0]
-            if faults
-            else DataError(f"{table.where} has no column of values beside its file names.")
-        )
+        raise DataError(f"{table.where} has no column of values beside its file names.")
     notes += [f"{fault} That column was skipped." for fault in faults]
     return attributes
 
@@ -250,7 +250,7 @@ def with_attributes(
     found, faults = tables.called("attr"), []
     if not any(table.is_own for table in found):
         fitting = {}
-        for table in (x for x in tables.open_ended if not is_json_table(x.name)):
+        for table in (x for x in tables.candidates if not is_json_table(x.name)):
             try:
                 fitting[table] = _attributes(table.table, options.wanted, [])
             except FatalDataError:
@@ -287,7 +287,7 @@ def _partition_column(table: Table) -> str:
 
 
 def _by_column(images: ImageSet, file: TableFile, report: ReadReport) -> dict[str, ImageSet] | None:
-    """0 is train, 1 valid and 2 test. Pictures without a row train."""
+    """Split by a column in which 0 is train, 1 valid and 2 test. Pictures without a row train."""
     table, pictures = file.table, images.names or ()
     column, rows = _partition_column(table), table.rows_of(pictures)[0]
     if (rows < 0).all():
@@ -307,7 +307,7 @@ def _by_column(images: ImageSet, file: TableFile, report: ReadReport) -> dict[st
 
 
 def _by_lists(images: ImageSet, files: Sequence[TableFile]) -> dict[str, ImageSet] | None:
-    """Tables called train and test split the pictures that they name. The others train."""
+    """Split by lists called train and test. Pictures that no list names train."""
     pictures, places = images.names or (), np.full(len(images), "", object)
     lists = [x for x in files if split_named(base_name(x.name)) and isinstance(x.outcome, Table)]
     members = {x: named for x in lists if (named := x.table.rows_of(pictures)[0] >= 0).any()}
@@ -340,7 +340,7 @@ def with_splits(
     if images is None or layout.is_unsplit:
         return dataset
     # Format 1 took splits only from a partition and from tables of labels.
-    candidates = labels if layout.is_v1 else tables.open_ended
+    candidates = labels if layout.is_v1 else tables.candidates
     partitions = tables.called("partition") or list(filter(_has_split_column, candidates))
     try:
         splits = None

@@ -1,4 +1,4 @@
-"""Random changes to training images, keyed by the draw."""
+"""Random changes to training images, keyed by the draw number."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def random_affine(
     zoom: float = 0.0,
     flip: bool = False,
 ) -> np.ndarray:
-    """One map about the centre, bilinear, with edge pixels repeated. float64. `shift` is a share of the side."""
+    """A random affine warp as float64: bilinear, with edge pixels repeated. `shift` is a share of the side."""
     from scipy import ndimage
 
     size = np.array(image.shape[:2])
@@ -57,7 +57,7 @@ def random_affine(
 
 
 def block_means(images: np.ndarray, factor: int) -> np.ndarray:
-    """NHWC, shrunk by a whole factor."""
+    """Shrink NHWC images by a whole factor, by averaging."""
     if factor == 1:
         return images
     count, height, width, channels = images.shape

@@ -1,4 +1,4 @@
-"""The cache of what is slow to compute from data and can be computed again."""
+"""The disk cache of record indexes, image digests and decoded pixels."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _warn_once(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class KnownRead:
-    """An `ImageSet.read` whose pixels `identity` determines. Whoever replaces the function drops the identity."""
+    """An `ImageSet.read` with a cache key, `identity`, which determines its pixels."""
 
     read: Read
     identity: object

@@ -51,7 +51,7 @@ class Origin:
         self.refresh()
 
     def refresh(self) -> None:
-        """Take the file as it is now."""
+        """Record the file's present size and times."""
         status = self.path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{self.path} is not a regular file.")

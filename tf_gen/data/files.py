@@ -175,7 +175,7 @@ def _members(where: object, extent: Extent) -> Iterable[tuple[str, Member]]:
 
 
 class Files:
-    """`names` are sorted, relative, and with forward slashes. `packed` has those that lie in archives."""
+    """The files of a data source. `names` are sorted relative paths, and `packed` has those in archives."""
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class Files:
         return self.describe(self.names[0]) if self.is_lone and self.names else str(self.root)
 
     def listing(self, names: Iterable[str]) -> Files:
-        """The same place, with other names."""
+        """A copy that lists `names` instead."""
         files = copy.copy(self)
         files.names = sorted(names)
         return files
@@ -217,6 +217,7 @@ class Files:
         return [path.removeprefix(start) for path in full_paths if path.startswith(start)]
 
     def with_places_for(self, full_paths: Iterable[str]) -> Files:
+        """Also list those of these damaged pictures that have been deleted, so that the order stays the same."""
         present = set(self.names)
         # A name may be a row of a file, as train.parquet#7 is, or a member of an archive.
         gone = frozenset(
@@ -231,7 +232,7 @@ class Files:
         return files
 
     def has(self, name: str) -> bool:
-        """A lone file also finds the files beside it."""
+        """Whether a file is listed, or lies beside a lone file."""
         return name in self.names or (self.is_lone and (self.root / name).is_file())
 
     def member(self, name: str) -> Member:
@@ -280,8 +281,9 @@ class Files:
         names = list(filter(is_wanted, self.names))
         archives = list(filter(_is_archive, names)) if depth else []
         loose = collections.defaultdict(list)
-        for name in set(names).difference(archives, self.gone) if archives else ():
-            loose[base_name(name)].append(name)
+        if archives:
+            for name in set(names).difference(archives, self.gone):
+                loose[base_name(name)].append(name)
         for archive in archives:
             members = dict(leaves(archive, self.member(archive), 0))
             if loose and self._is_unpacked(archive, members, loose):

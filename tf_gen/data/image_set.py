@@ -1,4 +1,4 @@
-"""What every format becomes: random-access uint8 NHWC images, and a data set's splits of them."""
+"""Random-access uint8 NHWC images, which every format is read as, and a data set's splits of them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 def _key(image: np.ndarray) -> bytes:
-    """Grey that was repeated to RGB is the same image."""
+    """A digest of one image, which is the same for grey that was repeated to RGB."""
     pixels = image[..., :1] if (image == image[..., :1]).all() else image
     size = np.array(pixels.shape, "<i8")
     return hashlib.sha256(size.tobytes() + pixels.tobytes()).digest()[:8]
@@ -33,7 +33,7 @@ def _key(image: np.ndarray) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    """`read` takes an int array of indices, and may decode on demand."""
+    """Images with their labels and attributes. `read` takes an array of indices, and may decode on demand."""
 
     read: Callable[[np.ndarray], np.ndarray]
     count: int
@@ -89,21 +89,20 @@ class ImageSet:
         names = [name for part in parts for name in part.names or ()]
         shared = [name for name in first.attributes if all(name in part.attributes for part in parts)]
         damaged = [np.zeros(len(part), bool) if part.damaged is None else part.damaged for part in parts]
+        has_vectors = len(vectors) == len(parts) and len({x.shape[1] for x in vectors}) == 1
         return cls(
             known_as(read, [part.read for part in parts]),
             int(starts[-1]),
             first.shape,
-            np.concatenate(labels) if len(labels) == len(parts) else None,
-            {name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
-            names if len(names) == starts[-1] else None,
-            uncropped if all(part.uncropped for part in parts) else None,
-            first.class_names if len({part.class_names for part in parts}) == 1 else (),
-            next((part.label_fault for part in parts if part.label_fault), None),
-            np.concatenate(damaged) if any(part.damaged is not None for part in parts) else None,
-            np.concatenate(vectors)
-            if len(vectors) == len(parts) and len({x.shape[1] for x in vectors}) == 1
-            else None,
-            unconverted if any(part.unconverted for part in parts) else None,
+            labels=np.concatenate(labels) if len(labels) == len(parts) else None,
+            attributes={name: np.concatenate([part.attributes[name] for part in parts]) for name in shared},
+            names=names if len(names) == starts[-1] else None,
+            uncropped=uncropped if all(part.uncropped for part in parts) else None,
+            class_names=first.class_names if len({part.class_names for part in parts}) == 1 else (),
+            label_fault=next((part.label_fault for part in parts if part.label_fault), None),
+            damaged=np.concatenate(damaged) if any(part.damaged is not None for part in parts) else None,
+            vectors=np.concatenate(vectors) if has_vectors else None,
+            unconverted=unconverted if any(part.unconverted for part in parts) else None,
         )
 
     def __len__(self) -> int:
@@ -119,19 +118,17 @@ class ImageSet:
 
     def subset(self, indices: np.ndarray) -> ImageSet:
         whole = self.uncropped
-        part = ImageSet(
-            known_as(lambda chosen: self.read(indices[chosen]), [self.read], indices),
-            len(indices),
-            self.shape,
-            None if self.labels is None else self.labels[indices],
-            {name: values[indices] for name, values in self.attributes.items()},
-            None if self.names is None else [self.names[index] for index in indices],
-            (lambda chosen: whole(indices[chosen])) if whole else None,
-            self.class_names,
-            self.label_fault,
-            None if self.damaged is None else self.damaged[indices],
-            None if self.vectors is None else self.vectors[indices],
-            (lambda chosen: self.as_stored(indices[chosen])) if self.unconverted else None,
+        part = dataclasses.replace(
+            self,
+            read=known_as(lambda chosen: self.read(indices[chosen]), [self.read], indices),
+            count=len(indices),
+            labels=None if self.labels is None else self.labels[indices],
+            attributes={name: values[indices] for name, values in self.attributes.items()},
+            names=None if self.names is None else [self.names[index] for index in indices],
+            uncropped=(lambda chosen: whole(indices[chosen])) if whole else None,
+            damaged=None if self.damaged is None else self.damaged[indices],
+            vectors=None if self.vectors is None else self.vectors[indices],
+            unconverted=(lambda chosen: self.as_stored(indices[chosen])) if self.unconverted else None,
         )
         if "keys" in vars(self):  # They cost a pass over the data, so a subset inherits them.
             vars(part)["keys"] = self.keys[indices]
@@ -155,7 +152,7 @@ class ImageSet:
         return self.subset(np.flatnonzero(~self.damaged))
 
     def mapped(self, convert: Callable[[np.ndarray], np.ndarray]) -> ImageSet:
-        """`convert` takes and returns a uint8 batch, and is applied as images are read."""
+        """Apply `convert` to each uint8 batch as it is read."""
         shape = convert(self[:1]).shape[1:]
         return dataclasses.replace(
             self, read=lambda indices: convert(self.read(indices)), shape=shape, unconverted=self.as_stored
@@ -199,7 +196,7 @@ class ImageSet:
         return keys
 
     def as_recorded(self, fingerprint: str | None) -> ImageSet | None:
-        """These images if they have this fingerprint. A run that read no labels knows them without."""
+        """These images, with or without their labels, whichever has this fingerprint; None if neither has."""
         if self.fingerprint == fingerprint:
             return self
         bare = dataclasses.replace(self, labels=None, vectors=None, class_names=())
@@ -208,7 +205,7 @@ class ImageSet:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`splits` has some of train, valid, test and extra; or `all` alone, when the data has no split."""
+    """A data set. `splits` has some of train, valid, test and extra; or `all` alone, when the data has no split."""
 
     splits: Mapping[str, ImageSet]
     format: str
@@ -223,7 +220,7 @@ class Dataset:
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """One folder counts as a class only if several splits have it."""
+        """The names of the classes. A single folder counts as a class only if several splits have it."""
         named = [x for x in self.splits.values() if x.class_names]
         labelled = [x for x in named if x.labels is not None]
         return (labelled or named)[0].class_names if labelled or named[1:] else ()

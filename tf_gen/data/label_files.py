@@ -71,7 +71,7 @@ class LabelFiles:
 
     def __init__(self, files: Files, tables: Tables | None, options: ReadOptions, report: ReadReport) -> None:
         self._files, self._options, self._account = files, options, report
-        self._own = tables.open_ended if tables else []
+        self._own = tables.candidates if tables else []
         file, self._column = options.label_source
         self._given = self._find(file) if file else None
         # Each table's column of labels.
@@ -127,7 +127,7 @@ class LabelFiles:
         return dataset.mapped(renamed)
 
     def _rows(self, file: TableFile, split: str, names: Sequence[str]) -> np.ndarray:
-        """A table speaks only of the pictures below its own folder, and of the split in its own name."""
+        """Each picture's row, or -1. A table in a split's folder, or named after a split, covers only that split."""
         rows, own = np.full(len(names), -1), split_of_path(file.name)
         if own and split != "all" and (own == "train") != (split == "train"):
             return rows
@@ -137,7 +137,7 @@ class LabelFiles:
         rows[inside] = file.table.rows_of([names[index] for index in inside], strictly=True)[0]
         return rows
 
-    def _tabled(self, images: ImageSet, rows: Mapping[TableFile, np.ndarray]) -> ImageSet:
+    def _with_table_labels(self, images: ImageSet, rows: Mapping[TableFile, np.ndarray]) -> ImageSet:
         """The images with the labels that the tables give them. `rows` has each picture's row in each table."""
         names, cells = images.names or (), dict[int, str]()
         for file, own in rows.items():
@@ -174,9 +174,9 @@ class LabelFiles:
             return unlabelled(images, str(fault)) if images.labels is None else images
         if not (rows := {file: own for file, own in rows.items() if (own >= 0).any()}):
             return self._without_table(split, images)
-        tabled, last = self._tabled(images, rows), list(rows)[-1]
+        from_tables, last = self._with_table_labels(images, rows), list(rows)[-1]
         if images.labels is not None:
-            if tabled.labels is None or _are_alike(images.labels, tabled.labels):
+            if from_tables.labels is None or _are_alike(images.labels, from_tables.labels):
                 return images
             # Format 1 took numbered folders for shards.
             if not (self._options.layout.is_v1 and are_numbers(images.class_names)):
@@ -187,7 +187,7 @@ class LabelFiles:
         for file in rows:
             file.used.add(self.sources[file])
         self._account.understood.append(f"labels from {base_name(last.name)}, column {self.sources[last]}")
-        return tabled
+        return from_tables
 
     def _by_order(self, dataset: Dataset, file: TableFile) -> Dataset:
         """Labels for images that have no names: one for each image, through all the splits."""

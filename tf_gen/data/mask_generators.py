@@ -21,7 +21,7 @@ Random = Any
 
 
 class MaskGenerator:
-    """Hides nothing. A subclass defines `hide`."""
+    """The base of the generators, which hides nothing. A subclass defines `hide`."""
 
     def __init__(self, height: int, width: int, name: str = "mask") -> None:
         self.height, self.width, self.name = height, width, name
@@ -30,7 +30,7 @@ class MaskGenerator:
         """Set the hidden pixels of one mask of ones to 0."""
 
     def draw(self, n: int, random: Random) -> np.ndarray:
-        """uint8 [n,H,W], a function of `random` alone."""
+        """Draw masks as uint8 [n,H,W], a function of `random` alone."""
         masks = np.ones((n, self.height, self.width), np.uint8)
         for mask in masks:
             self.hide(mask, random)

@@ -34,7 +34,10 @@ def _from_picture(path: Path) -> np.ndarray:
 
 def _from_arrays(path: Path) -> np.ndarray:
     masks = load_array(path, "masks")
-    masks = masks[None] if masks.ndim == 2 else masks[..., 0] if masks.shape[-1:] == (1,) else masks
+    if masks.ndim == 2:
+        masks = masks[None]
+    elif masks.shape[-1:] == (1,):
+        masks = masks[..., 0]
     if masks.ndim != 3 or not masks.size:
         raise DataError(f"{path} must hold masks of shape [H,W] or [N,H,W], not {masks.shape}.")
     if masks.dtype.kind not in "biuf" or not any(np.isin(masks, (0, top)).all() for top in (1, 255)):

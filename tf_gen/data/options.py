@@ -1,4 +1,4 @@
-"""What a user may say about how data is read: the values of the reading flags."""
+"""The parsed values of the flags that say how data is read."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def _identity(name: str) -> str:
 
 
 def paired(first: ImageSet, second: ImageSet) -> ImageSet:
-    """Pictures are matched by name, arrays by row. Grey is repeated if the other domain is in colour."""
+    """Join two domains: pictures by name, arrays by row. Grey is repeated if the other domain is in colour."""
     if first.names and second.names:
         rows = [{_identity(name): row for row, name in enumerate(x.names or ())} for x in (first, second)]
         if alone := sorted(rows[0].keys() ^ rows[1].keys()):
@@ -73,7 +73,7 @@ def paired(first: ImageSet, second: ImageSet) -> ImageSet:
 
 
 def _domain(files: Files, letter: str, options: ReadOptions, report: ReadReport) -> Dataset | None:
-    """A folder `A`, a file `A.npy`, or the keys `A` or `A_train` of one file."""
+    """Read one domain from a folder `A`, a file `A.npy`, or the keys `A` or `A_train` of one file."""
     if len(files.names) == 1 and containers.is_container(files.head(name := files.names[0])):
         inside = containers.open_container(files, name)
         entries = [Entry(name, key, x) for key, x in inside.items() if letter.lower() in words(key)]
@@ -125,7 +125,7 @@ def _joined(first: Dataset, second: Dataset) -> Dataset:
 
 
 def open_paired(source: str, partner: str | None = None, options: ReadOptions | None = None) -> Dataset:
-    """Two data sets; or one place that holds both domains."""
+    """Open pairs from two data sets, or from one place that holds both domains."""
     if partner is not None:
         return _joined(open_dataset(source, options), open_dataset(partner, options))
     options, report = options or ReadOptions(), ReadReport()

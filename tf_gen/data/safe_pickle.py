@@ -6,7 +6,7 @@ import codecs
 import io
 import pickle
 import pickletools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,10 +21,10 @@ MOST_INSTRUCTIONS = 4_000_000
 class _Array(np.ndarray):
     """Stands in for ndarray, whose constructor and state could otherwise make an array of raw pointers."""
 
-    def __new__(cls, *_: Any) -> _Array:
+    def __new__(cls, *_: object) -> _Array:
         return super().__new__(cls, 0, np.uint8)
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: tuple) -> None:
         *_, shape, dtype, fortran, data = state
         data = data.encode("latin1") if isinstance(data, str) else data
         _from_buffer(data, dtype, shape, "C")  # checks the size before anything is allocated
@@ -32,20 +32,20 @@ class _Array(np.ndarray):
 
 
 class _Dtype:
-    def __init__(self, code: Any, *_: Any) -> None:
+    def __init__(self, code: str, *_: object) -> None:
         self.value = np.dtype(code)
         if self.value.kind not in "biuf":
             raise pickle.UnpicklingError(f"an array of {self.value}")
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: tuple) -> None:
         self.value = self.value.newbyteorder(state[1])
 
 
-def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
+def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Literal["C", "F"]) -> np.ndarray:
     return np.frombuffer(data, dtype.value).reshape(shape, order=order)
 
 
-def _scalar(dtype: _Dtype, data: Any) -> Any:
+def _scalar(dtype: _Dtype, data: bytes | str) -> np.generic:
     return np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype.value)[0]
 
 
@@ -59,7 +59,7 @@ _NUMPY = {
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if module.partition(".")[0] == "numpy" and name in _NUMPY:
             return _NUMPY[name]
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 spells bytes
@@ -70,7 +70,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _check_instructions(name: object, data: bytes, most: int) -> None:
-    """The unpickler would allocate whatever a length or an index claims, so they are all read through first."""
+    """Count and check a pickle's instructions, since the unpickler would allocate whatever they claim."""
     stream, count = io.BytesIO(data), 0
     while True:
         try:

@@ -1,7 +1,7 @@
 """Which images train, which test, and which choose the best checkpoint.
 
-A damaged picture keeps its place in the order, and a sound one of its class is read there. The choice does not
-depend on when the damage is found, so a run that stops on it resumes exactly as if it had been known all along.
+A damaged training picture keeps its place in the order, and a sound one of its class stands in for it. That does
+not depend on when the damage is found, so a run that stops on it resumes exactly as if it had been known all along.
 """
 
 from __future__ import annotations
@@ -20,22 +20,24 @@ from tf_gen.data.layout.labels import matched_if_possible, needed_labels
 from tf_gen.data.usage import NO_KEYS, Usage, is_quick_to_key, other_rows
 from tf_gen.errors import DamagedPicturesError, DataError
 
+log = logging.getLogger(__name__)
+
 
 def _candidates(images: ImageSet, index: int) -> np.ndarray:
-    """The picture and then those after it, with the most alike in label and attributes first."""
+    """The possible stand-ins for a picture: those after it, with the most alike in label and attributes first."""
     following = np.roll(np.arange(len(images)), -index)
     unlike = np.zeros(len(images), int)
     for values in images.attributes.values():
-        unlike += values != values[index]
+        unlike[values != values[index]] += 1
     if images.labels is not None:
-        unlike += (images.labels != images.labels[index]) * (len(images.attributes) + 1)
+        unlike[images.labels != images.labels[index]] += len(images.attributes) + 1
     if images.vectors is not None:
-        unlike += (images.vectors != images.vectors[index]).any(axis=1)
+        unlike[(images.vectors != images.vectors[index]).any(axis=1)] += 1
     return following[np.argsort(unlike[following], kind="stable")]
 
 
 def with_stand_ins(images: ImageSet, found: list[str]) -> ImageSet:
-    """Reading the result never fails on a damaged picture. One that was not known is added to `found`."""
+    """The images with a sound picture in place of each damaged one. New damage is added to `found`."""
     damaged = np.zeros(len(images), bool) if images.damaged is None else images.damaged.copy()
 
     def attempt(index: int) -> np.ndarray | None:
@@ -63,8 +65,6 @@ def with_stand_ins(images: ImageSet, found: list[str]) -> ImageSet:
 
     return dataclasses.replace(images, read=read, damaged=None)
 
-
-log = logging.getLogger(__name__)
 
 # An image's key, as a fraction of the largest, says which split it is held out for.
 SHARES = {"test": (0.0, 0.1), "valid": (0.1, 0.15)}
@@ -122,7 +122,7 @@ class TrainingData:
         return replace(self, train=splits["train"], test=splits["test"], valid=splits.get("valid"))
 
     def read_held_out(self) -> None:
-        """Meet any damage now: an evaluation cannot be saved halfway, and the fingerprints need whole files."""
+        """Check the held-out pictures for damage now, since an evaluation cannot be saved halfway."""
         for name in self.fingerprints.keys() - {"train"}:
             images = self.splits[name]
             if images.names is not None and len(images) * math.prod(images.shape) > SMALL_BYTES:
@@ -227,7 +227,7 @@ def validation_split(dataset: Dataset, source: str, recorded: str | None = None)
 
 
 def _seen_keys(data: TrainingData, parent: Usage) -> dict[str, np.ndarray]:
-    """A large split that nothing was held out of is not read for this, so that its run starts at once."""
+    """The digests of the images that are trained or validated on. A large given split is not read for this."""
     assert data.as_read is not None
     keys = dict(parent.keys)
     for name, images in data.as_read.items():

@@ -36,10 +36,9 @@ def is_picture_name(cell: str) -> bool:
     return cell.lower().endswith(SUFFIXES)
 
 
-def _spelt(name: str) -> str:
-    return "/" + unicodedata.normalize("NFKC", printable(name)).replace("\\", "/").removeprefix("./").lstrip(
-        "/"
-    )
+def _normalised(name: str) -> str:
+    path = unicodedata.normalize("NFKC", printable(name)).replace("\\", "/")
+    return "/" + path.removeprefix("./").lstrip("/")
 
 
 def _loose(name: str) -> str:
@@ -47,13 +46,13 @@ def _loose(name: str) -> str:
 
 
 def _stem(path: str) -> str:
-    """A spreadsheet drops the zeros before a number."""
+    """A name without its folder, its suffix, and the leading zeros that a spreadsheet drops."""
     stem = base_name(_loose(path))
     return stem.lstrip("0") or "0" if stem.isdecimal() else stem
 
 
 def _endings(path: str) -> Iterator[str]:
-    """`/a/b.png`, then `/b.png`."""
+    """The tails of a path: `/a/b.png`, then `/b.png`."""
     return (path[index:] for index, character in enumerate(path) if character == "/")
 
 
@@ -86,13 +85,13 @@ def match_names(
     Folders, the extension and case count only where they tell two pictures apart. With `strictly`, a name in
     one split's folder never means a picture in another's.
     """
-    paths, by_stem, namesakes = list(map(_spelt, pictures)), collections.defaultdict(list), _Namesakes()
+    paths, by_stem, namesakes = list(map(_normalised, pictures)), collections.defaultdict(list), _Namesakes()
     for index, path in enumerate(paths):
         by_stem[_stem(path)].append(index)
     for index in (index for indices in by_stem.values() if indices[1:2] for index in indices):
         namesakes.add(index, paths[index])
     found = np.full(len(names), -1)
-    for row, name in enumerate(map(_spelt, names)):
+    for row, name in enumerate(map(_normalised, names)):
         chosen = by_stem.get(_stem(name), [])
         if len(chosen) > 1:
             chosen = namesakes.called(name) or chosen
@@ -116,7 +115,7 @@ Row = tuple[int, list[str]]
 
 
 def number_in(cell: str, words: Mapping[str, int] | None = None) -> float:
-    """NaN for a cell that is neither a number nor one of `words`."""
+    """A cell's number, or NaN if it is neither a number nor one of `words`."""
     cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").lower()
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else (words or {}).get(cell, math.nan)
 
@@ -156,7 +155,7 @@ def _rows(lines: Sequence[str], delimiter: str | None) -> Iterator[Row]:
 
 
 def _is_comment(cells: Sequence[str], delimiter: str | None) -> bool:
-    """A row of a spreadsheet may start with #DIV/0!, but it has further cells."""
+    """Whether a row is a comment. A spreadsheet's row may start with #DIV/0!, but it has further cells."""
     if not cells[0].startswith(("#", "sep=")) or is_picture_name(cells[0]):
         return False
     return delimiter == " " or not any(cells[1:])
@@ -250,7 +249,7 @@ class Grid:
         return list(itertools.islice(_rows(self._lines, delimiter), _SURVEYED))
 
     def _find_delimiter(self) -> str | None:
-        """The one that gives the most rows of one length. It must part the last rows, below any title."""
+        """The delimiter that gives the most rows of one length. It must part the last rows, below any title."""
 
         def fit(delimiter: str) -> tuple[int, int]:
             try:
@@ -348,7 +347,7 @@ class Table:
 
     @classmethod
     def of_grid(cls, grid: Grid, has_files: bool = True) -> Table:
-        """Without `has_files`, the rows are in the order of the images, and every column holds values."""
+        """Read all of a grid. Without `has_files`, its rows are in the order of the images."""
         file_column = _file_column(grid) if has_files else None
         names = [name for index, name in enumerate(grid.names) if index != file_column]
         names = names if grid.header else list(map(str, range(len(names))))
@@ -374,7 +373,7 @@ class Table:
         return [self.spellings[code] for code in self.columns[column][rows].tolist()]
 
     def numbers(self, column: str, words: Mapping[str, int] | None = None) -> np.ndarray:
-        """NaN for a cell that is neither a number nor one of `words`."""
+        """A column as floats, with NaN for a cell that is neither a number nor one of `words`."""
         used = np.flatnonzero(np.bincount(self.columns[column]))
         values = np.empty(used.max(initial=0) + 1)
         values[used] = [number_in(self.spellings[code], words) for code in used.tolist()]
@@ -410,7 +409,3 @@ def _file_column(grid: Grid) -> int:
     if with_files:
         return with_files[0]
     return 1 if len(header) > 2 and header[0] and is_row_number(header[0]) else 0
-
-
-def parse_table(where: str, data: bytes) -> Table:
-    return Table.of_grid(Grid(where, data))

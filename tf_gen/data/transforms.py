@@ -17,7 +17,7 @@ def from_picture(picture: Image.Image) -> np.ndarray:
 
 
 def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
-    """Grey is repeated to RGB; RGB becomes its luma."""
+    """Convert to grey, as luma, or to RGB, by repeating."""
     if images.shape[-1] == channels:
         return images
     if channels == 3:
@@ -34,7 +34,7 @@ def fitted(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def cropped(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The centre."""
+    """Crop `size` (height, width) from the centre."""
     top, left = ((have - keep) // 2 for have, keep in zip(images.shape[1:3], size))
     if min(top, left) < 0:
         raise DataError(
@@ -44,7 +44,7 @@ def cropped(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def padded(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Centred on black."""
+    """Pad with black to `size`, keeping the images in the centre."""
     rows, columns = size[0] - images.shape[1], size[1] - images.shape[2]
     return np.pad(images, [(0, 0), (rows // 2, rows - rows // 2), (columns // 2, -(-columns // 2)), (0, 0)])
 
@@ -55,5 +55,6 @@ def from_signed_unit(images: np.ndarray) -> np.ndarray:
 
 
 def binarised(images: np.ndarray) -> np.ndarray:
-    """0 or 255, split at mid-grey. Images that hold only 0 and 1 are taken to be binary already."""
-    return (images > (127 if images.max(initial=0) > 1 else 0)) * np.uint8(255)
+    """Round to 0 or 255 at mid-grey. Images that hold only 0 and 1 are taken to be binary already."""
+    threshold = 127 if images.max(initial=0) > 1 else 0
+    return np.where(images > threshold, np.uint8(255), np.uint8(0))

@@ -37,7 +37,7 @@ def other_rows(total: int, rows: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Usage:
-    """Every checkpoint stores one. The default is that of a model which has seen no images."""
+    """The images that a run held out and used, as its checkpoints store them. By default there are none."""
 
     # Of the run's own `train`, `test` and `valid` images.
     fingerprints: Mapping[str, str] = field(default_factory=dict)

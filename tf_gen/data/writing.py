@@ -11,9 +11,9 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.data.label_files import CLASS_NAMES
@@ -45,7 +45,7 @@ def write_npz(path: Path, dataset: Dataset) -> None:
 
 
 def _write_class_names(folder: Path, dataset: Dataset) -> None:
-    """Without this file, the folders 0000, 0005 and 0009 would be read as the labels 0, 1 and 2."""
+    """Write each label's name, or the folders 0000, 0005 and 0009 would be read as the labels 0, 1 and 2."""
     labels = [images.labels for images in dataset.splits.values() if images.labels is not None]
     used = np.unique(np.concatenate(labels)).tolist() if labels else []
     names = dict(enumerate(dataset.class_names)) or {label: str(label) for label in used}
@@ -72,7 +72,7 @@ def _stems(images: ImageSet) -> list[str]:
 
 
 def write_pictures(folder: Path, dataset: Dataset, suffix: str = ".png") -> None:
-    """`<split>/<class>/<name>.png`, without the levels that the data lacks, and a table of any attributes.
+    """Write `<split>/<class>/<name>.png`, without the levels that the data lacks, and a table of any attributes.
 
     JPEG files are laid out as CelebA's: a table gives their splits, where it can, in place of folders.
     """
@@ -116,11 +116,11 @@ def write_pictures(folder: Path, dataset: Dataset, suffix: str = ".png") -> None
         _write_table(folder / "partition.csv", files, {"partition": numbers})
 
 
-def write_examples(path: Path, examples: Iterable[Mapping[str, Any]]) -> None:
-    """A TFRecord file. A feature is bytes, or a sequence of whole numbers or of floats."""
+def write_examples(path: Path, examples: Iterable[Mapping[str, ArrayLike]]) -> None:
+    """Write a TFRecord file. A feature is bytes, or a sequence of whole numbers or of floats."""
     from tf_gen.compat import tf
 
-    def feature(value: Any) -> Any:
+    def feature(value: ArrayLike) -> object:
         if isinstance(value, bytes):
             return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
         numbers = np.ravel(value)
@@ -140,7 +140,7 @@ def write_examples(path: Path, examples: Iterable[Mapping[str, Any]]) -> None:
 
 
 def write_glow_records(folder: Path, dataset: Dataset, shards: int) -> None:
-    """`<split>/<split>-r<log2 size>-s-<number>-of-<count>.tfrecords`. Glow calls its test set validation."""
+    """Write `<split>/<split>-r<log2 size>-s-<number>-of-<count>.tfrecords`. Glow calls its test set validation."""
     for split, whole in dataset.splits.items():
         name = {"all": "train", "valid": "validation"}.get(split, split)
         if split == "test" and "valid" not in dataset.splits:
@@ -169,9 +169,9 @@ def write_glow_records(folder: Path, dataset: Dataset, shards: int) -> None:
 
 
 def write_dnagan_records(folder: Path, dataset: Dataset) -> None:
-    """`00.tfrecords`, `01.tfrecords`, ..., in a folder for each split if there are splits."""
+    """Write `00.tfrecords`, `01.tfrecords`, ..., in a folder for each split if there are splits."""
 
-    def examples(images: ImageSet, first: int) -> Iterator[dict[str, Any]]:
+    def examples(images: ImageSet, first: int) -> Iterator[dict[str, ArrayLike]]:
         for row, image in enumerate(x for batch in images.batches(_BATCH) for x in with_channels(batch, 3)):
             name = PurePosixPath(images.names[row]).name if images.names else f"{first + row + 1:06d}.jpg"
             yield {

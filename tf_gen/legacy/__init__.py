@@ -1,1 +1,1 @@
-"""The originals' classes and functions, as thin faces on the library."""
+"""The originals' classes and functions, built on the library's networks, losses and loop."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tf_gen.compat import Tensor, no_deprecation_warnings, tf
 from tf_gen.errors import SettingError
@@ -30,7 +29,7 @@ def _streams(count: int) -> list[str]:
 
 
 class Dataset:
-    """Each pass is a fresh permutation of all the images, so `buffer_size` has nothing to bound."""
+    """The batches of DNA-GAN. Each pass is a fresh permutation of all the images, so `buffer_size` is ignored."""
 
     def __init__(
         self,
@@ -77,7 +76,9 @@ class Dataset:
 
 
 class Model(BaseModel):
-    """It has lists with one entry for each attribute: the placeholders Axs, Bes, label_Axs and label_Bes;
+    """DNA-GAN's graph.
+
+    It has lists with one entry for each attribute: the placeholders Axs, Bes, label_Axs and label_Bes;
 
     the images Axs2, Bes2, Bxs and Aes; the scores real_Axs, fake_Bxs, real_Bes and fake_Aes.
     """
@@ -110,7 +111,7 @@ class Model(BaseModel):
             setattr(self, plural, [tensors[name] for tensors in self.game.tensors])
 
 
-def run(config: Any, dataset: Any, model: Model, gpu: str | None = None) -> None:
+def run(config: BaseConfig, dataset: Dataset, model: Model, gpu: str | None = None) -> None:
     """Train until `config.max_iter`, going on from the newest checkpoint in `config.model_dir`."""
     if list(getattr(dataset, "feature_list", model.feature_list)) != model.feature_list:
         raise SettingError("The data set and the model must have the same feature_list.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,12 +41,12 @@ def host_mean(values: np.ndarray) -> np.ndarray:
     return np.mean(the_cluster().collect(values), axis=0)
 
 
-def optimizer_for(parameters: Sequence[Variable], hps: Any, **overrides: Any) -> GlowOptimizer:
+def optimizer_for(parameters: Sequence[Variable], hps: Namespace, **overrides: object) -> GlowOptimizer:
     settings = {name: getattr(hps, name, default) for name, default in _OPTIMIZER_DEFAULTS.items()}
     return GlowOptimizer(parameters, SimpleNamespace(**{**settings, **overrides}), hps.train_its)
 
 
-def config_from(kind: type[FlowConfig], hps: Any, images: np.ndarray) -> Any:
+def config_from(kind: type[FlowConfig], hps: Namespace, images: np.ndarray) -> Any:
     """A family's settings from the original's namespace, which holds other things too."""
     flags = {
         name: x for name, x in vars(hps).items() if name in kind.options() and kind.options()[name].is_flag
@@ -70,7 +71,7 @@ class Checkpoints:
         return path
 
     def save_ema(self, path: str) -> str:
-        """The true averages, under the shadows' keys, and the variables that have none. No optimizer state."""
+        """Save the averages under the shadows' keys, and the variables that have none. No optimizer state."""
         arrays = read_state(self._sess, self._state)
         plain = {key: key.removeprefix("optim_A/").removeprefix("optim_B/") for key in arrays}
         replaced = {key for key in arrays if shadow_key(key) in set(plain.values())}
@@ -132,8 +133,8 @@ class FlowFunctions:
     def decode(self, y: np.ndarray, feps: np.ndarray) -> np.ndarray:
         return self._sess.run(self._decoded, {self._codes: feps, self._labels: y})
 
-    def sample(self, y: np.ndarray, eps_std: Any) -> np.ndarray:
-        """`eps_std` is one temperature, or one for each label."""
+    def sample(self, y: np.ndarray, eps_std: float | np.ndarray) -> np.ndarray:
+        """Draw an image for each label. `eps_std` is one temperature, or one for each label."""
         return self.decode(y, self._sess.run(self._normal, {self._labels: y}) * np.reshape(eps_std, (-1, 1)))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tf_gen.compat import Tensor
 from tf_gen.errors import SettingError
@@ -25,7 +24,7 @@ config = Config()
 
 
 class Dataset:
-    """Each pass is a fresh permutation of all the images, so `capacity` has nothing to bound.
+    """The batches of GeneGAN. Each pass is a fresh permutation of all the images, so `capacity` is ignored.
 
     With `paired_dir`, which holds the same pictures without the attribute, `input` gives a third batch.
     """
@@ -57,7 +56,9 @@ class Dataset:
 
 
 class Model(BaseModel):
-    """It has the placeholders Ax and Be (and with `paired`, Ae_dst), and these tensors:
+    """GeneGAN's graph.
+
+    It has the placeholders Ax and Be (and with `paired`, Ae_dst), and these tensors:
 
     the codes A, x, B and e; the images Ax2, Be2, Bx and Ae; the scores real_Ax, fake_Bx, real_Be and fake_Ae.
     """
@@ -83,7 +84,7 @@ class Model(BaseModel):
         vars(self).update(self.game.tensors[0])
 
 
-def run(config: Any, dataset: Any, model: Model, gpu: str | None = None) -> None:
+def run(config: BaseConfig, dataset: Dataset, model: Model, gpu: str | None = None) -> None:
     """Train until `config.max_iter`, going on from the newest checkpoint in `config.model_dir`."""
     batches = dataset.input()
     if len(batches) != len(model.inputs):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -24,14 +25,14 @@ __all__ = ["Editor", "abstract_model_xy", "find_directions", "model", "read_dire
 
 def abstract_model_xy(
     sess: Session,
-    hps: Any,
+    hps: Namespace,
     feeds: Mapping[str, Tensor],
     train_iterator: Any,
     test_iterator: Any,
     data_init: Mapping[str, np.ndarray],
     lr: Tensor,
     f_loss: Callable[..., tuple[Tensor, Tensor]],
-) -> Any:
+) -> SimpleNamespace:
     """An object with `train(lr)`, `test()`, `polyak_swap()`, `save`, `save_ema` and `restore`.
 
     `f_loss(iterator, is_training, reuse=False)` returns (loss, statistics). The placeholders `feeds["x"]` and
@@ -78,8 +79,12 @@ def abstract_model_xy(
 
 
 def model(
-    sess: Session, hps: Any, train_iterator: Any, test_iterator: Any, data_init: Mapping[str, np.ndarray]
-) -> Any:
+    sess: Session,
+    hps: Namespace,
+    train_iterator: Any,
+    test_iterator: Any,
+    data_init: Mapping[str, np.ndarray],
+) -> SimpleNamespace:
     """Glow's own object. It adds `sample(y, eps_std)`, `encode(x, y)` and `decode(y, feps)`.
 
     `hps` holds the trainer's flags, with `train_its` and, for --ycond, `n_y`.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +21,19 @@ from tf_gen.optim.packing import by_name
 
 __all__ = ["model"]
 
+NextBatch = Callable[[], tuple[np.ndarray, np.ndarray]]
+
 
 def model(
     sess: Session,
-    hps: Any,
-    train_iterator_A: Any,
-    test_iterator_A: Any,
+    hps: Namespace,
+    train_iterator_A: NextBatch,
+    test_iterator_A: NextBatch,
     data_init_A: Mapping[str, np.ndarray],
-    train_iterator_B: Any,
-    test_iterator_B: Any,
+    train_iterator_B: NextBatch,
+    test_iterator_B: NextBatch,
     data_init_B: Mapping[str, np.ndarray],
-) -> Any:
+) -> SimpleNamespace:
     """An object with `train(lr, x_A, y_A, x_B, y_B)`, `get_train_data()`, `encode` and `decode`.
 
     For each domain it has `train_`, `test_`, `sample_`, `polyak_swap_`, `save_`, `save_ema_` and `restore_`.
@@ -74,7 +76,7 @@ def model(
     def figures(found: Mapping[str, float], domain: str) -> np.ndarray:
         return host_mean(np.array(list(statistics_of(domain, found).values()), np.float32))
 
-    def train(domains: Sequence[str], lr: float, *batch: np.ndarray) -> Any:
+    def train(domains: Sequence[str], lr: float, *batch: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
         found, _ = sess.run([values, step_of(domains)], {**dict(zip(inputs, batch, strict=True)), rate: lr})
         results = tuple(figures(found, domain) for domain in domains)
         return results if results[1:] else results[0]
@@ -94,7 +96,7 @@ def model(
 
     checkpoints.start(str(Training.seed_checkpoint(config) or ""), initialise, list(optimizers.values()))
     functions = {flow.scope: FlowFunctions(sess, flow) for flow in flows}
-    methods: dict[str, Any] = {
+    methods: dict[str, object] = {
         "sess": sess,
         "train": functools.partial(train, DOMAINS),
         "get_train_data": lambda: (*train_iterator_A(), *train_iterator_B()),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,15 +27,20 @@ __all__ = [
 
 
 def build_spec(
-    network: Network, x: Tensor, h: Tensor, init: DataInit | None, ema: Any, dropout_p: Any
-) -> Any:
+    network: Network,
+    x: Tensor,
+    h: Tensor,
+    init: DataInit | None,
+    ema: tf.train.ExponentialMovingAverage | None,
+    dropout_p: float | Tensor,
+) -> Tensor | list[Tensor]:
     """One pass on a user's graph: dropout is drawn afresh in each evaluation, and `ema` gives the weights."""
     network.config.check_size(*x.shape[1:3])
     read = (
         tf.convert_to_tensor if ema is None else lambda variable: tf.convert_to_tensor(ema.average(variable))
     )
-    how = Pass(condition=h, random=Randomness.fresh(), dropout_p=dropout_p, init=init, read=read)
-    outputs = network.energy_samples(x, how) if network.config.energy_distance else network(x, how)
+    options = Pass(condition=h, random=Randomness.fresh(), dropout_p=dropout_p, init=init, read=read)
+    outputs = network.energy_samples(x, options) if network.config.energy_distance else network(x, options)
     with tf.control_dependencies(init.assignments if init else []):
         outputs = [tf.identity(output) for output in outputs]
     return outputs if outputs[1:] else outputs[0]
@@ -51,7 +56,7 @@ def model_spec(
     x: Tensor,
     h: Tensor | None = None,
     init: bool = False,
-    ema: Any = None,
+    ema: tf.train.ExponentialMovingAverage | None = None,
     dropout_p: float | Tensor = 0.5,
     nr_resnet: int = 5,
     nr_filters: int = 160,
@@ -93,7 +98,7 @@ def sample_from_discretized_mix_logistic(l: Tensor, nr_mix: int, take_max: bool 
     if channels is None:
         raise ValueError(f"{parameters.shape[-1]} parameters a pixel do not fit nr_mix = {nr_mix}.")
 
-    def noise(transform: Any, width: int) -> Tensor:
+    def noise(transform: Callable[[Tensor], Tensor], width: int) -> Tensor:
         shape = [tf.shape(parameters)[0], *parameters.shape[1:-1], width]
         margin = mixture.UNIFORM_MARGIN
         return tf.zeros(shape) if take_max else transform(tf.random_uniform(shape, margin, 1 - margin))
@@ -114,7 +119,7 @@ class DataLoader:
         data_dir: str | os.PathLike[str],
         subset: str,
         batch_size: int,
-        rng: Any = None,
+        rng: np.random.RandomState | None = None,
         shuffle: bool = False,
         return_labels: bool = False,
         *,
@@ -143,7 +148,7 @@ class DataLoader:
     def __iter__(self) -> DataLoader:
         return self
 
-    def __next__(self, n: int | None = None) -> Any:
+    def __next__(self, n: int | None = None) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         n = self.batch_size if n is None else n
         if self.p == 0 and self.shuffle:
             order = self.rng.permutation(len(self.data))

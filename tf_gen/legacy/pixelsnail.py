@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.legacy.pixelcnn import build_spec, channels_of, summed_nats
@@ -25,10 +24,15 @@ __all__ = [
 ]
 
 
-def _spec(model: str) -> Callable[..., Any]:
+def _spec(model: str) -> Callable[..., Tensor]:
     def spec(
-        x: Tensor, h: Tensor = None, init: bool = False, ema: Any = None, dropout_p: Any = 0.5, **sizes: Any
-    ) -> Any:
+        x: Tensor,
+        h: Tensor = None,
+        init: bool = False,
+        ema: tf.train.ExponentialMovingAverage | None = None,
+        dropout_p: float | Tensor = 0.5,
+        **sizes: object,
+    ) -> Tensor:
         """Build the network as PixelCNN++'s `model_spec` does. The sizes are keywords, with the trainer's defaults."""
         x = tf.convert_to_tensor(x, tf.float32)
         network = Network(Config.of({"model": model, "channels": channels_of(x), **sizes}), shared=False)

@@ -1,4 +1,4 @@
-"""What the library faces of GeneGAN and DNA-GAN share: `Config`, the model's updates, and `run`."""
+"""What the legacy classes of GeneGAN and DNA-GAN share: `Config`, the model's updates, and `run`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Feed = dict[Tensor, Any]
 
 
 class BaseConfig:
-    """Change an attribute, or override it in a subclass. The three folders are created when first read."""
+    """The originals' settings, which a caller changes or overrides. The folders are created when first read."""
 
     nhwc: Sequence[int] = [64, 64, 64, 3]
     max_iter = 100000
@@ -80,7 +80,7 @@ def endless(batches: Batches, keys: Sequence[str]) -> Iterator[dict[str, np.ndar
 
 
 class BaseModel:
-    """`d_opt` does not clip. Run `clip_d` in a call of its own afterwards, or the two race."""
+    """The losses and updates. Run `clip_d` in a call of its own after `d_opt`, or the two race."""
 
     def _build(
         self,
@@ -90,7 +90,7 @@ class BaseModel:
         inputs: Mapping[str, Tensor],
         repeats: int,
     ) -> None:
-        """`repeats` is how often `d_opt` applies its one gradient."""
+        """Build the graph. `repeats` is how often `d_opt` applies its one gradient."""
         self.settings, self.is_train, self.max_iter = settings, is_train, settings.max_iter
         self.weight_decay, self.second_ratio = settings.weight_decay, settings.second_ratio
         self.batch_size, (self.height, self.width), self.channel = settings.batch_size, settings.size, 3
@@ -127,7 +127,7 @@ class Runner(Hook):
     """The originals' `run`: restore, train on the one loop, and write their files."""
 
     def __init__(
-        self, config: Any, model: BaseModel, settings: SwapConfig, inputs: Feed, one_draw: bool
+        self, config: BaseConfig, model: BaseModel, settings: SwapConfig, inputs: Feed, one_draw: bool
     ) -> None:
         """`inputs` maps each placeholder to the batch that feeds it. `one_draw` serves a whole iteration."""
         self._config, self._model, self._settings = config, model, settings
@@ -156,7 +156,7 @@ class Runner(Hook):
         feed = {**self._feed(), model.g_lr: self._config.g_lr(epoch=iteration)}
         return {"loss_G": execute([model.loss_G, model.g_opt], feed)[0], "loss_D": critic}
 
-    def _look(self, iteration: int) -> original.Seen:
+    def _observe(self, iteration: int) -> original.Seen:
         game, config = self._model.game, self._config
         scalars, pictures = self._session.execute([game.scalars, game.pictures], self._feed())
         rates = {
@@ -180,7 +180,7 @@ class Runner(Hook):
     def after_step(self, loop: Loop) -> None:
         if (iteration := loop.step - 1) % self._settings.save_every == 0:
             self._save(original.numbered_checkpoint(iteration), loop.step)
-            self._look(iteration).write_rows(Path(self._config.sample_img_dir), iteration)
+            self._observe(iteration).write_rows(Path(self._config.sample_img_dir), iteration)
 
     def end(self, loop: Loop) -> None:
         if loop.step > loop.start:
@@ -203,5 +203,7 @@ class Runner(Hook):
             os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu)
         with MySession() as self._session:
             start = self._restore(fallback)
-            journal = original.Journal(Path(self._config.log_dir), self._settings.summary_every, self._look)
+            journal = original.Journal(
+                Path(self._config.log_dir), self._settings.summary_every, self._observe
+            )
             self._session.loop(self._step, [journal, self], start, self._config.max_iter)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,8 @@ def is_large(tensor: Tensor) -> bool:
     return math.prod(_UNKNOWN_DIMENSION if size is None else size for size in tensor.shape) > _SMALL
 
 
-def _forward_operations(ys: Sequence[Tensor], xs: Sequence[Any]) -> list[Operation]:
-    """Those between the xs and the ys, in the order of creation, without the variables and their reads."""
+def _forward_operations(ys: Sequence[Tensor], xs: Sequence[Tensor]) -> list[Operation]:
+    """The operations between the xs and the ys, in the order of creation, without the variables and their reads."""
     before = ancestors(ys)
     sources = {x.op for x in xs}
     between = reachable(sources, lambda op: (c for out in op.outputs for c in out.consumers() if c in before))
@@ -73,7 +72,7 @@ def _for_least_memory(forward: Sequence[Operation], backward: Sequence[Operation
 
 
 def choose_checkpoints(
-    choice: str | Sequence[Tensor], ys: Sequence[Tensor], xs: Sequence[Any], backward: Sequence[Operation]
+    choice: str | Sequence[Tensor], ys: Sequence[Tensor], xs: Sequence[Tensor], backward: Sequence[Operation]
 ) -> list[Tensor]:
     """The tensors to keep, the xs among them."""
     forward = _forward_operations(ys, xs)
@@ -96,7 +95,7 @@ def choose_checkpoints(
     return [*chosen, *(x for x in xs if not isinstance(x, tf.Variable))]
 
 
-def last_layers(y: Tensor, xs: Sequence[Any]) -> list[Tensor]:
+def last_layers(y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
     """Every tensor of the last sixteenth of the collection's stretches, which the backward pass frees first."""
     forward, marked = _forward_operations([y], xs), {x.op for x in y.graph.get_collection(CHECKPOINTS)}
     ends = [index for index, operation in enumerate(forward) if operation in marked]
@@ -104,7 +103,7 @@ def last_layers(y: Tensor, xs: Sequence[Any]) -> list[Tensor]:
     return [x for operation in forward[ends[-1 - count] :] for x in operation.outputs] if count else []
 
 
-def keep(*tensors: Any) -> None:
+def keep(*tensors: object) -> None:
     """Add tensors to the collection. A cached sampler's nodes, which have no gradient, are passed over."""
     for tensor in tensors:
         if tf.is_tensor(tensor):

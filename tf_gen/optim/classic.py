@@ -43,7 +43,7 @@ class Momentum(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Without momentum. The mean square starts at 1, and the last step is kept although nothing reads it."""
+    """RMSProp without momentum. The mean square starts at 1, and the last step is kept although nothing reads it."""
 
     def __init__(self, parameters: Sequence[Variable], decay: float = 0.9) -> None:
         super().__init__(parameters, {"square": 1.0, "step": 0.0})
@@ -56,7 +56,7 @@ class RMSProp(Optimizer):
 
 
 class TextbookAdam(Optimizer):
-    """The epsilon is outside the root. `powers` hold beta1 and beta2 to the power (updates + 1)."""
+    """Adam with its epsilon outside the root. `powers` hold beta1 and beta2 to the power (updates + 1)."""
 
     def __init__(self, parameters: Sequence[Variable], beta1: float = 0.9, beta2: float = 0.999) -> None:
         super().__init__(parameters, {"first": 0.0, "second": 0.0})

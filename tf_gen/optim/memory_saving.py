@@ -8,7 +8,7 @@ such as a dropout mask's random draw, is never run twice.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tf_gen.compat import IN_PAIRS, Operation, Tensor, tf
 from tf_gen.nn.fast.blocks import is_block
@@ -19,6 +19,7 @@ from tf_gen.optim.gradients import densified, plain_gradients
 
 __all__ = ["CHECKPOINTS", "gradients", "gradients_collection", "gradients_memory", "gradients_speed"]
 
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
 _NEVER_COPIED = {"Const", "PlaceholderWithDefault", "Switch", "Merge", "Enter", "Exit", "NextIteration"}
 # A recomputation may start while this many operations of the backward pass are unfinished: about a layer's.
 _OVERLAP = 32
@@ -83,14 +84,14 @@ class _Copies:
         return copy
 
 
-def _as_list(items: Any) -> list[Any]:
+def _as_list(items: Tensors) -> list[Tensor]:
     return list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _read_copies(
     backward: Sequence[Operation], seeds: Sequence[Tensor], results: Sequence[Tensor], copies: _Copies
 ) -> None:
-    """Goes in the order of creation, so that a copy only ever waits for operations older than its readers."""
+    """Make the backward pass read copies, in the order of creation, so that a copy waits only for older work."""
     needed = ancestors(results)
     carriers, unawaited = {seed.op for seed in seeds}, list[Operation]()
     for operation in backward:
@@ -109,7 +110,11 @@ def _read_copies(
 
 
 def gradients(
-    ys: Any, xs: Any, grad_ys: Any = None, checkpoints: str | Sequence[Tensor] = "collection", **kwargs: Any
+    ys: Tensors,
+    xs: Tensors,
+    grad_ys: Tensors | None = None,
+    checkpoints: str | Sequence[Tensor] = "collection",
+    **kwargs: Any,
 ) -> list[Tensor | None]:
     """Stands in for `tf.gradients`, on any graph.
 
@@ -137,15 +142,21 @@ def gradients(
     return found
 
 
-def gradients_collection(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+def gradients_collection(
+    ys: Tensors, xs: Tensors, grad_ys: Tensors | None = None, **kwargs: Any
+) -> list[Tensor | None]:
     return gradients(ys, xs, grad_ys, "collection", **kwargs)
 
 
-def gradients_speed(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+def gradients_speed(
+    ys: Tensors, xs: Tensors, grad_ys: Tensors | None = None, **kwargs: Any
+) -> list[Tensor | None]:
     return gradients(ys, xs, grad_ys, "speed", **kwargs)
 
 
-def gradients_memory(ys: Any, xs: Any, grad_ys: Any = None, **kwargs: Any) -> list[Tensor | None]:
+def gradients_memory(
+    ys: Tensors, xs: Tensors, grad_ys: Tensors | None = None, **kwargs: Any
+) -> list[Tensor | None]:
     return gradients(ys, xs, grad_ys, "memory", **kwargs)
 
 

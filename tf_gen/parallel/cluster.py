@@ -256,9 +256,10 @@ def join_cluster(choice: str = "auto") -> Cluster:
 
 def _join(choice: str) -> Cluster:
     launch = find_launch()
-    if choice == "auto":
-        several = launch is not None and launch.size > 1
-        choice = "alone" if not several else "horovod" if launch and launch.by_horovodrun else "mpi4py"
+    if choice == "auto" and launch and launch.size > 1:
+        choice = "horovod" if launch.by_horovodrun else "mpi4py"
+    elif choice == "auto":
+        choice = "alone"
     if choice == "alone":
         if launch and launch.size > 1:
             log.warning(

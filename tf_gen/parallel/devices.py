@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from dataclasses import dataclass
-from typing import Any
 
 from tf_gen.compat import RewriterConfig, process_config, tf
 from tf_gen.parallel import driver
@@ -13,7 +12,7 @@ from tf_gen.parallel import driver
 
 @dataclass(frozen=True)
 class Devices:
-    """The first of `names` holds the variables and sums the gradients."""
+    """The devices of one process. The first of `names` holds the variables and sums the gradients."""
 
     names: tuple[str, ...]
     # Indices among the physical GPUs; they become /gpu:0, /gpu:1, ...
@@ -42,7 +41,7 @@ class Devices:
         """How many threads this process should keep busy."""
         return self.threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or _allowed_cores()
 
-    def session_config(self, for_training: bool = False) -> Any:
+    def session_config(self, for_training: bool = False) -> tf.ConfigProto:
         config = gpu_config() if self.gpus else tf.ConfigProto(device_count={"GPU": 0})
         config.allow_soft_placement = True
         config.device_count["CPU"] = max(1, sum(name.startswith("/cpu") for name in self.names))
@@ -60,7 +59,7 @@ class Devices:
         return config
 
 
-def gpu_config(**settings: Any) -> Any:
+def gpu_config(**settings: object) -> tf.ConfigProto:
     """A `ConfigProto` with these settings, for the GPUs of this process. All its sessions must agree on those."""
     _claim_gpus()
     process = process_config()
@@ -87,12 +86,13 @@ def _claim_gpus(local_rank: int = 0, local_size: int = 1) -> None:
             in_use = [] if memory_is_chosen else driver.opened()
             own = in_use or gpus_of_rank(len(gpus), local_rank, local_size)
             tf.config.set_visible_devices([gpus[index] for index in own], "GPU")
-        for gpu in () if memory_is_chosen else visible:
-            tf.config.experimental.set_memory_growth(gpu, True)
+        if not memory_is_chosen:
+            for gpu in visible:
+                tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def gpus_of_rank(visible: int, local_rank: int, local_size: int) -> tuple[int, ...]:
-    """The ranks that see the same GPUs share them out evenly."""
+    """A rank's share of the GPUs that `local_size` ranks see."""
     share = visible // local_size
     return tuple(range(local_rank * share, (local_rank + 1) * share)) or (local_rank % visible,)
 

@@ -1,4 +1,4 @@
-"""What NVIDIA's driver knows and TensorFlow does not tell. No call here opens a GPU."""
+"""Queries to NVIDIA's driver that TensorFlow does not offer. No call here opens a GPU."""
 
 from __future__ import annotations
 

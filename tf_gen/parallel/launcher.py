@@ -77,9 +77,9 @@ def _parent_of(pid: int) -> int | None:
 
 
 def end_with_horovodrun() -> None:
-    """horovodrun becomes a shell that runs mpirun. A SIGTERM ends that shell alone, and the job would train on.
+    """Send this rank SIGTERM when horovodrun ends.
 
-    So the ranks on its host watch it, and take its end for their own SIGTERM.
+    horovodrun becomes a shell that runs mpirun. A SIGTERM ends that shell alone, and the job would train on.
     """
     mpirun = os.getppid()
     shell = _parent_of(mpirun)
@@ -112,7 +112,7 @@ def _check_srun_connects_its_tasks(launch: Launch) -> None:
 
 
 def prepare_mpi() -> None:
-    """Call this before MPI starts. Under another launcher than its own, Open MPI would abort or wait for ever."""
+    """Prepare the environment for MPI's start. Under a foreign launcher, Open MPI would abort or wait for ever."""
     launch = find_launch()
     if "OMPI_COMM_WORLD_SIZE" in os.environ:
         return

@@ -13,8 +13,10 @@ _LIMITS = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")
 def group_limits(
     groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
 ) -> Iterator[int]:
-    """Slurm and Docker limit a job through its control group, or through one above it."""
-    for line in groups.read_text().splitlines() if groups.exists() else ():
+    """The memory limits of this process's control groups and of those above them, as Slurm and Docker set."""
+    if not groups.exists():
+        return
+    for line in groups.read_text().splitlines():
         _, controller, group = line.split(":", 2)
         if controller in _LIMITS:
             tree, name = _LIMITS[controller]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tf_gen.compat import Session, Tensor, no_deprecation_warnings, tf
+from tf_gen.compat import Operation, Session, Tensor, no_deprecation_warnings, tf
 
 PREFETCH = 4
 _RELEASE_SECONDS = 1
@@ -29,9 +29,9 @@ class PyfuncRunner(tf.train.QueueRunner):
         capacity: int,
         num_threads: int,
         produces_batches: bool,
-        func: Callable[..., Mapping[str, Any] | None],
-        *args: Any,
-        **kwargs: Any,
+        func: Callable[..., Mapping[str, ArrayLike] | None],
+        *args: object,
+        **kwargs: object,
     ) -> None:
         self._placeholders = dict(variables)
         self._produce = lambda: func(*args, **kwargs)
@@ -53,7 +53,7 @@ class PyfuncRunner(tf.train.QueueRunner):
         return self.queue.dequeue() if batch_size is None else self.queue.dequeue_many(batch_size)
 
     def create_threads(
-        self, sess: Session, coord: Any = None, daemon: bool = False, start: bool = False
+        self, sess: Session, coord: tf.train.Coordinator = None, daemon: bool = False, start: bool = False
     ) -> list[threading.Thread]:
         def close_on_stop() -> None:
             coord.wait_for_stop()
@@ -71,7 +71,7 @@ class PyfuncRunner(tf.train.QueueRunner):
                 thread.start()
         return threads
 
-    def _fill(self, sess: Session, enqueue: Any, coord: Any) -> None:
+    def _fill(self, sess: Session, enqueue: Operation, coord: tf.train.Coordinator) -> None:
         try:
             while not (coord and coord.should_stop()):
                 if (arrays := self._produce()) is not None:
@@ -96,14 +96,16 @@ class PyfuncRunner(tf.train.QueueRunner):
                 thread.join(_RELEASE_SECONDS)
 
     @staticmethod
-    def _close(sess: Session, operation: Any) -> None:
+    def _close(sess: Session, operation: Operation) -> None:
         try:
             sess.run(operation)
         except (RuntimeError, tf.errors.CancelledError):
             return  # the session has been closed, and the queue with it
 
 
-def queue_runner(elements: Iterator[Mapping[str, Any]], like: Mapping[str, Any]) -> dict[str, Tensor]:
+def queue_runner(
+    elements: Iterator[Mapping[str, ArrayLike]], like: Mapping[str, ArrayLike]
+) -> dict[str, Tensor]:
     """Make tensors that give the next of `elements` in each evaluation. Every element has the shapes of `like`."""
     arrays = {name: np.asarray(value) for name, value in like.items()}
     placeholders = {name: tf.placeholder(array.dtype, array.shape) for name, array in arrays.items()}

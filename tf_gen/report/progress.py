@@ -22,7 +22,7 @@ def _interval() -> float:
 
 
 class _Lines:
-    """This stands for a log file. Each state of a bar becomes a line, where a terminal would be redrawn."""
+    """A stream for tqdm that writes each state of a bar as a line, for a log file."""
 
     def __init__(self) -> None:
         self._last = ""
@@ -33,7 +33,7 @@ class _Lines:
             print(line, file=sys.stderr, flush=True)
 
 
-def progress_bar(total: int | None, title: str, unit: str, *, shown: bool = True, **more: Any) -> Any:
+def progress_bar(total: int | None, title: str, unit: str, *, shown: bool = True, **more: object) -> tqdm:
     """Make a bar on standard error. `more` are further keywords of tqdm."""
     on_screen = sys.stderr.isatty()
     # Without a position of 0, a second bar would be written with cursor movements.

@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from tf_gen.compat import Tensor, tf
+from tf_gen.compat import Operation, Session, Tensor, tf
 from tf_gen.errors import SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.session import turns
 from tf_gen.session.loop import Hook, Loop
 
 Condition = Callable[[int, int], bool]
+Folder = str | os.PathLike[str] | None
+Operations: TypeAlias = Operation | Sequence[Operation]
+Tensors: TypeAlias = Tensor | Sequence[Tensor]
+
+
+class IterationSession(Protocol):
+    """What these hooks need of a `MySession`."""
+
+    sess: Session
+
+    def execute(self, fetches: Any) -> Any: ...
+
+    def print_loss(self, loss_value: Any, step: int, epoch: int) -> None: ...
+
+    def write_summaries(self, summary_ops: Sequence[Tensor | None], step: int) -> None: ...
+
+    def save_model(self, global_step_value: int, summary_image_op: Tensor | None) -> None: ...
+
+    def abnormal_save(self, loss_value: Any, global_step_value: int, summary_op: Tensor | None) -> bool: ...
 
 
 def as_list(losses: Any) -> list[Any]:
@@ -41,11 +61,11 @@ class Iteration:
 
     def __init__(
         self,
-        session: Any,
-        op_list: Any,
-        loss_list: Any,
+        session: IterationSession,
+        op_list: Operations,
+        loss_list: Tensors,
         counter: Tensor,
-        schedule: Any,
+        schedule: turns.Schedule,
         named_after: bool,
     ) -> None:
         """With `named_after`, an iteration goes by the counter's value after it, and otherwise by that before."""
@@ -99,7 +119,7 @@ class RaiseOnNaN(Hook):
 
 
 class StopIfAbnormal(Hook):
-    def __init__(self, iteration: Iteration, summary_op: Any) -> None:
+    def __init__(self, iteration: Iteration, summary_op: Tensor | None) -> None:
         self._iteration, self._summary_op = iteration, summary_op
 
     def after_step(self, loop: Loop) -> None:
@@ -109,7 +129,7 @@ class StopIfAbnormal(Hook):
 
 
 class PrintLosses(Hook):
-    """`when` takes the step and the number of the iteration."""
+    """Prints the losses `when` a condition holds, which takes the step and the number of the iteration."""
 
     def __init__(self, iteration: Iteration, when: Condition, step_per_epoch: int | None = None) -> None:
         self._iteration, self._when, self._step_per_epoch = iteration, when, step_per_epoch
@@ -122,7 +142,7 @@ class PrintLosses(Hook):
 
 
 class WriteSummaries(Hook):
-    def __init__(self, iteration: Iteration, when: Condition, summary_ops: Sequence[Any]) -> None:
+    def __init__(self, iteration: Iteration, when: Condition, summary_ops: Sequence[Tensor | None]) -> None:
         self._iteration, self._when, self._summary_ops = iteration, when, summary_ops
 
     def after_step(self, loop: Loop) -> None:
@@ -133,7 +153,7 @@ class WriteSummaries(Hook):
 class Finish(Hook):
     """Saves after the last iteration, unless the loop was stopped; and says how long it took."""
 
-    def __init__(self, iteration: Iteration, summary_image_op: Any = None) -> None:
+    def __init__(self, iteration: Iteration, summary_image_op: Tensor | None = None) -> None:
         self._iteration, self._summary_image_op = iteration, summary_image_op
 
     def begin(self, loop: Loop) -> None:
@@ -148,7 +168,7 @@ class Finish(Hook):
 class FitMixture(Hook):
     """Calls a duck-typed `mog_model` round each iteration."""
 
-    def __init__(self, iteration: Iteration, model: Any, summary_folder: Any, query_step: int) -> None:
+    def __init__(self, iteration: Iteration, model: Any, summary_folder: Folder, query_step: int) -> None:
         self._iteration, self._model = iteration, model
         self._folder, self._query_step = summary_folder, query_step
 

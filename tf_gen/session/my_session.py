@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import numbers
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,9 +21,10 @@ from tf_gen.errors import NotFoundError, SettingError, UserError
 from tf_gen.flags import FLAGS
 from tf_gen.parallel.devices import gpu_config
 from tf_gen.session import iterations
-from tf_gen.session.iterations import Iteration, is_query_step
+from tf_gen.session.iterations import Folder, Iteration, Operations, Tensors, is_query_step
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.restoring import get_ckpt, restore_by_name
+from tf_gen.session.turns import Schedule
 
 TRACED_STEPS = 5
 
@@ -47,8 +49,8 @@ class TimeLiner:
 class Trace(Hook):
     """Traces the last steps into `<folder>/timeline.json` and the session's event file."""
 
-    def __init__(self, session: Any, folder: Path, counter: Callable[[], int] | None = None) -> None:
-        """`session` is a `MySession`. A trace is tagged with the `counter`, or else with the loop's step."""
+    def __init__(self, session: MySession, folder: Path, counter: Callable[[], int] | None = None) -> None:
+        """A trace is tagged with the `counter`, or else with the loop's step."""
         self._counter = counter
         self._session, self._file, self._timeline = session, folder / "timeline.json", TimeLiner()
         self._tags: set[str] = set()
@@ -75,22 +77,23 @@ class Trace(Hook):
         self._timeline.save(self._file)
 
 
-Folder = str | os.PathLike[str] | None
 _JOIN_SECONDS = 10
 _ABNORMAL_LOSS = 30000
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
+def _check_count(name: str, value: float, least: int) -> None:
     if not isinstance(value, numbers.Real) or value % 1 or value < least:
         raise SettingError(f"{name} must be a whole number from {least}, not {value!r}.")
 
 
-def event_writer(folder: str | os.PathLike[str], graph: Any = None) -> Any:
-    """An event file's own name holds only the second, in which several sessions can start."""
+def event_writer(folder: str | os.PathLike[str], graph: tf.Graph | None = None) -> tf.summary.FileWriter:
+    """A writer of a new event file. Its usual name holds only the second, in which several sessions can start."""
     return tf.summary.FileWriter(os.fspath(folder), graph, filename_suffix=f".{time.time_ns()}")
 
 
 class MySession:
+    """A context manager for training, debugging and restoring the default graph."""
+
     def __init__(
         self,
         do_save: bool = False,
@@ -109,12 +112,12 @@ class MySession:
         self.log_device, self.ckpt_var_list = log_device, ckpt_var_list
         self.save_path = save_path if do_save else None
         self.saver = self._new_saver() if do_save else None
-        self.summary_writer: Any = None
+        self.summary_writer: tf.summary.FileWriter = None
         self.coord = tf.train.Coordinator()
-        self.threads: list[Any] = []
+        self.threads: list[threading.Thread] = []
         # While this is a list, `execute` traces, and appends each evaluation's RunMetadata.
-        self.traces: list[Any] | None = None
-        self._started: list[Any] = []
+        self.traces: list[tf.RunMetadata] | None = None
+        self._started: list[tf.train.QueueRunner] = []
         self.sess = tf.Session(config=self._session_config())
         try:
             self.sess.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
@@ -122,11 +125,11 @@ class MySession:
             self.sess.close()
             raise
 
-    def _new_saver(self) -> Any:
-        """Each prunes only what it wrote, so the checkpoints of earlier sessions stay."""
+    def _new_saver(self) -> tf.train.Saver:
+        """A Saver that prunes only what it wrote, so the checkpoints of earlier sessions stay."""
         return tf.train.Saver(self.ckpt_var_list, max_to_keep=2, save_relative_paths=True)
 
-    def _session_config(self) -> Any:
+    def _session_config(self) -> tf.ConfigProto:
         return gpu_config(allow_soft_placement=True, log_device_placement=self.log_device)
 
     def __enter__(self) -> MySession:
@@ -151,7 +154,7 @@ class MySession:
                 self._started.append(runner)
                 self.threads += runner.create_threads(self.sess, self.coord, daemon=True, start=True)
 
-    def execute(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
+    def execute(self, fetches: Any, feed_dict: Mapping[Tensor, object] | None = None) -> Any:
         """One evaluation. If an input thread has failed, its exception is raised here."""
         tracing = {}
         if self.traces is not None:
@@ -215,7 +218,7 @@ class MySession:
     def _load_to_evaluate(
         self, ckpt_folder: Folder, ckpt_file: str | None, ckpt_var_list: Sequence[Variable] | None
     ) -> None:
-        """Training may start from scratch, but results from initial values would pass for the model's."""
+        """Load, and refuse a folder with no checkpoint: results from initial values would pass for the model's."""
         has_variables = bool(self.sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES))
         if (
             self.load_ckpt
@@ -232,7 +235,7 @@ class MySession:
         ckpt_folder: Folder = None,
         ckpt_file: str | None = None,
         ckpt_var_list: Sequence[Variable] | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
+        feed_dict: Mapping[Tensor, object] | None = None,
         do_time: bool = False,
     ) -> Any:
         """Load, then evaluate `var_list` once, without UPDATE_OPS."""
@@ -254,7 +257,7 @@ class MySession:
         max_iter: int = 10000,
         trace: bool = False,
         ckpt_var_list: Sequence[Variable] | None = None,
-        feed_dict: Mapping[Any, Any] | None = None,
+        feed_dict: Mapping[Tensor, object] | None = None,
     ) -> Any:
         """Load, then evaluate `var_list` with UPDATE_OPS, again and again. Gives the last result, or all."""
         _check_count("max_iter", max_iter, 0)
@@ -274,8 +277,8 @@ class MySession:
 
     def full_run(
         self,
-        op_list: Any,
-        loss_list: Any,
+        op_list: Operations,
+        loss_list: Tensors,
         max_step: int,
         step_per_epoch: int | None,
         global_step: Tensor,
@@ -286,7 +289,7 @@ class MySession:
         ckpt_file: str | None = None,
         print_loss: bool = True,
         query_step: int = 500,
-        imbalanced_update: Any = None,
+        imbalanced_update: Schedule = None,
         force_print: bool = False,
         mog_model: Any = None,
     ) -> None:
@@ -316,8 +319,8 @@ class MySession:
 
     def debug_mode(
         self,
-        op_list: Any,
-        loss_list: Any,
+        op_list: Operations,
+        loss_list: Tensors,
         global_step: Tensor,
         summary_op: Tensor | None = None,
         summary_folder: Folder = None,
@@ -326,7 +329,7 @@ class MySession:
         max_step: int = 200,
         print_loss: bool = True,
         query_step: int = 100,
-        imbalanced_update: Any = None,
+        imbalanced_update: Schedule = None,
     ) -> None:
         """A short run that saves and stops at an abnormal loss. With `do_trace` it writes timeline.json."""
         self._check_loop(max_step, query_step)
@@ -364,10 +367,11 @@ class MySession:
         self.summary_writer = event_writer(summary_folder, self.sess.graph)
 
     def write_summaries(self, summary_ops: Sequence[Tensor | None], step: int) -> None:
-        """One further evaluation, which consumes a batch of input."""
+        """Evaluate and write summaries. This consumes a batch of input."""
         given = [op for op in summary_ops if op is not None]
-        for summary in self.execute(given) if given and self.summary_writer is not None else ():
-            self.summary_writer.add_summary(summary, step)
+        if given and self.summary_writer is not None:
+            for summary in self.execute(given):
+                self.summary_writer.add_summary(summary, step)
 
     def save_model(self, global_step_value: int, summary_image_op: Tensor | None) -> None:
         if self.saver is not None and self.save_path is not None:

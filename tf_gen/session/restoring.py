@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import Checkpoint
@@ -22,10 +22,10 @@ _OTHER_SUFFIX = {"0": "dis", "1": "gen", "dis": "0", "gen": "1"}
 
 
 class MissingCheckpointFileError(NotFoundError, FileExistsError):
-    """The original raised FileExistsError here, and old scripts catch that."""
+    """A named checkpoint is absent. Old scripts catch the original's FileExistsError."""
 
 
-def get_ckpt(ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None) -> Any:
+def get_ckpt(ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None) -> Message | None:
     """The folder's CheckpointState, pointing at its newest checkpoint or at `ckpt_file`; None if it has none.
 
     The files in the folder decide, so a copied folder with a stale state file, or none, still loads.
@@ -50,7 +50,7 @@ def get_ckpt(ckpt_folder: str | os.PathLike[str], ckpt_file: str | None = None) 
 
 
 def stored_slot_key(checkpoint: Checkpoint, key: str) -> str:
-    """MMD-GAN calls its optimizers `Adam_0` and `Adam_1`, and its fork `Adam_dis` and `Adam_gen`. Either loads."""
+    """A slot's key in a checkpoint: MMD-GAN has `Adam_0` and `Adam_1`, and its fork `Adam_dis` and `Adam_gen`."""
     other = _SLOT.sub(lambda found: found[1] + _OTHER_SUFFIX[found[2]] + (found[3] or ""), key)
     return other if key not in checkpoint and other in checkpoint else key
 
@@ -74,5 +74,6 @@ def restore_by_name(
     arrays = {key: _stored_value(checkpoint, key, part.variable) for key, part in state.items()}
     # Values are fed to the initialisers, so variables that start from one tensor must go one at a time.
     shared = len({part.variable.initializer.inputs[1].ref() for part in state.values()}) < len(state)
-    for group in [{key: part} for key, part in state.items()] if shared else [state]:
+    groups = [{key: part} for key, part in state.items()] if shared else [state]
+    for group in groups:
         write_state(session, group, arrays)

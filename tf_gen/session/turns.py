@@ -1,12 +1,15 @@
-"""Whose turn it is: choosing the ops of an iteration when networks are not all updated at once."""
+"""Update schedules: choosing the ops of an iteration when networks are not all updated at once."""
 
 from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tf_gen.errors import SettingError
+
+if TYPE_CHECKING:
+    from tf_gen.compat import Operation
 
 DYNAMIC_WARM_UP = 1000
 
@@ -20,7 +23,7 @@ class NetPicker:
         self.dis_steps, self.gen_steps = dis_steps, gen_steps
         self.train_dis, self.steps_done = True, 0
 
-    def pick_ops(self, op_list: Sequence[Any]) -> list[Any]:
+    def pick_ops(self, op_list: Sequence[Operation]) -> list[Operation]:
         check_schedule(op_list, self)
         chosen = op_list[0 if self.train_dis else 1]
         self.steps_done += 1
@@ -33,13 +36,17 @@ class NetPicker:
         return not self.train_dis and self.steps_done == 0
 
 
+# The values of `imbalanced_update`: a NetPicker, a period for each op, "dynamic", or None for all ops at once.
+Schedule = NetPicker | Sequence[int] | str | None
+
+
 def is_due(period: int, step: int) -> bool:
-    """A negative period means every step but those of the positive one."""
+    """Whether an op runs at this step. A negative period means every step but those of the positive one."""
     return (step % abs(period) == 0) == (period > 0)
 
 
 def dynamic_runs_all(step: int, average: float, uniform: Callable[[], float]) -> bool:
-    """The further the generator is behind, the more often the first op, the discriminator's, is skipped."""
+    """Whether the discriminator's op runs too. The further the generator is behind, the more often it is skipped."""
     return step < DYNAMIC_WARM_UP or uniform() < 0.1 / max(average, 0.1)
 
 
@@ -47,7 +54,7 @@ def dynamic_average(average: float, generator_loss: float) -> float:
     return 0.99 * average + 0.01 * generator_loss
 
 
-def check_schedule(op_list: Sequence[Any], schedule: Any) -> None:
+def check_schedule(op_list: Sequence[Operation], schedule: Schedule) -> None:
     if isinstance(schedule, NetPicker):
         if len(op_list) != 2:
             raise AssertionError(f"A NetPicker chooses between 2 ops, not {len(op_list)}.")
@@ -60,7 +67,9 @@ def check_schedule(op_list: Sequence[Any], schedule: Any) -> None:
         raise SettingError(f"imbalanced_update must be periods, a NetPicker or 'dynamic', not {schedule!r}.")
 
 
-def choose_ops(op_list: Sequence[Any], step: int, schedule: Any, average: float) -> list[Any]:
+def choose_ops(
+    op_list: Sequence[Operation], step: int, schedule: Schedule, average: float
+) -> list[Operation]:
     if isinstance(schedule, NetPicker):
         return schedule.pick_ops(op_list)
     if isinstance(schedule, list | tuple):
@@ -72,7 +81,9 @@ def choose_ops(op_list: Sequence[Any], step: int, schedule: Any, average: float)
     )
 
 
-def select_ops_to_update(op_list: Sequence[Any], global_step_value: int, imbalanced_update: Any) -> list[Any]:
+def select_ops_to_update(
+    op_list: Sequence[Operation], global_step_value: int, imbalanced_update: Schedule
+) -> list[Operation]:
     """The ops to run at this step, in their order. Outside a loop, 'dynamic' has seen no loss and runs all."""
     check_schedule(op_list, imbalanced_update)
     return choose_ops(op_list, global_step_value, imbalanced_update, average=0.0)

@@ -1,1 +1,1 @@
-"""One module per file format. Each has `read(files, options)`, which gives None if the format is absent."""
+"""One module per file format. Each has `find`, which names its files, and `read`."""

@@ -34,7 +34,7 @@ def entries_of(files: Files, name: str, with_splits: bool = True) -> list[Entry]
 
 
 def _holds_images(files: Files, name: str, rivals: int) -> bool:
-    """Beside other images, arrays are mostly their features, statistics or labels."""
+    """Whether a file beside `rivals` other images holds images too, and not their features or labels."""
     try:
         entries = entries_of(files, name)
     except FatalDataError:

@@ -117,5 +117,5 @@ def read(files: Files, names: Sequence[str], options: ReadOptions, report: ReadR
     splits = gather_splits(
         (split_named(base_name(x)) or "train", with_labels(x, y)) for x, y in zip(names, sets)
     )
-    edition = "" if kind == IMAGENET_2017 else f" {'binary' if is_binary else 'python'} batches"
-    return Dataset(splits, kind + edition)
+    edition = "binary" if is_binary else "python"
+    return Dataset(splits, kind if kind == IMAGENET_2017 else f"{kind} {edition} batches")

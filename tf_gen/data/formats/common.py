@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -34,7 +35,7 @@ def check_size(name: object, claimed: int, actual: int) -> None:
 def one_data_set(
     files: Files, names: Iterable[str], content: Callable[[str], bytes] | None = None
 ) -> list[str]:
-    """The files in their order, once it is certain that they are all of one data set.
+    """Sort the files of a data set, and check that they are complete and all of one set.
 
     Kaggle unpacks many files twice, once into a folder of their own name. The shallowest copy is kept.
     """
@@ -92,8 +93,10 @@ class StoredArray:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
         row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
         breaks = [0, *(np.flatnonzero(np.diff(indices) != 1) + 1), len(indices)]
+        if not len(indices):
+            return rows
         with self._extent.opened() as file:
-            for first, end in zip(breaks, breaks[1:] if len(indices) else ()):
+            for first, end in itertools.pairwise(breaks):
                 file.seek(self._extent.offset + self._start + int(indices[first]) * row_bytes)
                 file.readinto(rows[first:end].data)
         return rows

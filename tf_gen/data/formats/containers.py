@@ -116,7 +116,7 @@ def _fuel_splits(
 
 
 def _flush_own_writes(extent: Extent) -> None:
-    """This process may have the file open for writing, as a notebook does."""
+    """Flush the file if this process has it open for writing, as a notebook may."""
     import h5py
 
     for opened in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):

@@ -1,4 +1,4 @@
-"""One picture file, through Pillow."""
+"""Decoding one picture file, through Pillow."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from tf_gen.data.files import refuse_non_data
 from tf_gen.data.formats.common import check_pixel_count
 from tf_gen.data.layout.names import DECODERS
-from tf_gen.data.layout.ranges import find_scale, without_alpha
+from tf_gen.data.layout.ranges import WORDS, find_scale, without_alpha
 from tf_gen.data.layout.report import ReadReport
 from tf_gen.data.options import Layout
 from tf_gen.data.transforms import from_picture
@@ -41,21 +41,21 @@ def is_picture(head: bytes) -> bool:
     return any(accepts and accepts(head) for accepts in checks)
 
 
-def _open(data: bytes, page: int = 0) -> Any:
+def _open(data: bytes, page: int = 0) -> ImageFile.ImageFile:
     picture = Image.open(io.BytesIO(data), formats=DECODERS)
     if page:
         picture.seek(page)
     return picture
 
 
-def _count_pages(picture: Any) -> int:
+def _count_pages(picture: ImageFile.ImageFile) -> int:
     if picture.format in _ONE_PICTURE or not getattr(picture, "is_animated", False):
         return 1
     size = picture.size
     picture.seek(1)
     is_preview = picture.width < size[0] and picture.height < size[1]
     picture.seek(0)
-    return 1 if is_preview else picture.n_frames
+    return 1 if is_preview else getattr(picture, "n_frames", 1)
 
 
 def count_pages(data: bytes) -> int:
@@ -77,12 +77,12 @@ def upright(picture: Image.Image) -> Image.Image:
     return picture.transpose(turn)
 
 
-def _stored_mode(tile: Any) -> str:
+def _stored_mode(tile: tuple) -> str:
     return str(tile[3][0] if isinstance(tile[3], tuple) and tile[3] else tile[3])
 
 
-def _low_bytes(picture: Any) -> np.ndarray:
-    """Pillow keeps the high byte of 16-bit colour. With the byte order reversed, it keeps the low one."""
+def _low_bytes(picture: ImageFile.ImageFile) -> np.ndarray:
+    """The low bytes of 16-bit colour. Pillow keeps only the high ones, unless the byte order is reversed."""
 
     def reversed_tile(tile: Any) -> Any:
         mode = _stored_mode(tile)
@@ -99,6 +99,8 @@ def pixels_of(picture: Image.Image, layout: Layout) -> np.ndarray:
     """HWC with 1 or 3 channels, in the picture's own range."""
     if picture.mode.startswith("I"):
         values = from_picture(picture)
+        if "transparency" in picture.info and not (layout.is_opaque or layout.is_v1):
+            values = np.where(values == picture.info["transparency"], np.uint16(WORDS[1]), values)
         return values.astype(np.uint16) if values.min() >= 0 and values.max() < 1 << 16 else values
     if picture.mode == "F":
         return from_picture(picture)
@@ -112,7 +114,7 @@ def pixels_of(picture: Image.Image, layout: Layout) -> np.ndarray:
 def stored_values(
     name: object, data: bytes, layout: Layout, page: int | None = None, every_bit: bool = False
 ) -> np.ndarray:
-    """HWC with 1 or 3 channels, upright, in the file's own range. A file of several pages needs `page`."""
+    """Decode to HWC with 1 or 3 channels, upright, in the file's own range. A file of several pages needs `page`."""
     refuse_non_data(name, data[:512])
     try:
         with warnings.catch_warnings():
@@ -122,14 +124,14 @@ def stored_values(
             if page is None and (pages := _count_pages(picture)) > 1:
                 raise DataError(f"{name} has {pages} pages, which are read only if it is the one file given.")
             is_deep = any(re.fullmatch("RGB[AX]?;16[BLN]", _stored_mode(tile)) for tile in picture.tile or ())
-            picture = upright(picture)
-            values = low = pixels_of(picture, layout)
+            turned = upright(picture)
+            values = low = pixels_of(turned, layout)
             if not is_deep:
                 return values
             if every_bit:
                 low = _low_bytes(_open(data, page or 0))
                 if picture.mode == "RGBA" and not (layout.is_opaque or layout.is_v1):
-                    low = np.where(from_picture(picture)[..., 3:] == 255, low, values)
+                    low = np.where(from_picture(turned)[..., 3:] == 255, low, values)
             return values.astype(np.uint16) << 8 | low
     except (DataError, MemoryError):
         raise
@@ -139,7 +141,7 @@ def stored_values(
 
 
 def decode(name: object, data: bytes) -> np.ndarray:
-    """uint8 HWC, for a picture that stands alone."""
+    """Decode a picture of no data set to uint8 HWC."""
     values = stored_values(name, data, Layout())
     if values.dtype == np.uint8:
         return values

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tf_gen.data.extents import Extent
 from tf_gen.data.files import Files, reading, refuse_non_data
 from tf_gen.data.formats.common import Cells, column_called, image_column, one_data_set, split_by_column
 from tf_gen.data.formats.picture_sets import Pictures
@@ -27,11 +28,27 @@ if TYPE_CHECKING:
     import pyarrow
 
 FORMAT = "parquet"
-_ROWS = 256
+_ROWS, _SCANNED_BYTES = 256, 1 << 24
+# Of LZ4 and of Zstandard.
+_CODEC_MAGICS = (0x184D2204, 0xFD2FB528)
 # What a number in a list, and a cell, cost once they are Python objects.
 _VALUE_BYTES, _CELL_BYTES = 16, 1024
 # `datasets.map` leaves its results beside the data.
 _CACHED = re.compile(r"(^|/)cache-[^/]*\.arrow$")
+
+
+def _decompressed_size(extent: Extent) -> int:
+    """The size of an Arrow file's compressed buffers, which pyarrow tells only once they are in memory.
+
+    Each is aligned to 8 bytes, and starts with its length and then the magic number of its codec.
+    """
+    total = 0
+    for start in range(0, extent.size, _SCANNED_BYTES):
+        data = extent.read(start, _SCANNED_BYTES + 8)
+        words = np.frombuffer(data, "<i8", len(data) // 8)
+        lengths = words[:-1][np.isin(words[1:] & 0xFFFFFFFF, _CODEC_MAGICS)]
+        total += int(lengths[(lengths > 0) & (lengths < 1 << 40)].sum())
+    return total
 
 
 class _Table:
@@ -54,6 +71,8 @@ class _Table:
             else:
                 self._parquet = pyarrow.parquet.ParquetFile(self.extent.open())
                 self.schema = self._parquet.schema_arrow
+        if self._parquet is None:
+            self.extent.origin.spend(_decompressed_size(self.extent))
 
     def _batches(self, column: str) -> Iterator[pyarrow.RecordBatch]:
         import pyarrow
@@ -129,7 +148,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
 def _pictures(
     files: Files, columns: dict[_Table, str], options: ReadOptions, report: ReadReport
 ) -> list[ImageSet]:
-    """Parquet has no access to single rows, so the encoded pictures are copied to a temporary file."""
+    """Read encoded pictures by way of a temporary file, since parquet has no access to single rows."""
     cells, members = Cells(files), []
     for table, column in columns.items():
         origin, sizes = table.extent.origin, []

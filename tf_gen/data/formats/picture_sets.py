@@ -31,7 +31,7 @@ _PICTURES_PER_TASK = 256
 
 
 class Pictures:
-    """Decodes on demand. `pages` gives each name's page, where the names are the pages of one file."""
+    """Picture files that are decoded on demand. `pages` numbers the names that are pages of one file."""
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ def find(files: Files, rivals: Sequence[str]) -> list[str]:
 
 
 def _label_place(grid: Grid, options: ReadOptions) -> int | None:
-    """Without a header, a row may have one value more than an image."""
+    """The column of labels in a table without a header, if a row has one value more than an image."""
     width, size = len(grid.first), options.layout.size
     if options.label_key and options.label_key.isdecimal() and int(options.label_key) < width:
         return int(options.label_key)

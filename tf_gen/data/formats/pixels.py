@@ -1,4 +1,4 @@
-"""Arrays as people hold them, as uint8 NHWC images."""
+"""Converting arrays of any axes and range to uint8 NHWC images."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _NOTHING_KNOWN = Context()
 
 
 def emnist_context(names: Sequence[str], layout: Layout) -> Context | None:
-    """EMNIST stores its images column by column, in idx and in CSV."""
+    """The axes of EMNIST, which stores its images column by column; None for other data."""
     is_emnist = all(re.search(r"(?i)(?<![a-z])emnist", base_name(name)) for name in names)
     return Context("NWH") if is_emnist and not layout.is_v1 else None
 

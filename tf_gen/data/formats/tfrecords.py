@@ -1,7 +1,7 @@
 """TFRecord files of raw pixels (Glow, StyleGAN, MMD-GAN, DNA-GAN) or of encoded pictures (TFDS, TF-Slim).
 
-It is built in one pass that verifies the checksums and decodes nothing. It is then kept in the cache, where
-later runs and the other ranks find it.
+A file's index is built in one pass that verifies the checksums and decodes nothing. It is kept in the cache,
+where later runs and the other ranks find it.
 """
 
 from __future__ import annotations
@@ -39,6 +39,8 @@ from tf_gen.data.layout.parts import check_shards, gather_splits
 from tf_gen.data.layout.report import AmbiguousError, ReadReport, listed
 from tf_gen.data.options import NONE, ReadOptions
 from tf_gen.errors import DataError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,6 @@ def build_index(where: str, extent: Extent, schema: Schema) -> dict[str, np.ndar
     }
 
 
-log = logging.getLogger(__name__)
-
 _NAME = re.compile(r"(?i)\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?$")
 # Glow's and StyleGAN's files have the resolution 2 ** RR.
 _RESOLUTION = re.compile(r"(?P<set>.*)-r(?P<resolution>\d\d)(-s-\d{4}-of-\d{4})?\.tfrecords")
@@ -167,7 +167,7 @@ def _schema(where: str, features: Features, options: ReadOptions) -> Schema:
 
 
 def _flat_layout(where: str, count: int, options: ReadOptions) -> tuple[Shape, str]:
-    """MMD-GAN's records store no shape. Square ones need none; colour needs its order of axes."""
+    """The shape and axes of MMD-GAN's records, which store neither."""
     shape = options.record_shape or folded(count, options.layout.size)
     if shape is None or math.prod(shape) != count or shape[2] == 4:
         wanted = f"{math.prod(shape)} ({shape_text(shape)})" if shape else "those of a square image"
@@ -182,7 +182,7 @@ def _flat_layout(where: str, count: int, options: ReadOptions) -> tuple[Shape, s
 
 
 def _stated_layout(where: str, size: int, shape: Shape, options: ReadOptions) -> tuple[Shape, str]:
-    """Glow's shapes have their channels last, and StyleGAN's first."""
+    """The axes of a stored shape: Glow's has its channels last, and StyleGAN's first."""
     fitting = [axes for axes in ("NHWC", "NCHW") if shape[axes.index("C") - 1] in (1, 3)]
     if not fitting or math.prod(shape) != size or min(shape) < 1:
         raise DataError(f"{where}: a record has {size} bytes of pixels, and claims {shape_text(shape)}.")
@@ -289,7 +289,7 @@ def _converted_shape(shape: Shape, options: ReadOptions) -> Shape:
 
 
 def _one_resolution(names: Sequence[str], options: ReadOptions) -> list[str]:
-    """Glow and StyleGAN keep each resolution in its own files. Take the one asked for, or the largest."""
+    """The files of the resolution that was asked for, or of the largest. Glow and StyleGAN store several."""
     found = {name: int(match["resolution"]) for name in names if (match := _RESOLUTION.fullmatch(name))}
     wanted = options.record_shape or options.size or options.crop
     enough = [resolution for resolution in found.values() if wanted and 2**resolution >= wanted[0]]

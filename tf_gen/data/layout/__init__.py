@@ -1,1 +1,1 @@
-"""Every rule that gives data a meaning: its splits, classes, axes and range. Nothing here reads a file."""
+"""The rules that find a data set's splits, classes, axes and range. Nothing here reads a file."""

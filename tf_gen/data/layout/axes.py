@@ -38,7 +38,8 @@ class Context:
 
 def folded(length: int, size: tuple[int, int] | None = None) -> Shape | None:
     """The height, width and channels of a flat image, which is square unless `size` is given."""
-    for channels in _CHANNELS if size else (1, 3):
+    possible = _CHANNELS if size else (1, 3)
+    for channels in possible:
         side = math.isqrt(length // channels)
         shape = (*(size or (side, side)), channels)
         if length and math.prod(shape) == length:

@@ -59,7 +59,7 @@ def _without_masks(paths: Collection[Parts], where: str, report: ReadReport) -> 
 
 
 def _plain_splits(named: Mapping[str, str]) -> set[str]:
-    """`train2017` is plainly a split, and so is `seg_train` beside `seg_test`, but `bullet_train` is not."""
+    """The names that are plainly splits: `train2017`, or `seg_train` beside `seg_test`, but not `bullet_train`."""
     splits = collections.defaultdict(set)
     for name, split in named.items():
         splits[other_words(name)].add(split)
@@ -156,7 +156,7 @@ def _shared_start(paths: Iterable[Parts]) -> Parts:
 
 
 def _find_classes(paths: Mapping[Parts, tuple[str | None, Parts]]) -> dict[Parts, str | None]:
-    """The class is the first folder at which a split's pictures part ways."""
+    """Each path's class, which is the first folder in which the paths of its split differ."""
     by_split = collections.defaultdict(list)
     for split, rest in paths.values():
         by_split[split].append(rest)
@@ -225,7 +225,7 @@ def at_class_level(places: dict[str, Place], where: str, level: str | None) -> d
 def place_folders(
     folders: Iterable[str], where: str, choice: str | None, report: ReadReport
 ) -> dict[str, Place]:
-    """`folders` are those that hold pictures. A folder that should not be read gets no place."""
+    """The split and the class of each folder of pictures. Folders that should not be read are absent."""
     paths: Collection[Parts] = [tuple(folder.split("/")) if folder else () for folder in folders]
     paths = paths if choice == CLASSES else _without_masks(paths, where, report)
     splits = _find_splits(paths, where, choice, report)

@@ -44,7 +44,7 @@ class Array(Protocol):
 
 
 def _taken_apart(name: str) -> str:
-    """`trainx` and `Ytest` are two words each."""
+    """Set a split's name apart from the rest, as in `trainx` and `Ytest`."""
     return re.sub(r"(?i)(train(ing)?|test(ing)?|valid(ation)?)", r"_\1_", name)
 
 
@@ -98,7 +98,7 @@ class Entry:
 
 
 def _named(entries: Sequence[Entry], wanted: str, where: str, flag: str) -> list[Entry]:
-    """`coarse` means `y_coarse_train` too, so that one flag serves all splits."""
+    """The arrays that a flag names. `coarse` means `y_coarse_train` too, so that one flag serves all splits."""
     found = [x for x in entries if wanted in (x.key, base_name(x.key))]
     found = found or [x for x in entries if words(wanted) and set(words(wanted)) <= x.words]
     if not found:

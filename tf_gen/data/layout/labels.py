@@ -32,7 +32,7 @@ def are_numbers(names: Sequence[str]) -> bool:
 
 
 def _check_spellings(where: object, texts: Sequence[str]) -> None:
-    """A slip of the hand would become a class of its own, and shift the numbers of the others."""
+    """Refuse misspelt labels, which would become classes of their own and shift the numbers of the others."""
     names = list(dict.fromkeys(texts))
     words = [name for name in names if not are_numbers([name])]
     # Digits and letters together, as in EMNIST, are real classes.
@@ -95,7 +95,7 @@ def with_attribute_vectors(images: ImageSet) -> ImageSet:
 
 
 def labelled(images: ImageSet, where: object, given: ArrayLike, class_names: Sequence[str] = ()) -> ImageSet:
-    """Values that are no classes stop only those who need labels."""
+    """The images with these labels. Unusable values set `label_fault`, which matters only if labels are needed."""
     values = np.atleast_1d(given)
     values = values[0] if values.shape == (1, len(images)) else values
     if len(values) != len(images):
@@ -125,13 +125,13 @@ def needed_labels(images: ImageSet, needed_by: str, which: str = "the") -> np.nd
     return images.labels
 
 
-def _spelt(name: str) -> str:
-    """macOS stores an accent apart from its letter, and `prepare` pads numbers with zeros."""
+def _normalised(name: str) -> str:
+    """Normalise a class's name: macOS stores accents apart, and `prepare` pads numbers with zeros."""
     return str(int(name)) if are_numbers([name]) else unicodedata.normalize("NFC", name)
 
 
 def _numbers_by_name(known: Sequence[str]) -> dict[str, int]:
-    return {spell(name): number for spell in (_spelt, str) for number, name in enumerate(known)}
+    return {spell(name): number for spell in (_normalised, str) for number, name in enumerate(known)}
 
 
 def numbers_of(own: Sequence[str], known: Sequence[str], count: int) -> list[int]:
@@ -143,7 +143,7 @@ def _renumbering(own: Sequence[str], known: Sequence[str], count: int) -> list[i
     """Give the model's number for each of the data's classes, or -1."""
     if known and (are_numbers(known) or not are_numbers(own)):
         numbers = _numbers_by_name(known)
-        return [numbers.get(name, numbers.get(_spelt(name), -1)) for name in own]
+        return [numbers.get(name, numbers.get(_normalised(name), -1)) for name in own]
     if are_numbers(own) and (len(own) != count or max(map(int, own)) < count):
         return [int(name) if int(name) < count else -1 for name in own]
     if len(own) < count:
@@ -170,7 +170,7 @@ def for_classes(images: ImageSet, known: Sequence[str], count: int, which: str =
             )
         return images
     # One folder of pictures is a class only to a model that knows its name.
-    if images.labels is None and len(own) == 1 and _spelt(own[0]) in _numbers_by_name(known):
+    if images.labels is None and len(own) == 1 and _normalised(own[0]) in _numbers_by_name(known):
         images = dataclasses.replace(images, labels=np.zeros(len(images), np.int64))
     labels = needed_labels(images, "A conditional model", which)
     if not own and are_numbers(known):
@@ -201,7 +201,7 @@ def matched_if_possible(images: ImageSet, known: Sequence[str], count: int, whic
 def label_number(label: str, known: Sequence[str]) -> int:
     """The class that `--label` means: a name wins over a number."""
     numbers = _numbers_by_name(known)
-    if (number := numbers.get(label, numbers.get(_spelt(label)))) is not None:
+    if (number := numbers.get(label, numbers.get(_normalised(label)))) is not None:
         return number
     if are_numbers([label.removeprefix("-")]):
         return int(label)

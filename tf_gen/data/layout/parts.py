@@ -19,7 +19,7 @@ _SHARD = re.compile(r"(?P<before>.*?)(?P<number>\d+)(?P<after>-of-(?P<count>\d+)
 
 
 def with_shared_classes(parts: Sequence[Part]) -> Sequence[Part]:
-    """Parts that name different classes are renumbered, so that a label means one thing in all of them."""
+    """Renumber the parts that name different classes, so that a label means one thing in all of them."""
     lists = {x.class_names for _, x in parts if x.class_names and x.labels is not None}
     if len(lists) < 2:
         return parts
@@ -63,7 +63,7 @@ def one_folder(names: Collection[str], describe: Callable[[str], str]) -> None:
 
 
 def check_one_series(titles: Iterable[tuple[str | None, str]], where: object) -> None:
-    """Several files of one split must be numbered shards. `titles` has the split and the name of each."""
+    """Check that the files of each split are numbered shards. `titles` has the split and the name of each."""
     first: dict[str | None, str] = {}
     for split, title in titles:
         other = first.setdefault(split, title)
@@ -80,12 +80,13 @@ def first_gap(numbers: Collection[int], start: int) -> int:
 
 
 def check_shards(names: Iterable[str], describe: Callable[[str], str]) -> None:
-    """Files named as in `train-00001-of-00004` must all be there."""
+    """Check that no file of a series such as `train-00001-of-00004` is missing."""
     sets: dict[tuple[str, str], dict[int, re.Match[str]]] = {}
     for found in filter(None, map(_SHARD.fullmatch, names)):
         sets.setdefault((found["before"], found["count"]), {})[int(found["number"])] = found
     for (before, count), shards in sets.items():
         if len(shards) < int(count):
-            gap, other = first_gap(shards, int(int(count) in shards)), next(iter(shards.values()))
+            first = 1 if int(count) in shards else 0
+            gap, other = first_gap(shards, first), next(iter(shards.values()))
             name = f"{before}{gap:0{len(other['number'])}d}{other['after']}"
             raise DataError(f"The shard {describe(name)} is missing.")

@@ -25,6 +25,8 @@ _NEARLY_WHITE = 224
 
 @dataclass(frozen=True)
 class Scale:
+    """The stored values of black and white. A call converts values to uint8."""
+
     range: Range
     # The user gave the range, so values outside it are meant to be clipped.
     is_given: bool = False
@@ -42,7 +44,7 @@ class Scale:
         return np.clip(np.rint(scaled), 0, 255).astype(np.uint8)
 
 
-def _judged(dtype: np.dtype, low: float, high: float) -> Range | None:
+def _usual_range(dtype: np.dtype, low: float, high: float) -> Range | None:
     """The one usual range that these extremes fit well."""
     if Scale((0, 1)).holds(low, high):
         return 0, 1
@@ -50,14 +52,15 @@ def _judged(dtype: np.dtype, low: float, high: float) -> Range | None:
         overshoots = low > -_OVERSHOOT and high > -2 * low
         is_centred = Scale((-0.5, 0.5)).holds(low, high) and max(-low, high) > 0.498
         return None if overshoots or is_centred else (-1, 1)
-    for usual in (BYTES, WORDS) if (dtype.kind, dtype.itemsize) == ("u", 2) else (BYTES,):
+    ranges = (BYTES, WORDS) if (dtype.kind, dtype.itemsize) == ("u", 2) else (BYTES,)
+    for usual in ranges:
         if Scale(usual).holds(low, high):
             return usual if high >= _DIMMEST[usual] else None
     return None
 
 
-def _likely(low: float, high: float) -> str:
-    """A range to suggest."""
+def _suggested_range(low: float, high: float) -> str:
+    """A value of --pixel_range that would fit these extremes."""
     if high <= 1.5 and low > -_OVERSHOOT:
         return "0,1"
     if high <= 1.5 and low >= -1.5:
@@ -68,7 +71,7 @@ def _likely(low: float, high: float) -> str:
 def _scale_of_bytes(
     where: str, chunks: Iterable[np.ndarray], given: Range | None, report: ReadReport
 ) -> Scale:
-    """Bytes are pixels as they stand, unless they are all 0 or 1, or fit a range that the user gave."""
+    """The scale of uint8 values: 0 to 255, unless they are all 0 or 1, or fit a range that the user gave."""
     narrow = given if given and given[0] >= 0 and given[1] <= 255 else None
     high = 0
     for chunk in chunks:
@@ -92,7 +95,7 @@ def _scale_of_bytes(
 def find_scale(
     where: str, dtype: np.dtype, chunks: Iterable[np.ndarray], given: Range | None, report: ReadReport
 ) -> Scale:
-    """`chunks` cover all the splits of a data set, so that a dark test set is read like the rest."""
+    """Find black and white. `chunks` cover all the splits, so that a dark test set is read like the rest."""
     if dtype == np.uint8:
         return _scale_of_bytes(where, chunks, given, report)
     if dtype.kind not in "biuf":
@@ -101,11 +104,11 @@ def find_scale(
     if not np.isfinite(extremes).all():
         raise DataError(f"{where} holds values that are not finite.")
     low, high = float(extremes.min()), float(extremes.max())
-    found = given or _judged(dtype, low, high)
+    found = given or _usual_range(dtype, low, high)
     if found is None:
         raise AmbiguousError(
             f"{where} has values from {low:g} to {high:g}, which leaves black and white in doubt. "
-            f"Give them as in --pixel_range={_likely(low, high)}."
+            f"Give them as in --pixel_range={_suggested_range(low, high)}."
         )
     scale = Scale(found, is_given=bool(given))
     if not scale.holds(low, high):

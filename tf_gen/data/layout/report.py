@@ -1,4 +1,4 @@
-"""The account of one reading: what was used, what was left out, and how the data was understood."""
+"""The report of one reading: what was used, what was left out, and how the data was understood."""
 
 from __future__ import annotations
 

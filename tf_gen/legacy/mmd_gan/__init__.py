@@ -1,4 +1,4 @@
-"""MMD-GAN's own classes, as thin faces on the family's networks and losses."""
+"""MMD-GAN's own classes, built on the family's networks and losses."""
 
 from tf_gen.legacy.mmd_gan.gan_loss import GANLoss
 from tf_gen.legacy.mmd_gan.mixture import EncodingMoG

@@ -55,7 +55,7 @@ def summarise_step(gan_losses: GanLosses, networks: Networks) -> None:
 
 
 def image_summary(gan_losses: GanLosses, networks: Networks, count: int) -> Tensor:
-    """Outside the collection, since it is written only at the end."""
+    """A summary of real and generated images. It is in no collection, since it is written only at the end."""
     generated = tf.clip_by_value(networks.generator(gan_losses.codes, gan_losses.y_gen), -1, 1)
     with tf.name_scope(None):
         images = {"Ir": gan_losses.x, "Ig": generated}
@@ -74,7 +74,7 @@ class GANLoss:
     def apply(
         self, score_gen: Tensor, score_data: Tensor, loss_type: str = "logistic", **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
-        """(loss_gen, loss_dis). The keywords are `batch_size`, `d` and the fields of `LossSettings`."""
+        """Give (loss_gen, loss_dis). The keywords are `batch_size`, `d` and the fields of `LossSettings`."""
         given, formula = {k: x for k, x in kwargs.items() if x is not None}, loss_types.formula_of(loss_type)
         needs = {
             "batch_size": formula not in loss_types.CLASSIC,

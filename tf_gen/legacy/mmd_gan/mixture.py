@@ -39,7 +39,7 @@ class EncodingMoG:
         self.last_batch = np.empty((0, n_dims), np.float32)
 
     def define_variables(self, score_size: int) -> Mixture:
-        """`SNGan.training` calls this in each new graph."""
+        """Create the mixture's variables. `SNGan.training` calls this in each new graph."""
         if score_size != self.d_enc:
             raise SettingError(f"The mixture has {self.d_enc} dimensions, but the scores have {score_size}.")
         self.mixture = Mixture(self.n_comp, self.d_enc, self.cov_type)
@@ -61,7 +61,7 @@ class EncodingMoG:
             self.mixture.set(sess, fitted)
 
     def init_np_mog(self) -> None:
-        """The next fit starts afresh."""
+        """Make the next fit start afresh."""
         mixture.set_fitted_state(self.np_mog, {})
 
     def store_encodings_and_params(self, sess: Session, summary_folder: str, step: int) -> None:

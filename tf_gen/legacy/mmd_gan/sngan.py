@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from tf_gen.nn.moving import Observation, observe, recording
 from tf_gen.nn.randomness import Randomness
 from tf_gen.session.my_session import global_step_config, rollback
 from tf_gen.session.restoring import get_ckpt
-from tf_gen.session.turns import NetPicker
+from tf_gen.session.turns import NetPicker, Schedule
 
 
 class Routine:
@@ -43,7 +43,7 @@ class Routine:
     def __init__(self, network: Network, channels_first: bool) -> None:
         self._network, self._first = network, channels_first
 
-    def __call__(self, inputs: Any, is_training: bool = True) -> Batch:
+    def __call__(self, inputs: Tensor | Mapping[str, Tensor], is_training: bool = True) -> Batch:
         batch = dict(inputs) if isinstance(inputs, Mapping) else {"x": inputs}
         x = from_layout(tf.cast(batch["x"], tf.float32), self._first)
         return {**batch, "x": to_layout(self._network(x, batch.get("y"), is_training), self._first)}
@@ -103,7 +103,7 @@ class NetworkPair:
         return lambda images: self.Dis({"x": images, "y": y}, is_training=False)["x"]
 
     def gradient_penalty(self, x: Tensor, x_gen: Tensor, batch_size: int, y: Tensor | None = None) -> Tensor:
-        """Unweighted. A conditional discriminator needs the labels `y`."""
+        """The unweighted gradient penalty. A conditional discriminator needs the labels `y`."""
         return self._penalty(self._scorer(y), x, x_gen, batch_size)
 
     def mmd_gradient_penalty(
@@ -116,7 +116,7 @@ class NetworkPair:
         mode: str = "fixed_g",
         y: Tensor | None = None,
     ) -> Tensor:
-        """Unweighted. The modes are rep_gp, rmb_gp, fixed_g_gp and fixed_t_gp; the original's default is none."""
+        """The unweighted penalty on the witness function. Give `mode`: rep_gp, rmb_gp, fixed_g_gp or fixed_t_gp."""
         return self._penalty(loss.witness(self._scorer(y), s_x, s_gen, mode), x, x_gen, batch_size)
 
     def mmd_gradient_scale(self, x: Tensor, s_x: Tensor) -> Tensor:
@@ -126,7 +126,7 @@ class NetworkPair:
 _KEYWORDS = ("rep_weights", "mmd_g_scale", "stop_snorm_grads")
 
 
-def _counting_networks(schedule: Any) -> tuple[str, ...]:
+def _counting_networks(schedule: Schedule) -> tuple[str, ...]:
     if isinstance(schedule, NetPicker):
         return BOTH
     if schedule is None or isinstance(schedule, str):
@@ -154,7 +154,7 @@ class SNGan(NetworkPair):
         architecture: Mapping[str, Any],
         num_class: int = 0,
         loss_type: str = "logistic",
-        optimizer: Any = "adam",
+        optimizer: str | Sequence[str] = "adam",
         do_summary: bool = True,
         do_summary_image: bool = True,
         num_summary_image: int = 8,
@@ -175,7 +175,9 @@ class SNGan(NetworkPair):
         self.mog_model: Any = None
         self.train_with_mog = False
 
-    def register_mog(self, mog_model: Any, train_with_mog: bool, update_loss_type: Any = False) -> None:
+    def register_mog(
+        self, mog_model: Any, train_with_mog: bool, update_loss_type: str | Literal[False] = False
+    ) -> None:
         self.mog_model, self.train_with_mog = mog_model, train_with_mog
         if update_loss_type is not False:
             self.loss_type = update_loss_type
@@ -194,7 +196,7 @@ class SNGan(NetworkPair):
         gpu: str = "/gpu:0",
         mog_model: Any = None,
     ) -> None:
-        """`max_step` further steps through the agent. `lr_list` is (discriminator, generator)."""
+        """Train for `max_step` further steps through the agent. `lr_list` is (discriminator, generator)."""
         if max_step is None or len(lr_list) != 2:
             raise SettingError(
                 "training needs max_step, and in lr_list the discriminator's and generator's rates."
@@ -247,7 +249,7 @@ class SNGan(NetworkPair):
                 mog_model=mog_model,
             )
         if agent.do_save and agent.debug is not None:
-            self._leave_note(Path(agent.ckpt_folder))
+            self._write_architecture(Path(agent.ckpt_folder))
 
     def _held(self, batch: Batch) -> Batch:
         """The batch that `hold_batch` last took, so that the mixture's fit and the step see the same one."""
@@ -283,7 +285,7 @@ class SNGan(NetworkPair):
                 for name, optimizer in zip(BOTH, optimizers)
             ]
 
-    def _leave_note(self, folder: Path) -> None:
+    def _write_architecture(self, folder: Path) -> None:
         note = {
             name: getattr(self.design, name)
             for name in ("image_format", "spectral_norm_mode", "weight_initializer")
@@ -317,7 +319,7 @@ class SNGan(NetworkPair):
         mesh_num: Sequence[int] | None = None,
         mesh_mode: int | str = 0,
         if_invert: bool = False,
-        code_x: Any = None,
+        code_x: np.ndarray | None = None,
         code_y: Any = None,
         real_sample: bool = False,
         sample_same_class: bool = False,
@@ -358,13 +360,14 @@ class SNGan(NetworkPair):
                 [{k: x["x"] for k, x in batches.items()}, scores], ckpt_folder, ckpt_file
             )
         tag = f"{sub_folder}_{step}_{mesh_mode}"
-        how: dict[str, Any] = {
+        options: dict[str, Any] = {
             "file_folder": folder,
             "if_invert": if_invert,
             "image_format": self.design.image_format,
         }
-        for kind, grid in images.items() if do_sprite else ():
-            write_sprite_wrapper(grid, (rows, columns), filename, file_index=f"_{kind}_{tag}", **how)
+        if do_sprite:
+            for kind, grid in images.items():
+                write_sprite_wrapper(grid, (rows, columns), filename, file_index=f"_{kind}_{tag}", **options)
         if do_embedding:
             embedding_image_wrapper(
                 np.concatenate(scores),
@@ -374,7 +377,7 @@ class SNGan(NetworkPair):
                 labels=np.repeat([1, 0], rows * columns),
                 images=np.concatenate([images["r"], images["g"]]),
                 mesh_num=(2 * rows, columns),
-                **how,
+                **options,
             )
         return images["g"]
 
@@ -389,8 +392,9 @@ class SNGan(NetworkPair):
         num_threads: int = 7,
         grey_scale: bool = False,
     ) -> Any:
-        """`v1`: [IS(real), IS(samples), FID(real halves), FID]. `ms_ssim`: (within real, within samples).
+        """Score the samples.
 
+        `v1`: [IS(real), IS(samples), FID(real halves), FID]. `ms_ssim`: (within real, within samples).
         Grey images are repeated to three channels with or without `grey_scale`.
         """
         metric, ckpt_folder = (

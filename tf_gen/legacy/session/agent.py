@@ -8,8 +8,9 @@ from typing import Any
 from tf_gen.compat import Tensor, tf
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name
+from tf_gen.session.iterations import Operations, Tensors
 from tf_gen.session.my_session import MySession, event_writer
-from tf_gen.session.turns import NetPicker
+from tf_gen.session.turns import NetPicker, Schedule
 
 
 def prepare_folder(filename: Names, sub_folder: str = "", set_folder: bool = True) -> tuple[str, str, str]:
@@ -36,7 +37,7 @@ class Agent:
         debug_step: int = 800,
         query_step: int = 500,
         log_device: bool = False,
-        imbalanced_update: Any = None,
+        imbalanced_update: Schedule = None,
         print_loss: bool = True,
     ) -> None:
         self.ckpt_folder, self.summary_folder, self.save_path = prepare_folder(filename, sub_folder)
@@ -47,14 +48,14 @@ class Agent:
 
     def train(
         self,
-        op_list: Any,
-        loss_list: Any,
+        op_list: Operations,
+        loss_list: Tensors,
         global_step: Tensor,
         max_step: int | None = None,
         step_per_epoch: int | None = None,
         summary_op: Tensor | None = None,
         summary_image_op: Tensor | None = None,
-        imbalanced_update: Any = None,
+        imbalanced_update: Schedule = None,
         force_print: bool = False,
         mog_model: Any = None,
     ) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ class MeshCode:
         self.D, self.mesh_num = code_length, (10, 10) if mesh_num is None else mesh_num
 
     def get_batch(self, mesh_mode: int | str, name: str | None = None) -> Tensor:
-        """float32 [rows * columns, code length]."""
+        """The codes as float32 [rows * columns, code length]."""
         for number, word in enumerate(("random", "sine", "feature")):
             if mesh_mode in (number, word):
                 return getattr(self, f"by_{word}")(name=name)
@@ -25,7 +24,7 @@ class MeshCode:
         rows, columns = self.mesh_num
         return tf.identity(tf.random_normal([rows * columns, self.D]), name)
 
-    def by_sine(self, z_support: Any = None, name: str | None = None) -> Tensor:
+    def by_sine(self, z_support: np.ndarray | Tensor | None = None, name: str | None = None) -> Tensor:
         """Spherical interpolation of four codes. As in the original, it goes only to pi/4, column by column."""
         support = tf.random_normal([4, self.D]) if z_support is None else tf.cast(z_support, tf.float32)
         phi, psi = (np.ravel(x) for x in np.meshgrid(*(np.linspace(0, np.pi / 4, n) for n in self.mesh_num)))
@@ -38,7 +37,9 @@ class MeshCode:
         codes = np.kron(np.eye(rows, self.D), np.linspace(-grid, grid, columns)[:, None])
         return tf.identity(tf.transpose(tf.random_shuffle(codes.T.astype(np.float32))), name)
 
-    def simple_grid(self, grid: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def simple_grid(
+        self, grid: Sequence[Sequence[float]] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The points of a plane, and its two axes."""
         if self.D != 2:
             raise AttributeError(f"simple_grid needs codes of length 2, not {self.D}.")

@@ -13,11 +13,12 @@ _PLANES_FIRST = {"channels_first": True, "NCHW": True, "channels_last": False, "
 
 
 def all_names(filename: Names) -> list[str]:
-    return [os.fspath(name) for name in ([filename] if isinstance(filename, str | os.PathLike) else filename)]
+    names = [filename] if isinstance(filename, str | os.PathLike) else filename
+    return [os.fspath(name) for name in names]
 
 
 def first_name(filename: Names) -> str:
-    """Where a name is that of an output, a list stands for its first element."""
+    """The name of an output, for which a list stands for its first element."""
     return all_names(filename)[0]
 
 

@@ -23,7 +23,7 @@ def opt_config(
     name_suffix: str = "",
     global_step: Tensor | None = None,
     target_step: float = 1e5,
-) -> tuple[Tensor, Any]:
+) -> tuple[Tensor, tf.train.Optimizer]:
     """The learning rate and the optimizer. The rates of sgd and momentum decay; the others stay."""
     if optimizer in ("adam", "Adam"):
         rate = tf.cast(initial_lr, tf.float32)
@@ -51,7 +51,8 @@ def multi_opt_config(
 ) -> tuple[Any, Any]:
     """A list of rates and a list of optimizers; for one rate, the pair of `opt_config`."""
     names = [optimizer] if isinstance(optimizer, str) else list(optimizer)
-    names *= len(lr_list) if len(names) == 1 else 1
+    if len(names) == 1:
+        names *= len(lr_list)
     if len(names) != len(lr_list) or not names:
         raise SettingError(f"There are {len(names)} optimizers for {len(lr_list)} learning rates.")
     pairs = [
@@ -63,17 +64,17 @@ def multi_opt_config(
     return ([rate for rate, _ in pairs], [made for _, made in pairs]) if names[1:] else pairs[0]
 
 
-def _as_pair(value: Any) -> DisGen:
+def _as_pair(value: DisGen | Sequence[float] | str) -> DisGen:
     if isinstance(value, str):
         return DisGen(value, value)
-    return DisGen(value.dis, value.gen) if hasattr(value, "dis") else DisGen(*value)
+    return DisGen(value.dis, value.gen) if hasattr(value, "dis") and hasattr(value, "gen") else DisGen(*value)
 
 
 def dis_gen_opt_config(
-    lr_spec: Any,
+    lr_spec: DisGen | Sequence[float],
     lr_decay_steps: int | None = None,
     end_lr: float = 1e-7,
-    optimizer: Any = None,
+    optimizer: DisGen | str | None = None,
     global_step: Tensor | None = None,
     target_step: float = 1e5,
 ) -> tuple[DisGen, DisGen]:

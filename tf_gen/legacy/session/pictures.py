@@ -8,7 +8,6 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +25,11 @@ Folder = str | os.PathLike[str] | None
 
 def write_sprite(
     sprite_path: str | os.PathLike[str],
-    images: Any,
+    images: np.ndarray,
     mesh_num: Sequence[int] | None = None,
     if_invert: bool = False,
 ) -> None:
-    """An RGB PNG of [N,H,W], [N,H,W,1] or [N,H,W,3], each image stretched to its own range."""
+    """Write an RGB PNG of [N,H,W], [N,H,W,1] or [N,H,W,3], each image stretched to its own range."""
     Path(sprite_path).write_bytes(png_bytes(sprite(images, mesh_num, if_invert)))
 
 
@@ -38,7 +37,7 @@ def _stem(filename: Names, file_folder: Folder, file_index: str) -> Path:
     return Path(file_folder or FLAGS.DEFAULT_OUT, f"{first_name(filename)}{file_index}").absolute()
 
 
-def _channels_last(images: Any, image_format: str) -> np.ndarray:
+def _channels_last(images: np.ndarray, image_format: str) -> np.ndarray:
     images = np.asarray(images)
     return images.transpose(0, 2, 3, 1) if is_channels_first(image_format) and images.ndim == 4 else images
 
@@ -52,7 +51,7 @@ def _is_new(path: Path) -> bool:
 
 
 def write_sprite_wrapper(
-    images: Any,
+    images: np.ndarray,
     mesh_num: Sequence[int] | None,
     filename: Names,
     file_folder: Folder = None,
@@ -66,7 +65,7 @@ def write_sprite_wrapper(
         write_sprite(path, _channels_last(images, image_format), mesh_num, if_invert)
 
 
-def _label_table(labels: Any) -> str:
+def _label_table(labels: np.ndarray) -> str:
     cells = (re.sub(r"[\t\r\n]", " ", " ".join(map(str, np.ravel(label)))) for label in labels)
     return "Name\tClass\n" + "".join(
         f"{row:06d}\t{spreadsheet_cell(cell)}\n" for row, cell in enumerate(cells)
@@ -78,13 +77,13 @@ def _quoted(text: object) -> str:
 
 
 def embedding_image_wrapper(
-    latent_code: Any,
+    latent_code: np.ndarray,
     filename: Names,
     var_name: str = "codes",
     file_folder: Folder = None,
     file_index: str = "",
-    labels: Any = None,
-    images: Any = None,
+    labels: np.ndarray | None = None,
+    images: np.ndarray | None = None,
     mesh_num: Sequence[int] | None = None,
     if_invert: bool = False,
     image_format: str = "channels_last",

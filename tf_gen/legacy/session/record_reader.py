@@ -8,13 +8,12 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tf_gen.compat import Tensor, no_deprecation_warnings, tf
 from tf_gen.data.extents import Extent
-from tf_gen.data.formats.record_frames import features_of, record_spans
+from tf_gen.data.formats.record_frames import Features, features_of, record_spans
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, all_names, is_channels_first
@@ -23,11 +22,11 @@ Batch = dict[str, Tensor]
 
 
 class MissingRecordsError(NotFoundError, AssertionError):
-    """Old scripts catch the original's AssertionError."""
+    """A file of records is absent. Old scripts catch the original's AssertionError."""
 
 
 @functools.lru_cache(1024)
-def _survey(path: Path, size: int, modified: int) -> tuple[int, dict[int, Any]]:
+def _survey(path: Path, size: int, modified: int) -> tuple[int, dict[int, Features]]:
     """The number of records, and by its number the first of each length. The others are not read."""
     extent, count, examples = Extent(path, 0, size), 0, {}
     lengths: set[int] = set()
@@ -39,7 +38,7 @@ def _survey(path: Path, size: int, modified: int) -> tuple[int, dict[int, Any]]:
     return count, examples
 
 
-def _value_count(features: Any, key: str, dtype: Any) -> int:
+def _value_count(features: Features, key: str, dtype: tf.DType) -> int:
     if key not in features:
         return 0
     if dtype == tf.string:
@@ -47,8 +46,8 @@ def _value_count(features: Any, key: str, dtype: Any) -> int:
     return len((features[key].int64_list if dtype == tf.int64 else features[key].float_list).value)
 
 
-def _plain(function: Callable[..., Any]) -> Any:
-    """AutoGraph has nothing to convert in these, and takes long to find that out."""
+def _without_autograph(function: Callable[..., object]) -> Callable[..., object]:
+    """Keep AutoGraph off a function: it has nothing to convert, and takes long to find that out."""
     return tf.autograph.experimental.do_not_convert(lambda *arguments: function(*arguments))
 
 
@@ -58,8 +57,8 @@ class ReadTFRecords:
         filename: Names,
         num_features: int | None = None,
         num_labels: int = 0,
-        x_dtype: Any = tf.string,
-        y_dtype: Any = tf.int64,
+        x_dtype: tf.DType = tf.string,
+        y_dtype: tf.DType = tf.int64,
         batch_size: int = 64,
         skip_count: int = 0,
         file_repeat: int = 1,
@@ -82,14 +81,14 @@ class ReadTFRecords:
         self.batch_size, self.skip_count, self.num_epoch = batch_size, skip_count, num_epoch
         self.num_threads, self.buffer_size = num_threads, buffer_size
         self.scheduled = False
-        self.iterator: Any = None
+        self.iterator: tf.data.Iterator = None
         self._count = file_repeat * sum(map(self._checked_count, self._paths))
         if not self._count:
             raise DataError(f"There are no records in {', '.join(map(str, self._paths))}.")
         files = [str(path) for path in self._paths] * file_repeat
         files = [files[index] for index in np.random.permutation(len(files))] if shuffle_file else files
         with no_deprecation_warnings():
-            self.dataset = tf.data.TFRecordDataset(files).map(_plain(self._parse), num_threads)
+            self.dataset = tf.data.TFRecordDataset(files).map(_without_autograph(self._parse), num_threads)
 
     def _checked_count(self, path: Path) -> int:
         if not path.is_file():
@@ -147,13 +146,15 @@ class ReadTFRecords:
             return {**example, "x": x}
 
         with no_deprecation_warnings():
-            self.dataset = self.dataset.map(_plain(convert), self.num_threads)
+            self.dataset = self.dataset.map(_without_autograph(convert), self.num_threads)
 
-    def _batches(self, dataset: Any, sample_same_class: bool, sample_class: int | None) -> Any:
+    def _batches(
+        self, dataset: tf.data.Dataset, sample_same_class: bool, sample_class: int | None
+    ) -> tf.data.Dataset:
         def label(example: Batch) -> Tensor:
             return tf.cast(example["y"][0], tf.int64)
 
-        def batched(examples: Any) -> Any:
+        def batched(examples: tf.data.Dataset) -> tf.data.Dataset:
             return examples.batch(self.batch_size, drop_remainder=True)
 
         if not sample_same_class:
@@ -162,10 +163,12 @@ class ReadTFRecords:
             raise SettingError("Batches of one class need labels, and num_labels is 0.")
         if sample_class is not None:
             return batched(
-                dataset.filter(_plain(lambda example: tf.equal(label(example), int(sample_class))))
+                dataset.filter(
+                    _without_autograph(lambda example: tf.equal(label(example), int(sample_class)))
+                )
             )
         return dataset.group_by_window(
-            _plain(label), _plain(lambda _, window: batched(window)), self.batch_size
+            _without_autograph(label), _without_autograph(lambda _, window: batched(window)), self.batch_size
         )
 
     def scheduler(
@@ -199,7 +202,7 @@ class ReadTFRecords:
             dataset = self._batches(dataset, sample_same_class, sample_class)
             if repeat_once:
                 dataset = dataset.flat_map(
-                    _plain(lambda batch: tf.data.Dataset.from_tensors(batch).repeat(2))
+                    _without_autograph(lambda batch: tf.data.Dataset.from_tensors(batch).repeat(2))
                 )
             self.dataset = dataset.repeat(self.num_epoch)
             self.iterator = tf.data.make_one_shot_iterator(self.dataset.prefetch(1))
@@ -212,7 +215,7 @@ class ReadTFRecords:
         shuffle_data: bool = True,
         repeat_for_mog: bool = False,
     ) -> Batch:
-        """`x`, and if there are labels `y` [batch, num_labels]."""
+        """The next batch: `x`, and if there are labels `y` [batch, num_labels]."""
         self.scheduler(
             shuffle_data=shuffle_data,
             sample_same_class=sample_same_class or sample_class is not None,

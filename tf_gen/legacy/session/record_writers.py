@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from tf_gen import atomic
@@ -23,20 +24,20 @@ from tf_gen.text import spreadsheet_cell
 Size = Sequence[int] | None
 
 
-def _write(name: str, examples: Iterable[dict[str, Any]]) -> None:
+def _write(name: str, examples: Iterable[dict[str, ArrayLike]]) -> None:
     path = Path(FLAGS.DEFAULT_IN, f"{name}.tfrecords")
     with atomic.replacing(path) as partial:
         write_examples(partial, examples)
     FLAGS.print(f"Wrote {path}.")
 
 
-def _example(image: np.ndarray, channels_first: bool, label: Any) -> dict[str, Any]:
+def _example(image: np.ndarray, channels_first: bool, label: ArrayLike | None) -> dict[str, ArrayLike]:
     pixels = image.transpose(2, 0, 1) if channels_first else image
     return {"x": pixels.tobytes(), **({} if label is None else {"y": label})}
 
 
-def my_np2tfrecord(filename: Names, data: Any, label: Any = None) -> None:
-    """`data` is [N,F]: uint8 is stored as bytes, and float32 or int32 as floats. `label` is integers [N,1]."""
+def my_np2tfrecord(filename: Names, data: np.ndarray, label: np.ndarray | None = None) -> None:
+    """Write `data` [N,F] with integer labels [N,1]. uint8 is stored as bytes, and float32 or int32 as floats."""
     data = np.asarray(data)
     if data.dtype not in (np.uint8, np.float32, np.int32):
         raise AttributeError(f"The data must be uint8, float32 or int32, not {data.dtype}.")
@@ -90,7 +91,7 @@ def binary_image_to_tfrecords(
         raise SettingError("save_label needs records with a label, and num_labels is 0.")
     planar, to_planar = is_channels_first(image_format_in_file), is_channels_first(target_image_format)
 
-    def example(record: np.ndarray) -> dict[str, Any]:
+    def example(record: np.ndarray) -> dict[str, ArrayLike]:
         label, pixels = (
             np.split(record, [num_labels]) if label_first else np.split(record, [pixel_count])[::-1]
         )
@@ -150,7 +151,7 @@ def _write_shards(
 ) -> None:
     channels_first, numbers, shapes = is_channels_first(image_format), itertools.count(), set()
 
-    def example(path: Path, label: int | None) -> dict[str, Any]:
+    def example(path: Path, label: int | None) -> dict[str, ArrayLike]:
         image = _prepared(path, resize, crop)
         shapes.add(image.shape)
         if len(shapes) > 1:
@@ -185,7 +186,7 @@ def raw_image_to_tfrecords(
     num_images_per_tfrecord: int = 20000,
     image_format: str | None = None,
 ) -> None:
-    """A folder's pictures in the order of their names. `resize` (to cover) and `crop` are (width, height)."""
+    """Write a folder's pictures, sorted by name. `resize` (to cover) and `crop` are (width, height)."""
     folder = Path(FLAGS.DEFAULT_DOWNLOAD, image_folder)
     items = [(path, None) for path in _pictures_in(folder, image_file_extension)]
     copies = _copies(folder, save_image, save_folder)

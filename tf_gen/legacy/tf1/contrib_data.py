@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from tf_gen.compat import tf
 
@@ -19,8 +18,12 @@ _map = Dataset.map
 
 
 def _map_with_threads(
-    self: Any, *arguments: Any, num_threads: Any = None, output_buffer_size: Any = None, **keywords: Any
-) -> Any:
+    self: tf.data.Dataset,
+    *arguments: object,
+    num_threads: int | None = None,
+    output_buffer_size: int | None = None,
+    **keywords: object,
+) -> tf.data.Dataset:
     if num_threads is not None:
         keywords["num_parallel_calls"] = num_threads
     mapped = _map(self, *arguments, **keywords)
@@ -31,17 +34,19 @@ def _map_with_threads(
 Dataset.map = _map_with_threads
 
 
-def batch_and_drop_remainder(batch_size: Any) -> Callable[[Any], Any]:
+def batch_and_drop_remainder(batch_size: int) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
     return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
 
 
 def padded_batch_and_drop_remainder(
-    batch_size: Any, padded_shapes: Any, padding_values: Any = None
-) -> Callable[[Any], Any]:
+    batch_size: int, padded_shapes: object, padding_values: object = None
+) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
     return lambda dataset: dataset.padded_batch(
         batch_size, padded_shapes, padding_values, drop_remainder=True
     )
 
 
-def sloppy_interleave(map_func: Any, cycle_length: int, block_length: int = 1) -> Callable[[Any], Any]:
+def sloppy_interleave(
+    map_func: Callable[..., tf.data.Dataset], cycle_length: int, block_length: int = 1
+) -> Callable[[tf.data.Dataset], tf.data.Dataset]:
     return tf.data.experimental.parallel_interleave(map_func, cycle_length, block_length, sloppy=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Any
 
 from tf_gen.compat import tf
 
@@ -20,7 +19,7 @@ else:
 __all__ = list(_NAMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _NAMES:
         raise AttributeError(name)
     return _NAMES[name]

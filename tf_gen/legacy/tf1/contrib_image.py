@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tf_gen.compat import Tensor, tf
 
 __all__ = ["angles_to_projective_transforms", "rotate", "transform", "translate"]
@@ -13,7 +11,9 @@ def _as_batch(images: Tensor) -> Tensor:
     rank = images.shape.ndims
     if rank not in (2, 3, 4):
         raise TypeError(f"Images must have a known rank from 2 to 4, not {rank}.")
-    return images[None, :, :, None] if rank == 2 else images[None] if rank == 3 else images
+    if rank == 2:
+        return images[None, :, :, None]
+    return images[None] if rank == 3 else images
 
 
 def _rows(*entries: Tensor) -> Tensor:
@@ -21,7 +21,11 @@ def _rows(*entries: Tensor) -> Tensor:
 
 
 def transform(
-    images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: Any = None
+    images: Tensor,
+    transforms: Tensor,
+    interpolation: str = "NEAREST",
+    output_shape: Tensor | None = None,
+    name: str | None = None,
 ) -> Tensor:
     images = tf.convert_to_tensor(images)
     batch, rank = _as_batch(images), images.shape.ndims
@@ -32,11 +36,13 @@ def transform(
         interpolation=interpolation.upper(),
         name=name,
     )
-    return warped[0, :, :, 0] if rank == 2 else warped[0] if rank == 3 else warped
+    if rank == 2:
+        return warped[0, :, :, 0]
+    return warped[0] if rank == 3 else warped
 
 
 def angles_to_projective_transforms(
-    angles: Any, image_height: Any, image_width: Any, name: Any = None
+    angles: Tensor, image_height: Tensor, image_width: Tensor, name: str | None = None
 ) -> Tensor:
     angles = tf.reshape(tf.cast(angles, tf.float32), [-1])
     cos, sin, right, bottom = tf.cos(angles), tf.sin(angles), image_width - 1, image_height - 1
@@ -45,14 +51,16 @@ def angles_to_projective_transforms(
     return _rows(cos, -sin, across, sin, cos, down)
 
 
-def rotate(images: Any, angles: Any, interpolation: str = "NEAREST", name: Any = None) -> Tensor:
+def rotate(images: Tensor, angles: Tensor, interpolation: str = "NEAREST", name: str | None = None) -> Tensor:
     size = tf.cast(tf.shape(_as_batch(tf.convert_to_tensor(images))), tf.float32)
     return transform(
         images, angles_to_projective_transforms(angles, size[1], size[2]), interpolation, name=name
     )
 
 
-def translate(images: Any, translations: Any, interpolation: str = "NEAREST", name: Any = None) -> Tensor:
+def translate(
+    images: Tensor, translations: Tensor, interpolation: str = "NEAREST", name: str | None = None
+) -> Tensor:
     across, down = tf.unstack(tf.reshape(tf.cast(translations, tf.float32), [-1, 2]), axis=1)
     one, zero = tf.ones_like(across), tf.zeros_like(across)
     return transform(images, _rows(one, zero, -across, zero, one, -down), interpolation, name=name)

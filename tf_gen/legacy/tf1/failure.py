@@ -176,7 +176,7 @@ def _missing_name(error: Exception) -> str | None:
 
 
 def _as_written(name: str, frame: traceback.FrameSummary) -> str:
-    """A missing module hides the name in it that the line goes on to."""
+    """The whole dotted name that a line uses, of which the error names only the missing module."""
     with contextlib.suppress(OSError, SyntaxError):
         for written, line in used_names(ast.parse(Path(frame.filename).read_bytes())):
             if line == frame.lineno and written.startswith(f"{name}."):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from types import SimpleNamespace
-from typing import Any
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.errors import SettingError
@@ -32,7 +31,7 @@ def module(name: str) -> Namespace:
     return Namespace(name, [__name__ if "." in name else {"tensorflow": "horovod.tensorflow"}])
 
 
-def init(*_: Any, **__: Any) -> None:
+def init(*_: object, **__: object) -> None:
     launch = find_launch()
     if launch and launch.size > 1:
         raise SettingError(
@@ -57,21 +56,23 @@ def is_initialized() -> bool:
     return True
 
 
-def allreduce(tensor: Any, *_: Any, **__: Any) -> Tensor:
+def allreduce(tensor: Tensor, *_: object, **__: object) -> Tensor:
     return tensor if isinstance(tensor, tf.IndexedSlices) else tf.identity(tensor)
 
 
-def broadcast_variables(*_: Any, **__: Any) -> Operation:
+def broadcast_variables(*_: object, **__: object) -> Operation:
     return tf.no_op()
 
 
-def DistributedOptimizer(optimizer: Any, *_: Any, backward_passes_per_step: int = 1, **__: Any) -> Any:
+def DistributedOptimizer(
+    optimizer: tf.train.Optimizer, *_: object, backward_passes_per_step: int = 1, **__: object
+) -> tf.train.Optimizer:
     if backward_passes_per_step != 1:
         raise SettingError("backward_passes_per_step needs the real Horovod. Run `install_horovod`.")
     return optimizer
 
 
-def BroadcastGlobalVariablesHook(*_: Any, **__: Any) -> Any:
+def BroadcastGlobalVariablesHook(*_: object, **__: object) -> tf.train.SessionRunHook:
     return tf.train.SessionRunHook()
 
 

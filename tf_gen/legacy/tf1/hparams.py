@@ -18,13 +18,8 @@ _BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 def _converted(name: str, kind: type, value: Any) -> Any:
     if kind is type(None):
         return value
-    fits = (
-        issubclass(kind, str | bytes) <= isinstance(value, str | bytes)
-        and issubclass(kind, bool) == isinstance(value, bool)
-        and issubclass(kind, numbers.Integral) <= isinstance(value, numbers.Integral)
-        and issubclass(kind, numbers.Number) <= isinstance(value, numbers.Number)
-    )
-    if not fits:
+    required = [x for x in (str | bytes, numbers.Integral, numbers.Number) if issubclass(kind, x)]
+    if not all(isinstance(value, x) for x in required) or issubclass(kind, bool) != isinstance(value, bool):
         raise ValueError(f"Could not cast hparam '{name}' of type '{kind}' from value {value!r}")
     return kind(value)
 
@@ -39,7 +34,7 @@ def _parsed(name: str, kind: type, text: str) -> Any:
 
 
 class HParams:
-    def __init__(self, hparam_def: Any = None, model_structure: Any = None, **values: Any) -> None:
+    def __init__(self, hparam_def: object = None, model_structure: object = None, **values: Any) -> None:
         if hparam_def is not None:
             raise ValueError("An HParamDef is not supplied: give the values as keywords.")
         self._hparam_types: dict[str, tuple[type, bool]] = {}
@@ -60,8 +55,10 @@ class HParams:
         kind, is_list = self._hparam_types[name]
         if isinstance(value, list) != is_list:
             raise ValueError(f"The hyperparameter {name} takes {'a list' if is_list else 'a single value'}.")
-        converted = [_converted(name, kind, x) for x in (value if is_list else [value])]
-        setattr(self, name, converted if is_list else converted[0])
+        if is_list:
+            setattr(self, name, [_converted(name, kind, x) for x in value])
+        else:
+            setattr(self, name, _converted(name, kind, value))
 
     def del_hparam(self, name: str) -> None:
         if hasattr(self, name):
@@ -97,7 +94,9 @@ class HParams:
     def parse_json(self, values_json: str) -> HParams:
         return self.override_from_dict(json.loads(values_json))
 
-    def to_json(self, indent: Any = None, separators: Any = None, sort_keys: bool = False) -> str:
+    def to_json(
+        self, indent: int | None = None, separators: tuple[str, str] | None = None, sort_keys: bool = False
+    ) -> str:
         return json.dumps(self.values(), indent=indent, separators=separators, sort_keys=sort_keys)
 
     def values(self) -> dict[str, Any]:
@@ -106,10 +105,10 @@ class HParams:
     def get(self, key: str, default: Any = None) -> Any:
         return getattr(self, key) if key in self else default
 
-    def set_model_structure(self, model_structure: Any) -> None:
+    def set_model_structure(self, model_structure: object) -> None:
         self._model_structure = model_structure
 
-    def get_model_structure(self) -> Any:
+    def get_model_structure(self) -> object:
         return self._model_structure
 
     def __contains__(self, key: str) -> bool:

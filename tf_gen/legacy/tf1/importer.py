@@ -16,7 +16,7 @@ from typing import Any
 Source = str | Mapping[str, str]
 
 
-def _public_names(holder: Any) -> Sequence[str]:
+def _public_names(holder: object) -> Sequence[str]:
     return getattr(holder, "__all__", None) or [name for name in dir(holder) if not name.startswith("_")]
 
 
@@ -57,13 +57,13 @@ class Namespace(ModuleType):
         vars(self)[name] = found[0]
         return found[0]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # Importing the module `ops.arg_scope` must not hide the function of that name.
         if not isinstance(value, Namespace) or value.__name__ != f"{self.__name__}.{name}":
             super().__setattr__(name, value)
 
     @staticmethod
-    def _names_of(holder: Any) -> Sequence[str]:
+    def _names_of(holder: object) -> Sequence[str]:
         return list(holder) if isinstance(holder, Mapping) else _public_names(holder)
 
     def __dir__(self) -> list[str]:
@@ -75,7 +75,7 @@ _namespaces: dict[str, Sequence[Source]] = {}
 
 
 class _Ready(Loader):
-    """Python takes whatever it finds in `sys.modules` after loading for the module."""
+    """A loader of an existing module. Python takes whatever `sys.modules` holds after loading."""
 
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -86,7 +86,7 @@ class _Ready(Loader):
 
 class _Amending(Loader):
     def __init__(
-        self, loader: Any, amendment: str, around: Callable[[], AbstractContextManager[Any]]
+        self, loader: Any, amendment: str, around: Callable[[], AbstractContextManager[object]]
     ) -> None:
         self._loader, self._amendment, self._around = loader, amendment, around
 
@@ -103,7 +103,7 @@ class Importer(MetaPathFinder):
         namespaces: Mapping[str, Sequence[Source]],
         amendments: Mapping[str, str],
         substitute: Callable[[str], ModuleType | None],
-        around: Mapping[str, Callable[[], AbstractContextManager[Any]]],
+        around: Mapping[str, Callable[[], AbstractContextManager[object]]],
     ) -> None:
         """`amendments` names the "module:function" that each real module is given once it has been imported.
 
@@ -121,7 +121,9 @@ class Importer(MetaPathFinder):
         for name in self._amendments.keys() & sys.modules.keys():
             pkgutil.resolve_name(self._amendments[name])(sys.modules[name])
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         module = Namespace(name, _namespaces[name]) if name in _namespaces else self._substitute(name)
         if module is not None:
             return ModuleSpec(name, _Ready(module), is_package=True)

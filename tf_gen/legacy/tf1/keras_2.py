@@ -14,14 +14,14 @@ from tf_gen.data.downloads import refuse_if_offline
 
 
 def amend_augmentation(image: Any) -> None:
-    """Later versions exchange the two axes of a shift or zoom, and turn the other way."""
+    """Restore the old affine warp. Later versions exchange the two axes of a shift or zoom, and turn the other way."""
     from keras_preprocessing.image import apply_affine_transform
 
     image.apply_affine_transform = apply_affine_transform
 
 
 def amend_losses(losses: ModuleType) -> None:
-    """In TensorFlow 1.15 this loss was the cosine. Keras's own package negated it, as TensorFlow 2 does."""
+    """Restore TensorFlow 1.15's sign of `cosine_similarity`. Keras's own package negated it, as TensorFlow 2 does."""
     negated = losses.cosine_similarity
 
     @functools.wraps(negated)
@@ -39,10 +39,10 @@ def amend_layer(base_layer: ModuleType) -> None:
 
 
 def amend_downloads(dataset: Any) -> None:
-    """Data in Keras's folder is used as it is. Later versions fetch it again unless its archive is there too."""
+    """Use the data in Keras's folder as it is. Later versions fetch it again unless its archive is there too."""
     download = dataset.get_file
 
-    def get_file(fname: str, origin: str, cache_subdir: str = "datasets", **options: Any) -> str:
+    def get_file(fname: str, origin: str, cache_subdir: str = "datasets", **options: object) -> str:
         path = Path(os.environ.get("KERAS_HOME", "~/.keras"), cache_subdir, fname).expanduser()
         if path.exists():
             return str(path)

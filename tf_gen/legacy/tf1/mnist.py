@@ -25,7 +25,7 @@ class DataSet:
         labels: np.ndarray,
         *,
         one_hot: bool = False,
-        dtype: Any = tf.float32,
+        dtype: tf.DType = tf.float32,
         reshape: bool = True,
         seed: int | None = None,
     ) -> None:
@@ -85,7 +85,7 @@ def read_data_sets(
     source_url: str | None = None,
     **options: Any,
 ) -> Datasets:
-    """`options` are dtype, reshape and seed."""
+    """Read MNIST from `train_dir`, after any download. `options` are dtype, reshape and seed."""
     for download in PUBLISHED["fashion_mnist" if "fashion" in (source_url or "") else "mnist"].downloads:
         download.fetch(Path(train_dir))
     data = open_dataset(train_dir)

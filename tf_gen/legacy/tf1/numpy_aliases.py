@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tf_gen.legacy.tf1.failure import OVERFLOW_WARNING
 
@@ -70,15 +71,15 @@ _WARNINGS = ("AxisError", "ComplexWarning", "RankWarning", "VisibleDeprecationWa
 
 
 class _Cast:
-    def __getitem__(self, dtype: Any) -> Any:
+    def __getitem__(self, dtype: DTypeLike) -> Callable[[ArrayLike], np.ndarray]:
         return lambda x: np.asarray(x).astype(dtype)
 
 
-def _asfarray(a: Any, dtype: Any = float) -> np.ndarray:
+def _asfarray(a: ArrayLike, dtype: DTypeLike = float) -> np.ndarray:
     return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
 
 
-ALIASES: dict[str, Any] = {
+ALIASES: dict[str, object] = {
     **{name: getattr(builtins, name) for name in ("bool", "complex", "float", "int", "object", "str")},
     **{old: getattr(np, new) for old, new in _RENAMED.items() if hasattr(np, new)},
     **{name: getattr(np.exceptions, name) for name in _WARNINGS if hasattr(vars(np).get("exceptions"), name)},
@@ -97,8 +98,8 @@ ALIASES: dict[str, Any] = {
 }
 
 
-def _add_methods(kind: type, **methods: Any) -> None:
-    """A built-in type refuses new attributes, so they go into the dictionary behind its read-only view."""
+def _add_methods(kind: type, **methods: object) -> None:
+    """Add methods to a built-in type, by way of the dictionary behind its read-only view."""
     (attributes,) = gc.get_referents(vars(kind))
     attributes.update(methods)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
@@ -112,13 +113,13 @@ def amend(numpy: Any) -> None:
         _raise_on_overflow()
     from_text, reshape = np.fromstring, np.reshape
 
-    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
+    def fromstring(string: Any, dtype: DTypeLike = float, count: int = -1, sep: str = "") -> np.ndarray:
         if sep:
             return from_text(string, dtype, count, sep=sep)
         return np.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count).copy()
 
     @functools.wraps(reshape)
-    def reshape_with_newshape(a: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
+    def reshape_with_newshape(a: ArrayLike, *arguments: Any, **keywords: Any) -> np.ndarray:
         shape = [keywords.pop("newshape")] if "newshape" in keywords else []
         return reshape(a, *shape, *arguments, **keywords)
 

@@ -41,7 +41,7 @@ def amend_casts() -> None:
 
 
 def _accepting_whole_numbers(construct: Callable[[object, object], None]) -> Callable[[object, object], None]:
-    """A size could be anything that equals an integer, such as `8 / 2` or `True`."""
+    """Let a size be anything that equals an integer, such as `8 / 2` or `True`."""
 
     @functools.wraps(construct)
     def construct_whole(dimension: object, value: object) -> None:
@@ -53,7 +53,7 @@ def _accepting_whole_numbers(construct: Callable[[object, object], None]) -> Cal
 
 
 def _shaped_as_asked(transposed_convolution: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The result had the shape `input_sizes`. Today its batch size is the input's, which is often unknown."""
+    """Give the result the shape `input_sizes`. Today its batch size is the input's, which is often unknown."""
 
     @functools.wraps(transposed_convolution)
     def build(
@@ -100,7 +100,7 @@ def _transposing(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     signature = inspect.signature(operation)
 
     @functools.wraps(operation)
-    def build(*arguments: Any, **keywords: Any) -> Tensor:
+    def build(*arguments: object, **keywords: object) -> Tensor:
         given = dict(signature.bind(*arguments, **keywords).arguments)
         may_use_gpu = tf.test.is_built_with_cuda() and driver.expects_gpus()
         if given.get("data_format") not in ("NCHW", b"NCHW") or may_use_gpu:
@@ -123,7 +123,7 @@ def amend_channels_first() -> None:
 _ENDS = ("IsVariableInitialized", "VarIsInitializedOp", "ReadVariableOp", "If")
 
 
-def _guarded_operations(graph: Any) -> dict[str, Operation]:
+def _guarded_operations(graph: tf.Graph) -> dict[str, Operation]:
     if not hasattr(graph, "_tf_gen_guarded"):
         graph._tf_gen_guarded = {}
     return graph._tf_gen_guarded

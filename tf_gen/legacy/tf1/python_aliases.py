@@ -13,7 +13,7 @@ from typing import Any
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
 
-def amend_collections(module: Any) -> None:
+def amend_collections(module: ModuleType) -> None:
     vars(module).update({name: getattr(collections.abc, name) for name in collections.abc.__all__})
 
 
@@ -26,7 +26,7 @@ def amend_time(time: Any) -> None:
 
 
 def _default_to_nearest(function: FunctionType, parameter: str) -> None:
-    """Pillow 7 made bicubic the default, which gives a mask or a map of labels values that it never held."""
+    """Restore the default filter of Pillow 6. Bicubic gives a mask values that it never held."""
     parameters = inspect.signature(function).parameters.values()
     defaults = {x.name: x.default for x in parameters if x.default is not x.empty}
     defaults[parameter] = importlib.import_module("PIL.Image").NEAREST
@@ -44,12 +44,12 @@ def amend_pillow_operations(operations: ModuleType) -> None:
 
 
 def amend_tensorboard(summary: ModuleType) -> None:
-    """This module held the summaries of version 1, and now holds those of version 2."""
+    """Put the summaries of version 1 back in place of those of version 2."""
     version_1 = importlib.import_module("tensorboard.summary.v1")
     vars(summary).update({name: x for name, x in vars(version_1).items() if not name.startswith("_")})
 
 
-def amend_pyximport(_: Any) -> None:
-    """A system's NumPy has its headers where the compiler looks, and forks with Cython files count on that."""
+def amend_pyximport(_: ModuleType) -> None:
+    """Put NumPy's headers where the compiler looks, as a system's NumPy does. Forks with Cython count on that."""
     headers = importlib.import_module("numpy").get_include()
     os.environ["CPATH"] = os.pathsep.join(filter(None, [os.environ.get("CPATH"), headers]))

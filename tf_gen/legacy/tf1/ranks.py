@@ -9,8 +9,8 @@ from tf_gen.errors import SettingError
 from tf_gen.parallel.launcher import find_launch, prepare_mpi
 
 
-def amend_mpi4py(_: Any) -> None:
-    """MPI starts as the script imports `mpi4py.MPI`."""
+def amend_mpi4py(_: object) -> None:
+    """Prepare for MPI, which starts as the script imports `mpi4py.MPI`."""
     launch = find_launch()
     # Under another MPI's launcher, Open MPI must abort, or each process would train alone.
     if launch is None or launch.by_srun:
@@ -18,11 +18,11 @@ def amend_mpi4py(_: Any) -> None:
 
 
 def amend_horovod(horovod: Any) -> None:
-    """It must see all the ranks that the launcher started, or each would train alone."""
+    """Check that Horovod sees all the ranks that the launcher started, or each would train alone."""
     init = horovod.init
 
     @functools.wraps(init)
-    def checked_init(*arguments: Any, **keywords: Any) -> None:
+    def checked_init(*arguments: object, **keywords: object) -> None:
         prepare_mpi()
         init(*arguments, **keywords)
         launch = find_launch()

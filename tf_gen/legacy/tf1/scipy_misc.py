@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageFilter
 
 __all__ = ["bytescale", "fromimage", "imfilter", "imread", "imresize", "imrotate", "imsave", "toimage"]
@@ -38,7 +39,9 @@ def _from_bytes(mode: str, pixels: np.ndarray) -> Image.Image:
     return Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), pixels.tobytes())
 
 
-def _one_channel(data: np.ndarray, mode: str | None, palette: Any, **scaling: Any) -> Image.Image:
+def _one_channel(
+    data: np.ndarray, mode: str | None, palette: ArrayLike | None, **scaling: Any
+) -> Image.Image:
     if mode == "F":
         return _from_bytes(mode, data.astype(np.float32))
     if mode not in (None, "L", "P"):
@@ -52,12 +55,12 @@ def _one_channel(data: np.ndarray, mode: str | None, palette: Any, **scaling: An
 
 
 def toimage(
-    arr: Any,
+    arr: ArrayLike,
     high: int = 255,
     low: int = 0,
     cmin: Any = None,
     cmax: Any = None,
-    pal: Any = None,
+    pal: ArrayLike | None = None,
     mode: str | None = None,
     channel_axis: int | None = None,
 ) -> Image.Image:
@@ -80,15 +83,17 @@ def fromimage(im: Image.Image, flatten: bool = False, mode: str | None = None) -
         mode = "RGBA" if "transparency" in im.info else "RGB"
     if mode not in (None, im.mode):
         im = im.convert(mode)
-    return np.array(im.convert("F") if flatten else im.convert("L") if im.mode == "1" else im)
+    if flatten:
+        return np.array(im.convert("F"))
+    return np.array(im.convert("L") if im.mode == "1" else im)
 
 
-def imread(name: Any, flatten: bool = False, mode: str | None = None) -> np.ndarray:
+def imread(name: str | IO[bytes], flatten: bool = False, mode: str | None = None) -> np.ndarray:
     with Image.open(name) as image:
         return fromimage(image, flatten, mode)
 
 
-def imsave(name: Any, arr: Any, format: str | None = None) -> None:
+def imsave(name: str | IO[bytes], arr: ArrayLike, format: str | None = None) -> None:
     toimage(arr, channel_axis=2).save(name, format)
 
 
@@ -99,8 +104,8 @@ def _resized(image: Image.Image, width: int, height: int, method: Image.Resampli
     return image.resize((width, image.height), method).resize((width, height), method)
 
 
-def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = None) -> np.ndarray:
-    """`size` is rows and columns, a whole percentage, or a fraction."""
+def imresize(arr: ArrayLike, size: Any, interp: str = "bilinear", mode: str | None = None) -> np.ndarray:
+    """Resize an image. `size` is rows and columns, a whole percentage, or a fraction."""
     image = toimage(arr, mode=mode)
     if isinstance(size, Real):
         factor = float(size) / 100 if isinstance(size, Integral) else float(size)
@@ -108,11 +113,11 @@ def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = N
     return fromimage(_resized(image, int(size[1]), int(size[0]), _INTERPOLATIONS[interp]))
 
 
-def imrotate(arr: Any, angle: float, interp: str = "bilinear") -> np.ndarray:
+def imrotate(arr: ArrayLike, angle: float, interp: str = "bilinear") -> np.ndarray:
     return fromimage(toimage(arr).rotate(angle, _INTERPOLATIONS[interp]))
 
 
-def imfilter(arr: Any, ftype: str) -> np.ndarray:
+def imfilter(arr: ArrayLike, ftype: str) -> np.ndarray:
     if not hasattr(ImageFilter, ftype.upper()):
         raise ValueError(f"There is no filter {ftype}.")
     return fromimage(toimage(arr).filter(getattr(ImageFilter, ftype.upper())))
@@ -123,7 +128,7 @@ def amend_ndimage(ndimage: Any) -> None:
 
 
 def amend_linalg(linalg: ModuleType) -> None:
-    """SciPy 1.18 removed `disp`, with which the original FID code and its copies ask for a root and its error."""
+    """Restore the `disp` of `sqrtm`, with which the original FID code and its copies ask for a root and its error."""
     root_of = linalg.sqrtm
 
     def sqrtm(A: np.ndarray, disp: bool = True, blocksize: int = 64) -> np.ndarray | tuple[np.ndarray, float]:

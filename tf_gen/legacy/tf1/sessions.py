@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
 from unittest import mock
 
 from tensorflow.python.client.session import BaseSession
@@ -16,7 +15,7 @@ from tf_gen.compat import tf
 latest_config = tf.ConfigProto()
 
 
-def _take_own_gpu(options: Any, gpu_count: int) -> None:
+def _take_own_gpu(options: tf.GPUOptions, gpu_count: int) -> None:
     horovod = sys.modules.get("horovod.tensorflow")
     if horovod is None or not horovod.is_initialized() or horovod.size() == 1:
         return
@@ -25,7 +24,7 @@ def _take_own_gpu(options: Any, gpu_count: int) -> None:
         options.visible_device_list = str(horovod.local_rank() % gpu_count)
 
 
-def _adapted(given: Any) -> Any:
+def _adapted(given: tf.ConfigProto | None) -> tf.ConfigProto:
     config = tf.ConfigProto()
     if given is not None:
         config.CopyFrom(given)
@@ -40,13 +39,18 @@ def amend() -> None:
     start_session, start_context = BaseSession.__init__, context.Context.ensure_initialized
 
     @functools.wraps(start_session)
-    def start_adapted(self: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
+    def start_adapted(
+        self: BaseSession,
+        target: str = "",
+        graph: tf.Graph | None = None,
+        config: tf.ConfigProto | None = None,
+    ) -> None:
         config = _adapted(config)
         latest_config.CopyFrom(config)
         start_session(self, target, graph, config)
 
-    def start_without_gpus(self: Any) -> None:
-        """Tracing a function, as `Dataset.map` does, starts this context. It would take all memory of every GPU."""
+    def start_without_gpus(self: context.Context) -> None:
+        """Start the eager context, as `Dataset.map` does, without taking all the memory of every GPU."""
         is_eager = context.default_execution_mode == context.EAGER_MODE
         if self._initialized or is_eager or self is not context.context_safe():
             return start_context(self)

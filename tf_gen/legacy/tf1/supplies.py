@@ -1,4 +1,4 @@
-"""The list of what a script is given."""
+"""The table of the modules that are supplied to a script, or amended for it."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ _INTERNALS = ("_api", "compiler", "core", "dtensor", "lite", "python", "security
 
 
 def _submodule(parts: Sequence[str]) -> ModuleType | None:
-    """`import tensorflow.train` must give the very module that `tf.train` is."""
+    """A submodule as its parent has it, so that `import tensorflow.train` gives `tf.train` itself."""
     found = getattr(sys.modules[".".join(parts[:-1])], parts[-1], None)
     return found if isinstance(found, ModuleType) else None
 
@@ -160,7 +160,7 @@ def _substitute(name: str) -> ModuleType | None:
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """TensorFlow imports Keras if it can, which takes seconds. Most scripts need none."""
+    """Hide Keras while TensorFlow is imported, which saves seconds. Most scripts need none."""
     modules: dict[str, Any] = sys.modules
     before: dict[str, Any] = {name: modules[name] for name in ("keras", "tf_keras") if name in modules}
     modules.update(keras=None, tf_keras=None)
@@ -171,7 +171,7 @@ def _without_keras() -> Iterator[None]:
         modules.update(before)
 
 
-def install(starting_tensorflow: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
+def install(starting_tensorflow: Callable[[], AbstractContextManager[object]] = nullcontext) -> None:
     @contextmanager
     def around_tensorflow() -> Iterator[None]:
         with starting_tensorflow(), _without_keras():

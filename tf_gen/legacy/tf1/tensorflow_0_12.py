@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +20,19 @@ pack, unpack, select, concat_v2, split_v = tf.stack, tf.unstack, tf.where, tf.co
 list_diff = listdiff = tf.setdiff1d
 
 
-def batch_matmul(x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False, name: Any = None) -> Tensor:
+def batch_matmul(
+    x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False, name: str | None = None
+) -> Tensor:
     return tf.matmul(x, y, adjoint_a=bool(adj_x), adjoint_b=bool(adj_y), name=name)
 
 
 def _in_either_order(
-    function: Callable[..., Any], old_order: dict[str, str], is_old: Callable[..., bool]
-) -> Callable[..., Any]:
-    """`old_order` maps the old parameters, in their order, to today's."""
+    function: Callable[..., Tensor], old_order: dict[str, str], is_old: Callable[..., bool]
+) -> Callable[..., Tensor]:
+    """Let a function take its arguments in either order. `old_order` maps the old parameters to today's."""
 
     @functools.wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*arguments: object, **keywords: object) -> Tensor:
         if arguments and is_old(*arguments):
             keywords, arguments = {**dict(zip(old_order, arguments)), **keywords}, ()
         return function(*arguments, **{old_order.get(key, key): value for key, value in keywords.items()})
@@ -39,7 +40,7 @@ def _in_either_order(
     return call
 
 
-def _axis_is_first(first: Any, *others: Any) -> bool:
+def _axis_is_first(first: Tensor, *others: object) -> bool:
     return isinstance(first, Integral) or (tf.is_tensor(first) and first.shape.ndims == 0)
 
 
@@ -53,8 +54,10 @@ split = _in_either_order(
 )
 
 
-def reverse(tensor: Tensor, axis: Any = None, name: Any = None, dims: Any = None) -> Tensor:
-    """The axes were once chosen by a boolean for each."""
+def reverse(
+    tensor: Tensor, axis: Tensor | None = None, name: str | None = None, dims: Tensor | None = None
+) -> Tensor:
+    """`tf.reverse`, which also takes a boolean for each axis, as it once did."""
     axis = dims if axis is None else axis
     if isinstance(axis, list | tuple) and axis and all(isinstance(x, bool) for x in axis):
         axis = np.flatnonzero(axis)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from types import ModuleType
 
 import tensorflow as today
 from tensorflow.python import pywrap_tensorflow
@@ -21,13 +22,13 @@ from tf_gen.legacy.tf1.importer import Namespace
 
 
 class _Pairs(dict):
-    """Until TensorFlow 1.12 this table was a set of pairs."""
+    """A table that iterates as a set of pairs, which it was until TensorFlow 1.12."""
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[tuple[object, object]]:
         return iter(self.items())
 
 
-def _public(*names: str) -> dict[str, Any]:
+def _public(*names: str) -> dict[str, object]:
     return {name: getattr(tf, name) for name in names}
 
 
@@ -59,8 +60,8 @@ compat = today.compat
 assert_variables_initialized = inspect.unwrap(tf.assert_variables_initialized)
 
 
-def replace(real: Any) -> None:
-    """Libraries that import `tensorflow` get the replacement too, so it falls back on today's names."""
+def replace(real: ModuleType) -> None:
+    """Replace `tensorflow`. Libraries get the replacement too, so it falls back on today's names."""
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     warnings.filterwarnings("ignore", r"`(tf|layer)\.[\w.]+` is deprecated", UserWarning)
     tf.disable_v2_behavior()

@@ -26,7 +26,7 @@ class FedTowers(running.SessionUser):
 
     @property
     def pixels(self) -> Pixels:
-        """One channel is binary, unless the model sets `binary` to false."""
+        """The distribution of a pixel. One channel is binary, unless the model sets `binary` to false."""
         model = self.models[0]
         return Binary(1) if getattr(model, "binary", model.x.shape[-1] == 1) else Logistics(3, 1, 1)
 

@@ -46,10 +46,10 @@ class ControlledPixelVAELearner(LatentModelLearner):
         pictures = self.sample(data, eval_mgen, same_inputs, use_mask_at or stored)
         self.write_grids(lambda kind: f"inpainting_{self.data_set}_{kind}.png", pictures, layout)
 
-    def _codes(self, x: np.ndarray, mask: np.ndarray, how: EditOptions) -> np.ndarray:
+    def _codes(self, x: np.ndarray, mask: np.ndarray, options: EditOptions) -> np.ndarray:
         mean = self.posterior("z_mu", x, mask)
         assert mean is not None
-        return traversal_codes(mean[0], how).reshape(-1, mean.shape[1])
+        return traversal_codes(mean[0], options).reshape(-1, mean.shape[1])
 
     def latent_traversal(
         self,
@@ -59,10 +59,12 @@ class ControlledPixelVAELearner(LatentModelLearner):
         mgen: MaskGenerator | None = None,
     ) -> Pictures:
         """Complete the one image `context` for each value of each coordinate, a coordinate after another."""
-        how = EditOptions.of({"traversal_range": traversal_range, "num_traversal_step": num_traversal_step})
+        options = EditOptions.of(
+            {"traversal_range": traversal_range, "num_traversal_step": num_traversal_step}
+        )
         x = self.scaled(np.reshape(context, (1, self.img_size, self.img_size, -1)))
         mask = self._masks(mgen or get_generator("full", self.img_size), 1)
-        z = self._codes(x, mask, how)
+        z = self._codes(x, mask, options)
         return self.pictures(np.repeat(x, len(z), axis=0), np.repeat(mask, len(z), axis=0), z)
 
     def _test_image(self, image_id: int) -> np.ndarray:
@@ -81,11 +83,12 @@ class ControlledPixelVAELearner(LatentModelLearner):
     def inspect(self, image_id: int = 0, num_traversal_step: int | None = None) -> None:
         """Act as `traverse`, but encode the whole image and redraw every pixel."""
         self.restore()
-        how = EditOptions(num_traversal_step=num_traversal_step or 13)
+        options = EditOptions(num_traversal_step=num_traversal_step or 13)
         x = self.scaled(self._test_image(image_id)[None])
-        z = self._codes(x, np.ones(x.shape[:3], np.float32), how)
+        z = self._codes(x, np.ones(x.shape[:3], np.float32), options)
         nothing = np.zeros((len(z), *x.shape[1:3]), np.float32)
         # Phase ce has only ever drawn pixels that the encoder did not see.
-        drawn = self.complete(np.repeat(x, len(z), axis=0), nothing + (self.phase == "pvae"), nothing, z)
+        seen = np.ones_like(nothing) if self.phase == "pvae" else nothing
+        drawn = self.complete(np.repeat(x, len(z), axis=0), seen, nothing, z)
         path = self.results.parent / f"inspect_{self.data_set}_sample_{image_id}.png"
-        original.write_grid(path, self.pixels.as_uint8(drawn), how.num_traversal_step)
+        original.write_grid(path, self.pixels.as_uint8(drawn), options.num_traversal_step)

@@ -40,7 +40,7 @@ _NAMED = ("celeba", "church_outdoor", "binarized-mnist")
 
 
 class Batches:
-    """Can be walked again and again. A last partial batch is dropped."""
+    """A re-iterable sequence of batches. A last partial batch is dropped."""
 
     def __init__(
         self, images: ImageSet, batch_size: int, limit: int | None = None, shuffle: bool = False
@@ -75,6 +75,8 @@ def open_splits(name: str, data_dir: str, size: int) -> TrainingData:
 
 
 class Monitor:
+    """Averages named tensors over batches, and logs a line for each epoch."""
+
     def __init__(
         self,
         dict: Mapping[str, Tensor],
@@ -95,7 +97,7 @@ class Monitor:
         with open(self.log_file_path, "a", encoding="utf-8") as file:
             file.write(line + "\n")
 
-    def evaluate(self, sess: Session, feed_dict: Mapping[Any, Any] | None = None) -> None:
+    def evaluate(self, sess: Session, feed_dict: Mapping[Tensor, object] | None = None) -> None:
         """Record one batch."""
         self._batches.append(sess.run(self.dict, feed_dict=feed_dict))
 
@@ -120,8 +122,9 @@ REPEATED_EXAMPLE = 3
 
 
 class Learner(FedTowers):
-    """A model needs `build_graph`, `x` and `loss`. It is fed whichever of the other placeholders it has.
+    """Trains towers of a model class on masked images.
 
+    A model needs `build_graph`, `x` and `loss`. It is fed whichever of the other placeholders it has.
     A subclass may replace `train_epoch`, `eval_epoch` and `sample`.
     """
 
@@ -138,7 +141,7 @@ class Learner(FedTowers):
     def load_data(
         self, dataset_name: Folder, batch_size: int, use_debug_mode: bool = False, data_dir: str = "./data"
     ) -> None:
-        """`dataset_name` is one of the original's, `sample` or a path. `batch_size` is that of all towers."""
+        """Open one of the original's data sets, `sample` or a path. `batch_size` is that of all towers."""
         if batch_size < 1 or batch_size % self.nr_gpu:
             raise SettingError(f"A batch of {batch_size} cannot be shared evenly by {self.nr_gpu} towers.")
         data = open_splits(str(dataset_name), data_dir, self.img_size)
@@ -197,7 +200,7 @@ class Learner(FedTowers):
         self.monitor = Monitor(means, described, Path(self.save_dir, "logfile"))
 
     @functools.cached_property
-    def saver(self) -> Any:
+    def saver(self) -> tf.train.Saver:
         """Give a saver of all variables."""
         with self.graph.as_default():
             return tf.train.Saver()
@@ -217,7 +220,7 @@ class Learner(FedTowers):
         shapes = Checkpoint(prefix).shapes
         return all(shapes.get(x.op.name) == tuple(x.shape) for x in self._optimizer)
 
-    def restore(self, saver: Any = None, dir: Folder | None = None) -> None:
+    def restore(self, saver: tf.train.Saver | None = None, dir: Folder | None = None) -> None:
         """Without a `saver`, restore the model's variables, and Adam's too if they are those of this phase."""
         prefix = self._existing(dir)
         if saver is not None:
@@ -230,9 +233,9 @@ class Learner(FedTowers):
     def preload(self, from_dir: Folder, var_list: Sequence[Variable | str]) -> None:
         """Restore some variables only. Strings are parts of the names of trainable ones."""
         with self.sess.graph.as_default():
-            found = [
-                y for x in var_list for y in (get_trainable_variables([x]) if isinstance(x, str) else [x])
-            ]
+            found = [x for x in var_list if not isinstance(x, str)]
+            for part in (x for x in var_list if isinstance(x, str)):
+                found += get_trainable_variables([part])
         restore_by_name(self.sess, Checkpoint(self._existing(from_dir)), found)
 
     def _masks(self, mgen: MaskGenerator, count: int) -> np.ndarray:
@@ -366,4 +369,4 @@ class Learner(FedTowers):
 
 
 class FullyObservedLearner(Learner):
-    """For a model without a latent code."""
+    """The Learner of a model without a latent code."""

@@ -32,11 +32,11 @@ class _Tower:
         *,
         nonlinearity: str | Callable[[Tensor], Tensor] = "elu",
         bn: bool = True,
-        kernel_initializer: Any = None,
-        kernel_regularizer: Any = None,
+        kernel_initializer: Callable[..., Tensor] | None = None,
+        kernel_regularizer: Callable[[Tensor], Tensor] | None = None,
         **flags: Any,
     ) -> None:
-        """`flags` are the trainer's long flags. Sets the placeholders, and the results of `objective`."""
+        """Create the placeholders and the losses as attributes. `flags` are the trainer's long flags."""
         require_graph("build_graph")
         if "reg_type" in flags and flags["reg_type"] is None:
             flags["reg_type"] = "none"
@@ -62,9 +62,9 @@ class _Tower:
         self.input_masks = tf.placeholder_with_default(self.masks, size)
         self.is_training, self.dropout_p = tf.placeholder(tf.bool, []), tf.placeholder(tf.float32, [])
         self._random = Randomness.fresh()
-        how = Pass(self.is_training, self._random, self.dropout_p)
+        pass_options = Pass(self.is_training, self._random, self.dropout_p)
         found = objective(
-            self._network, self.x, self.masks, self._encoder_masks, how, self.x_bar, self._choose_z
+            self._network, self.x, self.masks, self._encoder_masks, pass_options, self.x_bar, self._choose_z
         )
         vars(self).update(found)
         self.x_hat = self._network.pixels.draw(self.pixel_params, self._noise())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from tf_gen.checkpoints.state import save_if_finite
 from tf_gen.compat import Session, Variable, tf
@@ -23,10 +22,10 @@ def require_graph(caller: str) -> None:
 
 
 class SessionUser:
-    session: Any = None
+    session: MySession | Session | None = None
 
     def set_session(self, sess: MySession | Session) -> None:
-        """A `MySession`, or a plain session whose variables have been initialised."""
+        """Use a `MySession`, or a plain session whose variables have been initialised."""
         self.session = sess
 
     @property
@@ -49,9 +48,9 @@ class _AfterEpoch(Hook):
 
 
 def run_epochs(
-    session: MySession | Session, epochs: range, train: Callable[[], Any], finish: Callable[[int], None]
+    session: MySession | Session, epochs: range, train: Callable[[], object], finish: Callable[[int], None]
 ) -> None:
-    """A step of the loop is a whole epoch, since `train_epoch` is what a subclass replaces."""
+    """Run the training loop with an epoch as its step, since `train_epoch` is what a subclass replaces."""
     arguments = (lambda _: train(), [_AfterEpoch(finish)], epochs.start, epochs.stop)
     if isinstance(session, MySession):
         session.loop(*arguments)

@@ -73,7 +73,7 @@ class StepLearner(running.SessionUser):
 
     def feed_dict(self, data: Any, is_training: bool = False) -> dict[Tensor, Any]:
         """The feeds of one step. A subclass may replace this to take data of any other form."""
-        switches, feed = {"is_training": is_training, "dropout_p": self.dropout_p * is_training}, {}
+        switches, feed = {"is_training": is_training, "dropout_p": self.dropout_p if is_training else 0.0}, {}
         for model, values in zip(self.parallel_models, self._per_tower(data)):
             present = {name: x for name, x in switches.items() if tf.is_tensor(getattr(model, name, None))}
             feed.update({getattr(model, name): value for name, value in {**present, **values}.items()})
@@ -81,7 +81,7 @@ class StepLearner(running.SessionUser):
 
     @staticmethod
     def _steps(data_set: Iterable[Any] | None, limit: int) -> Iterator[Any]:
-        """Without a data set, the towers are taken to make their own input."""
+        """The data of each step. Without a data set, the towers are taken to make their own input."""
         if data_set is None:
             return itertools.repeat({}, limit)
         return iter(data_set) if isinstance(data_set, Sized) else itertools.islice(data_set, limit)
@@ -169,7 +169,7 @@ class StepLearner(running.SessionUser):
 
 
 class TowerLearner(StepLearner):
-    """This makes the step itself: Adam on the sum of the towers' `grads`, which is all that it needs of them."""
+    """A `StepLearner` that builds its own step: Adam on the sum of the towers' `grads`."""
 
     def __init__(
         self,
