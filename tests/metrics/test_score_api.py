@@ -15,6 +15,7 @@ import tf_gen
 from tests.cluster.launch import MPIRUN
 from tests.legacy_support import STAND_IN
 from tests.support import finish, small_images, spawn
+from tf_gen import extend
 from tf_gen.compat import tf
 from tf_gen.data.cache import cache_folder
 from tf_gen.errors import DataError, NotFoundError, UserError
@@ -265,19 +266,37 @@ def test_only_samples_of_one_network_and_protocol_are_ranked_or_merged():
     assert "bits_per_dim do not compare" in " ".join(board.notes)
 
 
-@pytest.mark.slow
+class Memoriser(extend.Definition):
+    """It learns one image for each class, and samples that with a little noise."""
+
+    def network(self, labels):
+        table = tf.get_variable("table", [3, 28, 28, 1], initializer=tf.zeros_initializer())
+        return 255 * tf.tensordot(tf.one_hot(labels, 3), table, 1)
+
+    def loss(self, inputs, random):
+        return tf.reduce_mean(tf.square(self.network(inputs["labels"]) - inputs["images"]), [1, 2, 3])
+
+    def sample(self, inputs, random):
+        images = self.network(inputs["labels"])
+        return images + random.normal("noise", tf.shape(images))
+
+
 @pytest.mark.usefixtures("small_weights")
 def test_a_model_that_has_memorised_its_images_is_caught(command):
-    images = small_images(12, channels=1)[0]
-    np.savez("few.npz", x_train=images[[2, 7]].repeat(8, axis=0), x_test=images[:2])
-    line = "--preset tiny --data few.npz --run_dir run --max_steps 300 --learning_rate 0.01 --dropout_p 0"
-    command("train_pixelcnn", *line.split())
-    how = {"network": "dinov2_small", "neighbours": "near.png"}
-    result = tf_gen.score(images, "run", samples=8, weights="raw", **how)
-    assert result["authentic"] <= 0.25
-    assert {x["real"][0] for x in result["neighbours"][:6]} == {2, 7}
-    assert imageio.imread("near.png").ndim == 3
-    assert tf_gen.score(images, small_images(8, channels=1, seed=1)[0], **how)["authentic"] > 0.25
+    real, unseen = np.split(small_images(13, 28, 1)[0], [10])
+    few = real[[2, 7, 5]], np.arange(3)
+    settings = {"class_conditional": True, "batch_size": 3, "learning_rate": 0.1, "max_steps": 100}
+    family = extend.new_family("memoriser", Memoriser, extend.Config)
+    run = tf_gen.train(family, data={"train": few, "test": few}, run_dir="run", **settings)
+    result = tf_gen.score(real, run, "dinov2_small", samples=3, neighbours="near.png")
+    assert result["authentic"] == 0
+    assert {x["generated"]: x["real"][0] for x in result["neighbours"]} == {0: 2, 1: 7, 2: 5}
+    # The grid starts with the closest sample, and beside it the image that this copies.
+    cells = imageio.imread("near.png")[40:124:3, :, 0]
+    copied = real[result["neighbours"][0]["real"][0], ..., 0]
+    np.testing.assert_array_equal(cells[:, 87:171:3], copied)
+    assert 0 < np.abs(cells[:, :84:3].astype(int) - copied).mean() < 3
+    assert tf_gen.score(real, unseen, "dinov2_small")["authentic"] > 0
 
 
 @pytest.mark.slow
