@@ -34,7 +34,9 @@ def suite_of(shared_folder, trained_data, monkeypatch):
         made = Suite(NAMED[name], shared_folder / f"suite of {name}", data=data, valid=4, **settings)
         with FileLock(f"{made.folder}.lock"):
             record = json.loads((made.unbroken / "run.json").read_text())
-        assert (record["complete"], record["towers"], record["best_chosen_on"]) == (True, 2, "valid")
+        # Nothing chooses GeneGAN's best checkpoint, since doing nothing wins its only score.
+        chooser = None if name in ("genegan", "dnagan") else "valid"
+        assert (record["complete"], record["towers"], record["best_chosen_on"]) == (True, 2, chooser)
         return made
 
     return suite
