@@ -7,8 +7,10 @@ from typing import Any
 from tf_gen.compat import tf
 from tf_gen.finding import find_family as family
 from tf_gen.models import Family
+from tf_gen.models.glow.couplings import Coupling
 from tf_gen.models.new.config import Config
 from tf_gen.models.new.network import Definition
+from tf_gen.models.pixelcnn.heads import ChannelHead as Head
 from tf_gen.models.pixelcnn.layers import Layers, gated_resnet
 from tf_gen.nn.fast.products import conv2d, conv2d_transpose
 from tf_gen.nn.norms import batch_norm
@@ -19,8 +21,10 @@ from tf_gen.settings import options
 
 __all__ = [
     "Config",
+    "Coupling",
     "Definition",
     "Family",
+    "Head",
     "Layers",
     "Optimizer",
     "Randomness",

@@ -18,11 +18,14 @@ from tf_gen.extend import tf
 SCALED, DENOISER = (ROOT / "examples" / f"{name}.py" for name in ("scaled_pixelcnn", "denoiser"))
 
 
-@pytest.mark.parametrize("example", [SCALED, DENOISER], ids=lambda path: path.stem)
-def test_an_example_is_short_and_uses_public_names_only(example):
-    lines = example.read_text().splitlines()
+@pytest.mark.parametrize(
+    ("example", "most"),
+    [("scaled_pixelcnn", 40), ("softmax_pixelcnn", 40), ("realnvp_coupling", 40), ("denoiser", 60)],
+)
+def test_an_example_is_short_and_uses_public_names_only(example, most):
+    lines = (ROOT / "examples" / f"{example}.py").read_text().splitlines()
     imports = {line for line in lines if line.startswith(("import tf_gen", "from tf_gen"))}
-    assert len(lines) < 60 and imports <= {"from tf_gen import extend", "from tf_gen.extend import tf"}
+    assert len(lines) < most and imports <= {"from tf_gen import extend", "from tf_gen.extend import tf"}
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from tf_gen.legacy import dnagan, genegan
 from tf_gen.models.dna_gan import config as dna_config
 from tf_gen.models.gene_gan.config import Config
 from tf_gen.models.gene_gan.data import Batches, Data, open_pairs, resized_for_training
-from tf_gen.models.gene_gan.loss import dna_game
+from tf_gen.models.gene_gan.loss import dna_gan_losses
 from tf_gen.models.gene_gan.network import Networks, trainable_in
 
 FAMILIES = ["genegan", "dnagan"]
@@ -244,5 +244,5 @@ def test_the_labels_under_which_a_swapped_image_is_scored(own_labels, of_Bx, of_
         inputs |= {
             f"label_{side}_{i}": tf.fill([1, 2], x) for side, x in (("Ax", 1.0), ("Be", 0.0)) for i in (0, 1)
         }
-        dna_game(Watched(config, training=True), inputs, own_labels)
+        dna_gan_losses(Watched(config, training=True), inputs, own_labels)
         assert [x[0].tolist() for x in session.run(seen[:4])] == [[1, 1], of_Bx, [0, 0], of_Ae]

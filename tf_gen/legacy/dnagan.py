@@ -10,7 +10,7 @@ from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.dna_gan import config as commands
 from tf_gen.models.dna_gan.training import Training
 from tf_gen.models.gene_gan.data import Batches, open_examples
-from tf_gen.models.gene_gan.loss import dna_game
+from tf_gen.models.gene_gan.loss import dna_gan_losses
 from tf_gen.parallel.queues import PREFETCH
 
 __all__ = ["Config", "Dataset", "Model", "config", "run"]
@@ -105,10 +105,10 @@ class Model(BaseModel):
         self.label_Axs, self.label_Bes = (
             [self.inputs[f"label_{x}_{i}"] for i in range(count)] for x in ("Ax", "Be")
         )
-        self._build(settings, is_train, dna_game, self.inputs, Training.CRITIC_REPEATS)
-        for name in self.game.tensors[0]:
+        self._build(settings, is_train, dna_gan_losses, self.inputs, Training.CRITIC_REPEATS)
+        for name in self.losses.tensors[0]:
             plural = name.replace("2", "s2") if name.endswith("2") else f"{name}s"
-            setattr(self, plural, [tensors[name] for tensors in self.game.tensors])
+            setattr(self, plural, [tensors[name] for tensors in self.losses.tensors])
 
 
 def run(config: BaseConfig, dataset: Dataset, model: Model, gpu: str | None = None) -> None:

@@ -21,6 +21,7 @@ from tf_gen.models.glow.optimizer import GlowOptimizer
 from tf_gen.optim.packing import Packing, VariableSlice
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.parallel.cluster import Cluster, join_cluster
+from tf_gen.settings.options import filled
 
 _OPTIMIZER_DEFAULTS = {"optimizer": "adamax", "beta1": 0.9, "polyak_epochs": 1.0, "weight_decay": 1.0}
 
@@ -105,7 +106,7 @@ class FlowFunctions:
     """One flow's `sample`, `encode` and `decode`, with the original's order of arguments."""
 
     def __init__(self, sess: Session, flow: Flow) -> None:
-        self._sess, self._flow, shape = sess, flow, flow.config.image_shape
+        self._sess, self._flow, shape = sess, flow, filled(flow.config.image_shape)
         self._labels = tf.placeholder(tf.int32, [None])
         self._images = tf.placeholder(tf.uint8, [None, *shape])
         self._codes = tf.placeholder(tf.float32, [None, int(np.prod(shape))])
@@ -120,7 +121,9 @@ class FlowFunctions:
     def _decoded(self) -> Tensor:
         with self._sess.graph.as_default():
             config = self._flow.config
-            return quantise(config, self._flow.decode(self._codes, config.image_shape[:2], self._labels))
+            return quantise(
+                config, self._flow.decode(self._codes, filled(config.image_shape)[:2], self._labels)
+            )
 
     @functools.cached_property
     def _normal(self) -> Tensor:

@@ -9,7 +9,7 @@ from tf_gen.errors import SettingError
 from tf_gen.legacy.swapping import BaseConfig, BaseModel, Runner, endless
 from tf_gen.models.gene_gan import config as commands
 from tf_gen.models.gene_gan.data import Batches, open_examples, open_pairs
-from tf_gen.models.gene_gan.loss import gene_game
+from tf_gen.models.gene_gan.loss import gene_gan_losses
 from tf_gen.models.gene_gan.original import checkpoint_to_upgrade
 from tf_gen.parallel.queues import queue_runner
 
@@ -80,8 +80,8 @@ class Model(BaseModel):
         self.inputs = {"Ax_0": self.Ax, "Be_0": self.Be}
         if paired:
             self.Ae_dst = self.inputs["Ae_dst"] = self._images(settings, "Ae_dst")
-        self._build(settings, is_train, gene_game, self.inputs, repeats=1)
-        vars(self).update(self.game.tensors[0])
+        self._build(settings, is_train, gene_gan_losses, self.inputs, repeats=1)
+        vars(self).update(self.losses.tensors[0])
 
 
 def run(config: BaseConfig, dataset: Dataset, model: Model, gpu: str | None = None) -> None:

@@ -19,7 +19,7 @@ from tf_gen.errors import SettingError
 from tf_gen.models.gene_gan import original
 from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, SwapConfig
 from tf_gen.models.gene_gan.data import Batches
-from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, Play, clip, in_sequence
+from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, BuildLosses, clip, in_sequence
 from tf_gen.models.gene_gan.network import Networks, trainable_in
 from tf_gen.models.gene_gan.original import (
     check_attributes,
@@ -86,7 +86,7 @@ class BaseModel:
         self,
         settings: SwapConfig,
         is_train: bool,
-        play: Play,
+        build_losses: BuildLosses,
         inputs: Mapping[str, Tensor],
         repeats: int,
     ) -> None:
@@ -99,10 +99,13 @@ class BaseModel:
             tf.placeholder(tf.float32, name="d_lr"),
         )
         with recording() as observations:
-            self.game = game = play(Networks(settings, is_train), inputs)
-        self.G_loss, self.D_loss = game.G_loss, game.D_loss
-        self.loss_G, self.loss_D = game.totals["loss_G"], game.totals["loss_D"]
-        self.loss_G_nodecay, self.loss_G_decay = game.totals["loss_G_nodecay"], game.totals["loss_G_decay"]
+            self.losses = losses = build_losses(Networks(settings, is_train), inputs)
+        self.G_loss, self.D_loss = losses.G_loss, losses.D_loss
+        self.loss_G, self.loss_D = losses.totals["loss_G"], losses.totals["loss_D"]
+        self.loss_G_nodecay, self.loss_G_decay = (
+            losses.totals["loss_G_nodecay"],
+            losses.totals["loss_G_decay"],
+        )
         self.g_var_list = trainable_in([settings.ENCODER, settings.DECODER])
         self.d_var_list = trainable_in(settings.CRITICS)
         moved = apply_observations(observations)
@@ -157,8 +160,8 @@ class Runner(Hook):
         return {"loss_G": execute([model.loss_G, model.g_opt], feed)[0], "loss_D": critic}
 
     def _observe(self, iteration: int) -> original.Seen:
-        game, config = self._model.game, self._config
-        scalars, pictures = self._session.execute([game.scalars, game.pictures], self._feed())
+        losses, config = self._model.losses, self._config
+        scalars, pictures = self._session.execute([losses.scalars, losses.pictures], self._feed())
         rates = {
             "g_learning_rate": config.g_lr(epoch=iteration),
             "d_learning_rate": config.d_lr(epoch=iteration),

@@ -54,11 +54,14 @@ class Family:
         config: type | None = None,
         optimizer: type | None = None,
         schedule: Callable[[int, Any], float] | None = None,
+        head: type | None = None,
+        coupling: type | None = None,
     ) -> Family:
         """Make a variant with a subclass of `self.network`, another loss, or a subclass of `self.config`.
 
         `optimizer` is a subclass of `extend.Optimizer`. `schedule(step, config)` gives the factor on the base
-        learning rates, in place of the family's own warm-up and decay.
+        learning rates, in place of the family's own warm-up and decay. `head` is a subclass of `extend.Head`,
+        for an autoregressive family, and `coupling` one of `extend.Coupling`, for a flow.
         """
         from tf_gen.optim.custom import CustomOptimizer
 
@@ -73,6 +76,9 @@ class Family:
                     f"its base family's `{word}`" if self.name else f"extend.{getattr(self, word).__name__}"
                 )
                 raise SettingError(f"The {word} of {name} must be a subclass of {base}.")
+        for word, part in (("head", head), ("coupling", coupling)):
+            if part is not None:
+                network = _with_part(name, network, word, part)
         losses = (*self.training.LOSSES, *([loss] if loss else []))
         bases = (self.name, *self.config.BASES) if self.name else ()
         settings = named_config(config, name, bases, code=[*network.__mro__, *losses])
@@ -80,6 +86,24 @@ class Family:
         parts = {"MODEL": model, "LOSSES": losses, "OPTIMIZER": optimizer, "SCHEDULE": schedule}
         training = type("Training", (self.training,), {key: part for key, part in parts.items() if part})
         return Family(name, self.package, training)
+
+
+def _with_part(family: str, network: type, word: str, part: type) -> type:
+    """A subclass of the network with this head or coupling."""
+    from tf_gen.models.glow.couplings import Coupling
+    from tf_gen.models.pixelcnn.heads import ChannelHead
+
+    if not hasattr(network, word.upper()):
+        raise SettingError(f"The network of {family} has no {word}, so yours would never be called.")
+    base = ChannelHead if word == "head" else Coupling
+    if not (isinstance(part, type) and issubclass(part, base)):
+        raise SettingError(f"The {word} of {family} must be a subclass of extend.{word.title()}.")
+    missing = sorted(part.__abstractmethods__)
+    if not hasattr(part, "PARAMETERS"):
+        missing.append("PARAMETERS")
+    if missing:
+        raise SettingError(f"The {word} of {family} lacks {' and '.join(missing)}.")
+    return type(network.__name__, (network,), {word.upper(): part})
 
 
 # `tf_gen.load` takes the first family that recognises a checkpoint.

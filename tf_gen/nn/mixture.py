@@ -89,7 +89,8 @@ def choose_component(logits: Tensor, gumbel: Tensor) -> Tensor:
 def chosen(component: Tensor, values: Tensor) -> Tensor:
     """[..., n * K] to [..., n]: the chosen component's entry in each run of K."""
     size = component.shape[-1]
-    runs = tf.reshape(values, [-1, *values.shape[1:-1], values.shape[-1] // size, size])
+    leading = [-1 if length is None else length for length in values.shape[:-1]]
+    runs = tf.reshape(values, [*leading, values.shape[-1] // size, size])
     return tf.reduce_sum(runs * tf.expand_dims(component, -2), axis=-1)
 
 

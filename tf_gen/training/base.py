@@ -28,8 +28,9 @@ from tf_gen.inference import probe
 from tf_gen.inference.checkpoint_format import INITIAL_SHARE, MOST_INITIAL_SHARE
 from tf_gen.inference.model import Model
 from tf_gen.nn.norms import MOMENTUM
-from tf_gen.nn.style import Style
-from tf_gen.optim.custom import CustomOptimizer
+from tf_gen.nn.style import Style, styled
+from tf_gen.optim.custom import CustomOptimizer, replacing_optimizers
+from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.parallel.towers import Batches, Towers
 from tf_gen.report.grids import Grid
@@ -41,9 +42,9 @@ from tf_gen.training.context import Due, Run
 log = logging.getLogger(__name__)
 
 
-def _sources(config: Any, parent: Mapping[str, Any], count: int) -> np.ndarray:
+def _sources(config: RunConfig, parent: Mapping[str, Any], count: int) -> np.ndarray:
     """Give each of the run's classes its number among the parent's `count`, or -1."""
-    names, own = parent.get("class_names") or (), np.arange(config.classes)
+    names, own = parent.get("class_names") or (), np.arange(config.classes or 0)
     if config.classes == count and (not names or names == list(config.class_names or names)):
         return own
     if config.class_names:
@@ -53,7 +54,7 @@ def _sources(config: Any, parent: Mapping[str, Any], count: int) -> np.ndarray:
 
 
 def class_weights(
-    config: Any,
+    config: RunConfig,
     axes: Mapping[str, int | None],
     weights: State,
     checkpoint: Checkpoint,
@@ -72,7 +73,7 @@ def class_weights(
             fresh = old.mean(axis, keepdims=True) * (not config.vector_labels)
             arrays[name] = np.concatenate([old, fresh], axis).take(sources, axis)
     if arrays and (sources < 0).any():
-        titles = config.class_names or [str(number) for number in range(config.classes)]
+        titles = config.class_names or [str(number) for number in range(config.classes or 0)]
         new = listed([titles[number] for number in np.flatnonzero(sources < 0)], 12)
         what = "places of the vector" if config.vector_labels else "classes"
         log.info("The weights of these %s are not in %s, and start afresh: %s.", what, checkpoint.prefix, new)
@@ -107,6 +108,8 @@ class Training(ABC, Generic[ConfigT]):
     CRITERIA: ClassVar[tuple[str, ...]] = ()
     # Whether a young run is scored with batch-norm statistics that are measured afresh.
     RECALIBRATES: ClassVar[bool] = False
+    # Whether the losses are adversarial.
+    IS_GAN: ClassVar[bool] = False
     # A variant's loss functions, each given what the one before has left.
     LOSSES: ClassVar[tuple[Loss, ...]] = ()
     # A variant's optimizer, and its schedule: (step, config) to the factor on each base learning rate.
@@ -127,9 +130,22 @@ class Training(ABC, Generic[ConfigT]):
         self._model: Any = None
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: ConfigT) -> Path | None:
         """Find the checkpoint that the original's own flags start from. It only seeds a folder that has none."""
         return None
+
+    @classmethod
+    def small_config(cls, config: ConfigT) -> ConfigT:
+        """The settings under which a variant is checked: its own widths, but few blocks and a small batch."""
+        return config
+
+    @classmethod
+    def check_networks(cls, config: ConfigT) -> None:
+        """Check what a variant of this family must guarantee (see `variant_checks`)."""
+
+    def is_unused_by_design(self, name: str) -> bool:
+        """Whether the original has this variable although its loss does not depend on it."""
+        return False
 
     @property
     def images_per_draw(self) -> int:
@@ -310,10 +326,24 @@ class Training(ABC, Generic[ConfigT]):
             self._model.close()
 
 
-class EpochTraining(Training[Any]):
+def build_training(
+    kind: type[Training[Any]], config: RunConfig, data: TrainingData, cluster: Cluster, devices: Devices
+) -> Training[Any]:
+    """Build a family's training in the default graph, with its variables on the first device."""
+    tf.set_random_seed(config.seed)
+    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed, config.jit)
+    style = training_style(config, devices)
+    with tf.device(towers.first_device), styled(style), replacing_optimizers(kind.OPTIMIZER, config) as slots:
+        training = kind(config, data, towers, devices)
+    training.state = {**training.state, **slots}
+    return training
+
+
+class EpochTraining(Training[ConfigT]):
     """PixelCNN++'s schedule: evaluate after each epoch; save and sample after every `save_interval`-th, from 0."""
 
     steps_per_epoch: int
+    save_interval: int
 
     def epoch_of(self, step: int) -> int:
         """The epoch, from 0, in which the step with this count was taken."""
@@ -321,5 +351,5 @@ class EpochTraining(Training[Any]):
 
     def due(self, step: int) -> Due:
         ends_epoch = step % self.steps_per_epoch == 0
-        saves = ends_epoch and self.epoch_of(step) % self.config.save_interval == 0
+        saves = ends_epoch and self.epoch_of(step) % self.save_interval == 0
         return Due(report=ends_epoch, evaluate=ends_epoch, save=saves, pictures=saves)

@@ -16,16 +16,13 @@ from tf_gen.data.splits import TrainingData
 from tf_gen.data.usage import Usage
 from tf_gen.errors import DamagedPicturesError, SettingError
 from tf_gen.inference.data import Data
-from tf_gen.nn.style import styled
-from tf_gen.optim.custom import replacing_optimizers
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
-from tf_gen.parallel.towers import Towers
 from tf_gen.report.progress import phase
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import MySession
 from tf_gen.settings.config import RunConfig
-from tf_gen.training.base import Training, training_style
+from tf_gen.training.base import Training, build_training
 from tf_gen.training.context import Run
 from tf_gen.training.hooks import Callback, Callbacks, Divergence, Schedule, Scores
 from tf_gen.training.start import (
@@ -38,6 +35,7 @@ from tf_gen.training.start import (
     set_variables,
     the_same_data,
 )
+from tf_gen.training.variant_checks import check_variant
 from tf_gen.training.writers import Bar, Closing, Curves, Events, JsonLog, Record, Samples, Saving
 
 log = logging.getLogger(__name__)
@@ -82,19 +80,6 @@ class TrainingSession(MySession):
 
     def _session_config(self) -> Any:
         return self._devices.session_config(for_training=True)
-
-
-def build_training(
-    kind: type[Training[Any]], config: RunConfig, data: TrainingData, cluster: Cluster, devices: Devices
-) -> Training[Any]:
-    """Build a family's training in the default graph, with its variables on the first device."""
-    tf.set_random_seed(config.seed)
-    towers = Towers(config.nr_gpu or len(devices.names), devices.names, cluster, config.seed, config.jit)
-    style = training_style(config, devices)
-    with tf.device(towers.first_device), styled(style), replacing_optimizers(kind.OPTIMIZER, config) as slots:
-        training = kind(config, data, towers, devices)
-    training.state = {**training.state, **slots}
-    return training
 
 
 def _hooks(run: Run, start: Start, callbacks: Sequence[Hook]) -> list[Hook]:
@@ -171,6 +156,9 @@ def train(
             )
 
         use_precision(config.precision)
+        if training_kind.MODEL.IS_A_USERS:
+            with doing("checking the variant"):
+                cluster.from_chief(lambda: check_variant(training_kind, config, data, devices))
         stack.enter_context(tf.Graph().as_default())
         stack.callback((gradients := CustomGradients()).release)
         with doing("building the graph"), gradients.collecting():

@@ -28,8 +28,22 @@ def obstacle(methods: Methods[Any], name: str) -> str | None:
     return None
 
 
+def _without_control_inputs(inputs: list[Tensor], output: Tensor) -> tuple[list[Tensor], Tensor]:
+    """The same tensors in a copy of their graph that has no control inputs, and so runs no assertions.
+
+    ONNX has neither, and a constant that waits for an assertion on the inputs could not be folded.
+    """
+    definition = output.graph.as_graph_def(add_shapes=True)
+    for node in definition.node:
+        node.input[:] = [name for name in node.input if not name.startswith("^")]
+    with tf.Graph().as_default():
+        *copies, result = tf.import_graph_def(definition, None, [x.name for x in (*inputs, output)], name="")
+    return copies, result
+
+
 def _folded(inputs: list[Tensor], output: Tensor, name: str) -> Any:
-    """Compute now whatever depends on the weights alone. ONNX has no inverse and no log-determinant."""
+    """The graph with its constants folded, since ONNX has no matrix inverse and no log-determinant."""
+    inputs, output = _without_control_inputs(inputs, output)
     needed, varying = ancestors([output]), {x.op for x in inputs}
     for operation in output.graph.get_operations():
         if operation in needed and any(x.op in varying for x in operation.inputs):
@@ -37,7 +51,7 @@ def _folded(inputs: list[Tensor], output: Tensor, name: str) -> Any:
     fixed = list(
         {x.name: x for operation in varying for x in operation.inputs if x.op not in varying}.values()
     )
-    with tf.Session(config=Devices.find().session_config()) as session:
+    with tf.Session(graph=output.graph, config=Devices.find().session_config()) as session:
         values = session.run(fixed)
     with tf.Graph().as_default() as graph:
         given = [tf.placeholder(x.dtype, x.shape, x.op.name) for x in inputs]
@@ -48,7 +62,7 @@ def _folded(inputs: list[Tensor], output: Tensor, name: str) -> Any:
 
 
 def _expm1(context: Any, node: Any, *_: Any) -> None:
-    """ONNX lacks it. For x < 0, as here, -tanh(-x / 2) * (exp(x) + 1) keeps the digits that exp(x) - 1 loses."""
+    """Convert Expm1, which ONNX lacks. tanh(x / 2) * (exp(x) + 1) keeps the digits that exp(x) - 1 loses."""
     x, dtype = node.input[0], context.get_dtype(node.output[0])
     half, one = (
         context.make_const(f"{node.name}/{value}", np.float32(value).reshape(())).output[0]

@@ -12,6 +12,7 @@ import numpy as np
 from tf_gen.data.splits import TrainingData
 from tf_gen.models.dna_gan.config import Config
 from tf_gen.models.gene_gan import data, original
+from tf_gen.models.gene_gan.config import SwapConfig
 from tf_gen.models.gene_gan.model import SwapModel
 from tf_gen.settings.config import Shapes
 
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 
 
 class Data(data.Data):
-    def fitted_config(self, data: TrainingData) -> Any:
+    config: Config
+
+    def fitted_config(self, data: TrainingData) -> SwapConfig:
         config = self.config
         if config.piece_count * config.piece_size == config.code_size:
             log.warning("The attributes take the whole code, and leave no background. Lower --second_ratio.")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tf_gen.compat import Tensor
+from tf_gen.models.dna_gan.config import Config
 from tf_gen.models.dna_gan.model import Model
 from tf_gen.models.gene_gan import loss, original
 from tf_gen.models.gene_gan.data import Batches
@@ -16,7 +17,7 @@ from tf_gen.parallel.towers import Arrays
 from tf_gen.session.my_session import MySession
 
 
-class Training(SwapTraining):
+class Training(SwapTraining[Config]):
     MODEL: ClassVar[type[SwapModel]] = Model
     # The original lists each critic variable twice, and its training depends on that.
     CRITIC_REPEATS: ClassVar[int] = 2
@@ -25,8 +26,8 @@ class Training(SwapTraining):
         mismatched = self.config.mismatched_labels
         return Batches(self.config, self.data.train, self.towers.total, mismatched_labels=mismatched)
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> loss.GanLosses:
-        return loss.dna_game(networks, inputs, self.config.own_labels)
+    def build_losses(self, networks: Networks, inputs: Mapping[str, Tensor]) -> loss.GanLosses:
+        return loss.dna_gan_losses(networks, inputs, self.config.own_labels)
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
         """Even a burst of a hundred critic steps sees one draw, as in the original."""

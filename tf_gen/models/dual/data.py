@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,11 +18,14 @@ from tf_gen.data.safe_pickle import load_dictionary
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, DataError, NotFoundError
 from tf_gen.inference.recognition import open_model, shown_settings
+from tf_gen.models.dual.config import Config
 from tf_gen.models.pixelcnn import data as pixelcnn
+from tf_gen.models.pixelcnn.config import AutoregressiveConfig
 from tf_gen.models.pixelcnn.model import Model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import Unknown
+from tf_gen.settings.options import filled
 
 # The attribute in which each training image carries its place in the file, through any hold-out.
 FILE_ROW = "file row"
@@ -44,7 +46,7 @@ class Data(pixelcnn.Data):
         numbered = dataclasses.replace(images, attributes={FILE_ROW: np.arange(len(images))})
         return dataclasses.replace(dataset, splits={**dataset.splits, name: numbered})
 
-    def fitted_config(self, data: TrainingData) -> Any:
+    def fitted_config(self, data: TrainingData) -> AutoregressiveConfig:
         known = self.config.classes or max(FEWEST_CLASSES, data.count_classes("Dual learning"))
         config = self.config.replace(
             class_conditional=True, classes=data.count_classes("Dual learning", known)
@@ -59,13 +61,13 @@ ORIGINAL_NAME = "cifar10-LMscore.train.npz"
 KEPT_NAME = "lm_scores.npz"
 
 
-def _computed(config: Any, data: TrainingData, cluster: Cluster, devices: Devices) -> np.ndarray:
+def _computed(config: Config, data: TrainingData, cluster: Cluster, devices: Devices) -> np.ndarray:
     kept = config.folder / KEPT_NAME
     resuming = cluster.from_chief(lambda: kept.exists() and bool(catalog.own_checkpoints(config.folder)))
     if resuming:
         return cluster.from_chief(lambda: load_array(kept))
     typed = {"precision": config.precision, "ignore_unused": config.ignore_unused}
-    checkpoint = open_checkpoint(config.lm_model)
+    checkpoint = open_checkpoint(filled(config.lm_model))
     shown = shown_settings(Model, checkpoint)
     if shown["class_conditional"] or shown["energy_distance"]:
         raise CheckpointError(
@@ -95,7 +97,7 @@ def _from_file(path: Path, data: TrainingData) -> np.ndarray:
     return scores.ravel()[data.train.attributes.get(FILE_ROW, slice(None))]
 
 
-def marginal_scores(config: Any, data: TrainingData, cluster: Cluster, devices: Devices) -> np.ndarray:
+def marginal_scores(config: Config, data: TrainingData, cluster: Cluster, devices: Devices) -> np.ndarray:
     """-log2 P(x) per dimension, for each image of `data.train`."""
     if config.lm_model:
         return _computed(config, data, cluster, devices)

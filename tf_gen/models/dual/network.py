@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
+from tf_gen.models.dual.config import Config
 from tf_gen.models.pixelcnn import network
 from tf_gen.nn.fast.products import conv2d
 from tf_gen.nn.moving import observe
 from tf_gen.nn.norms import batch_norm
 from tf_gen.nn.weights import normal, uniform, weight
 from tf_gen.optim.checkpoint_choice import keep
+from tf_gen.settings.options import filled
 
 SCOPE = "I2L"
 WIDTHS, WIDE_FACTOR = (16, 32, 64), 10
@@ -32,7 +34,7 @@ def _conv(name: str, x: Tensor, channels: int, stride: int = 1) -> Tensor:
 class Classifier:
     """Shares its variables between calls."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Config) -> None:
         self._config = config
         self._template = tf.make_template(SCOPE, self._logits)
         # By name: each moving statistic, its biased average, and the count of its updates.
@@ -87,15 +89,15 @@ class Classifier:
                     x = self._unit(x, channels, stride, stage == number == 0, training)
                 keep(x)
         pooled = tf.reduce_mean(self._activated("unit_last/final_bn", x, training), axis=[1, 2])
-        matrix = weight("logit/DW", [channels, config.classes], uniform(math.sqrt(3 / channels)))
-        return tf.matmul(pooled, matrix) + weight("logit/biases", [config.classes], 0.0)
+        matrix = weight("logit/DW", [channels, filled(config.classes)], uniform(math.sqrt(3 / channels)))
+        return tf.matmul(pooled, matrix) + weight("logit/biases", [filled(config.classes)], 0.0)
 
 
 def duality_gap(
-    config: Any, marginal_bits: Tensor, cross_entropy: Tensor, nats: Tensor, dimensions: int
+    config: Config, marginal_bits: Tensor, cross_entropy: Tensor, nats: Tensor, dimensions: int
 ) -> Tensor:
     """How far each example is from P(x)P(y|x) = P(y)P(x|y), in nats per dimension."""
-    label_term = cross_entropy - math.log(config.classes)
+    label_term = cross_entropy - math.log(filled(config.classes))
     if config.L2I_normalization:
         return marginal_bits * math.log(2) + label_term - nats / dimensions
     return marginal_bits * math.log(2) + (label_term - nats) / dimensions + config.bias

@@ -8,7 +8,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.data.augmentation import random_crop
 from tf_gen.data.order import generator
 from tf_gen.models.dual import data, original
-from tf_gen.models.dual.config import SIDES
+from tf_gen.models.dual.config import SIDES, Config
 from tf_gen.models.dual.model import Model
 from tf_gen.models.dual.network import SCOPE, duality_gap
 from tf_gen.models.pixelcnn.layers import Pass
@@ -37,6 +37,7 @@ from tf_gen.parallel.towers import Terms, Tower, Update, build_towers, queue_run
 from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
+from tf_gen.settings.options import filled
 from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
@@ -47,14 +48,24 @@ _SCHEDULE = {False: (0.1, (102, 153, 204)), True: (0.2, (60, 120, 160))}
 _SCOPES = {"L2I": "model/", "I2L": f"{SCOPE}/"}
 
 
-class Training(AutoregressiveTraining):
+class Training(AutoregressiveTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     RUN_MODE = original.run_mode
     INIT_CONV_EPSILON: ClassVar[float] = 1e-8
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         return config.folder / config.load_params if config.load_params else None
+
+    @classmethod
+    def small_config(cls, config: Config) -> Config:
+        """Both networks train, against a constant marginal score."""
+        scores = {"lm_model": None, "lm_scores": None, "lm_constant": 3.0}
+        return (
+            super()
+            .small_config(config)
+            .replace(**scores, oneside=None, resnet_units=min(config.resnet_units, 2))
+        )
 
     def build(self) -> None:
         config = self.config
@@ -113,7 +124,7 @@ class Training(AutoregressiveTraining):
     def _condition(self, inputs: Mapping[str, Tensor], logits: Tensor) -> Tensor:
         true, soft = self.network.condition(inputs["labels"]), tf.stop_gradient(tf.nn.softmax(logits))
         if self.config.useSoftLabel == 2:
-            return soft - 1 / self.config.classes
+            return soft - 1 / filled(self.config.classes)
         return tf.where_v2(inputs["soft"], soft, true) if self.config.useSoftLabel else true
 
     def per_example(self, inputs: Mapping[str, Tensor], random: Randomness) -> dict[str, Tensor]:
@@ -121,8 +132,10 @@ class Training(AutoregressiveTraining):
         # A classifier that is not trained keeps its moving statistics too.
         with contextlib.nullcontext() if "I2L" in self.sides else recording():
             logits = self.classifier(inputs["augmented"], training=True)
-        how = Pass(condition=self._condition(inputs, logits), random=random, dropout_p=self.config.dropout_p)
-        nats = self.network.loss(to_signed_unit(inputs["images"]), how)
+        pass_options = Pass(
+            condition=self._condition(inputs, logits), random=random, dropout_p=self.config.dropout_p
+        )
+        nats = self.network.loss(to_signed_unit(inputs["images"]), pass_options)
         cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=inputs["labels"], logits=logits)
         dimensions = math.prod(self.data.train.shape)
         return {

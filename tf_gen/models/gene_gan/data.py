@@ -8,7 +8,6 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -187,14 +186,14 @@ def open_pairs(source: str, images: ImageSet, attribute: str, options: ReadOptio
     return others.subset(found)
 
 
-class Data(data.Data[Any]):
+class Data(data.Data[SwapConfig]):
     def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
         config, root = self.config, Path(self.config.data_dir).expanduser()
         if source is None and not any((root / name).is_dir() for name in config.DATA_FOLDERS):
             raise missing("genegan celeba", root / config.DATA_FOLDERS[0])
         return open_examples(config, source or str(root), options)
 
-    def fitted_config(self, data: TrainingData) -> Any:
+    def fitted_config(self, data: TrainingData) -> SwapConfig:
         height, width, _ = data.train.shape
         cells = critic_cells(height, width)
         if self.config.critic_cells not in (None, cells):

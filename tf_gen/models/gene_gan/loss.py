@@ -48,7 +48,7 @@ class GanLosses:
         self.pictures = [{name: own[name] for name in PICTURES} for own in self.tensors]
 
 
-Play = Callable[[Networks, Mapping[str, Tensor]], GanLosses]
+BuildLosses = Callable[[Networks, Mapping[str, Tensor]], GanLosses]
 
 
 def _crossed(networks: Networks, inputs: Mapping[str, Tensor], index: int) -> dict[str, Tensor]:
@@ -68,7 +68,7 @@ def _crossed(networks: Networks, inputs: Mapping[str, Tensor], index: int) -> di
     }
 
 
-def gene_game(networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
+def gene_gan_losses(networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
     config, t = networks.config, _crossed(networks, inputs, 0)
     for (background, attribute), code in (("Ax", t["code_Ax"]), ("Be", t["code_Be"])):
         t[background], t[attribute] = code[..., : config.piece(0).start], code[..., config.piece(0)]
@@ -95,7 +95,7 @@ def gene_game(networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
     return GanLosses([t], generator, critics, decay)
 
 
-def dna_game(networks: Networks, inputs: Mapping[str, Tensor], own_labels: bool = False) -> GanLosses:
+def dna_gan_losses(networks: Networks, inputs: Mapping[str, Tensor], own_labels: bool = False) -> GanLosses:
     config, (critic,) = networks.config, networks.critics
     each = [_crossed(networks, inputs, index) for index in range(config.piece_count)]
     for index, t in enumerate(each):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import DataError
 from tf_gen.models.gene_gan import original
-from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER
+from tf_gen.models.gene_gan.config import LOG_FOLDER, MODEL_FOLDER, PICTURE_FOLDER, Config, SwapConfig
 from tf_gen.models.gene_gan.data import Batches, open_pairs
-from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, GanLosses, clip, gene_game, in_sequence, total
+from tf_gen.models.gene_gan.loss import RMSPROP_DECAY, GanLosses, clip, gene_gan_losses, in_sequence, total
 from tf_gen.models.gene_gan.model import Model, SwapModel
 from tf_gen.models.gene_gan.network import Networks, trainable_in
 from tf_gen.models.gene_gan.original import (
@@ -48,41 +48,48 @@ from tf_gen.training.context import Due, Run
 
 log = logging.getLogger(__name__)
 
+ConfigT = TypeVar("ConfigT", bound=SwapConfig)
 GRID_TITLES = ("A", "B", "A without it", "B with it", "A rebuilt", "B rebuilt")
 
 
-class SwapTraining(base.Training[Any]):
-    """What GeneGAN and DNA-GAN share. Gradients are averaged over towers."""
+class SwapTraining(base.Training[ConfigT]):
+    """The training of GeneGAN and of DNA-GAN. Gradients are averaged over towers."""
 
     MODEL: ClassVar[type[SwapModel]]
     # There are no CRITERIA: a model that moves no attribute at all has the lowest cycle error.
     # How often a critic step applies its one gradient.
     CRITIC_REPEATS: ClassVar[int] = 1
+    IS_GAN: ClassVar[bool] = True
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def small_config(cls, config: ConfigT) -> ConfigT:
+        """Weight decay would give a gradient to a kernel that nothing uses."""
+        return config.replace(batch_size=min(config.batch_size, 2), weight_decay=0.0)
+
+    @classmethod
+    def seed_checkpoint(cls, config: ConfigT) -> Path | None:
         """The original goes on from its folder's newest checkpoint without being asked."""
         return None if config.init_from else catalog.newest_in(config.folder / MODEL_FOLDER)
 
-    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
         self.total_steps, self.batches = config.max_iter, self.make_batches()
         networks = self.MODEL.NETWORK(config, training=True)
         inputs = queue_runner_inputs(self.augmented(self.batches), towers)
-        self.built = build_towers(towers, inputs, lambda tower: self._game(networks, tower))
+        self.built = build_towers(towers, inputs, lambda tower: self._tower(networks, tower))
         self.weights = by_name(tf.global_variables())
         generator = RMSProp(trainable_in([config.ENCODER, config.DECODER]), RMSPROP_DECAY)
         critic = RMSProp(trainable_in(config.CRITICS), RMSPROP_DECAY)
         self.rate = tf.placeholder(tf.float32, [])
 
-        def generator_terms(game: GanLosses) -> Terms:
-            loss, cycle = game.totals["loss_G"], [x for name, x in game.G_loss.items() if "cycle" in name]
-            values = {"loss_G": loss, "cycle_error": total(cycle) / len(cycle) / len(game.tensors)}
-            values |= {name: x for name, x in game.custom_losses.items() if name != "loss_D"}
+        def generator_terms(losses: GanLosses) -> Terms:
+            loss, cycle = losses.totals["loss_G"], [x for name, x in losses.G_loss.items() if "cycle" in name]
+            values = {"loss_G": loss, "cycle_error": total(cycle) / len(cycle) / len(losses.tensors)}
+            values |= {name: x for name, x in losses.custom_losses.items() if name != "loss_D"}
             return Terms(plain_gradients(loss, generator.parameters), values)
 
-        def critic_terms(game: GanLosses) -> Terms:
-            loss = game.totals["loss_D"]
+        def critic_terms(losses: GanLosses) -> Terms:
+            loss = losses.totals["loss_D"]
             return Terms(plain_gradients(loss, critic.parameters), {"loss_D": loss})
 
         def update_then_clip(gradients: list[Tensor]) -> Operation:
@@ -108,23 +115,23 @@ class SwapTraining(base.Training[Any]):
         """Each attribute has a batch with it and a batch without it."""
         return self.towers.total * 2 * len(self.config.attribute_names) * self.config.batch_size
 
-    def _game(self, networks: Networks, tower: Tower) -> GanLosses:
-        game = self.play(networks, tower.inputs)
+    def _tower(self, networks: Networks, tower: Tower) -> GanLosses:
+        losses = self.build_losses(networks, tower.inputs)
         own, terms = (
-            {name: game.totals[name] for name in ("loss_G", "loss_D")},
-            {**game.G_loss, **game.D_loss},
+            {name: losses.totals[name] for name in ("loss_G", "loss_D")},
+            {**losses.G_loss, **losses.D_loss},
         )
-        game.custom_losses = self.custom_losses(
-            own, terms=terms, tensors=game.tensors, network=networks, random=tower.random
+        losses.custom_losses = self.custom_losses(
+            own, terms=terms, tensors=losses.tensors, network=networks, random=tower.random
         )
-        game.totals |= game.custom_losses
-        game.scalars |= game.custom_losses
-        return game
+        losses.totals |= losses.custom_losses
+        losses.scalars |= losses.custom_losses
+        return losses
 
     def make_batches(self) -> Batches:
         raise NotImplementedError
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
+    def build_losses(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
         raise NotImplementedError
 
     def shared_draw(self, session: MySession) -> list[Arrays] | None:
@@ -208,11 +215,11 @@ class _Pruning(Hook):
             original.prune_numbered(self._run.folder.path / MODEL_FOLDER, self._run.config.keep_checkpoints)
 
 
-class Training(SwapTraining):
+class Training(SwapTraining[Config]):
     MODEL: ClassVar[type[SwapModel]] = Model
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         own = super().seed_checkpoint(config)
         return own if own or config.init_from else checkpoint_to_upgrade(config.folder / MODEL_FOLDER)
 
@@ -223,8 +230,8 @@ class Training(SwapTraining):
             self.host_state["pairs"] = pairs.fingerprint
         return Batches(config, images, self.towers.total, pairs)
 
-    def play(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
-        return gene_game(networks, inputs)
+    def build_losses(self, networks: Networks, inputs: Mapping[str, Tensor]) -> GanLosses:
+        return gene_gan_losses(networks, inputs)
 
     def restore(self, session: MySession, checkpoint: Checkpoint) -> None:
         if checkpoint.state["memory"].get("pairs") != self.host_state.get("pairs"):

@@ -110,7 +110,7 @@ def training_images(
     return at_model_size(config, batch)
 
 
-class Data(data.Data[Any]):
+class Data(data.Data[FlowConfig]):
     # The images that lie one after another along the channels of an example.
     DOMAINS = 1
 
@@ -125,7 +125,7 @@ class Data(data.Data[Any]):
         config = self.config.replace(image_shape=self._flow_size(images))
         return images.mapped(lambda x: at_model_size(config, x))
 
-    def fitted_config(self, data: TrainingData) -> Any:
+    def fitted_config(self, data: TrainingData) -> FlowConfig:
         config, size, channels = self.config, self._flow_size(data.train), data.train.shape[2] // self.DOMAINS
         config.check_size(*size)
         if config.resize and data.train.shape[:2] != size:

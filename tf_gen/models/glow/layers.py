@@ -33,8 +33,11 @@ def unsqueeze(x: Tensor) -> Tensor:
     return tf.reshape(tf.transpose(blocks, [0, 1, 4, 2, 5, 3]), [-1, 2 * height, 2 * width, channels // 4])
 
 
-def even_and_odd(x: Tensor) -> list[Tensor]:
-    return tf.unstack(tf.reshape(x, [-1, *x.shape[1:-1], x.shape[-1] // 2, 2]), axis=-1)
+def interleaved(x: Tensor, count: int) -> list[Tensor]:
+    """Split the channels into `count` tensors, which take them in turn. Two are the even and the odd ones."""
+    if count == 1:
+        return [x]
+    return tf.unstack(tf.reshape(x, [-1, *x.shape[1:-1], x.shape[-1] // count, count]), axis=-1)
 
 
 def _edge_ring(height: int, width: int) -> np.ndarray:

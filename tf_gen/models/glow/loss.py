@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tf_gen.compat import Operation, Tensor, tf
+from tf_gen.models.glow.config import FlowConfig
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.steps import KEEP_ALL
 
@@ -13,13 +13,13 @@ STATISTICS = ("loss", "bits_x", "bits_y", "pred_loss")
 BIN_CENTRE = 0.5
 
 
-def dequantise(config: Any, images: Tensor, noise: Tensor | float) -> Tensor:
+def dequantise(config: FlowConfig, images: Tensor, noise: Tensor | float) -> Tensor:
     """`noise` is the place within each bin, from 0 to 1."""
     bins = tf.floor(tf.cast(images, tf.float32) / 2 ** (8 - config.n_bits_x))
     return bins / config.n_bins - 0.5 + noise / config.n_bins
 
 
-def quantise(config: Any, values: Tensor) -> Tensor:
+def quantise(config: FlowConfig, values: Tensor) -> Tensor:
     """The lowest level of each bin. A value above the last bin gives 255, also with fewer than 8 bits."""
     levels = tf.floor((values + 0.5) * config.n_bins) * (256 / config.n_bins)
     return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
@@ -40,7 +40,7 @@ def log_prob(flow: Flow, images: Tensor, labels: Tensor | None, mode: int = KEEP
     return flow.encode(to_flow(images), labels, mode).log_density + log_volume
 
 
-def bits_per_dim(config: Any, log_density: Tensor, dimensions: int) -> Tensor:
+def bits_per_dim(config: FlowConfig, log_density: Tensor, dimensions: int) -> Tensor:
     return config.n_bits_x - log_density / (dimensions * math.log(2))
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from tf_gen.compat import Operation, Tensor, tf
-from tf_gen.models.glow.layers import Gaussian, ZeroConv, ZeroLinear, even_and_odd, squeeze, unsqueeze
+from tf_gen.models.glow.config import FlowConfig
+from tf_gen.models.glow.couplings import Additive, Affine, Coupling
+from tf_gen.models.glow.layers import Gaussian, ZeroConv, ZeroLinear, interleaved, squeeze, unsqueeze
 from tf_gen.models.glow.steps import KEEP_ALL, Step, chain, initialising_chain
 from tf_gen.nn.layers import as_condition
+from tf_gen.settings.options import filled
 
 
 @dataclass(frozen=True)
@@ -24,21 +27,26 @@ class Encoding:
 
 
 class Flow:
-    """Shares its variables between calls, under `scope`."""
+    """Glow's flow, which shares its variables between calls, under `scope`."""
 
-    def __init__(self, config: Any, scope: str = "model", guard: float = 0.0) -> None:
+    # A variant's own coupling, in place of the one that --flow_coupling names.
+    COUPLING: ClassVar[type[Coupling] | None] = None
+
+    def __init__(self, config: FlowConfig, scope: str = "model", guard: float = 0.0) -> None:
         self.config, self.scope, self._guard = config, scope, guard
+        stock = Affine if config.flow_coupling == 1 else Additive
+        self._coupling = (self.COUPLING or stock)(config)
         self._template = tf.make_template(scope, self._layers)
 
     def step(self, channels: int) -> Step:
         """Create one step of the flow. A subclass may `_replace` any of its five layers."""
-        return Step.create(self.config, channels)
+        return Step.create(self.config, channels, self._coupling)
 
     def _layers(self, labels: Tensor | None, top_size: tuple[int, int]) -> Any:
         """Every layer, in the original's order of creation, on which its optimizer's keys depend."""
         config, levels, splits = self.config, [], []
         for level in range(config.n_levels):
-            channels, steps = 4 * config.channels * 2**level, []
+            channels, steps = 4 * filled(config.channels) * 2**level, []
             for number in range(config.depth):
                 with tf.variable_scope(f"{level}/{number}"):
                     steps.append(self.step(channels))
@@ -52,9 +60,11 @@ class Flow:
             with tf.variable_scope("prior/p"):
                 prior = ZeroConv.create(2 * channels, 2 * channels).of_zeros(*top_size)
         if config.ycond:
-            embedding = ZeroLinear("prior/y_emb", config.classes, 2 * channels)
-            prior += embedding(as_condition(labels, config.classes))[:, None, None]
-        classifier = ZeroLinear("classifier", channels, config.classes) if config.has_classifier else None
+            embedding = ZeroLinear("prior/y_emb", filled(config.classes), 2 * channels)
+            prior += embedding(as_condition(labels, filled(config.classes)))[:, None, None]
+        classifier = (
+            ZeroLinear("classifier", channels, filled(config.classes)) if config.has_classifier else None
+        )
         # Halves here, although the splits below take even and odd channels.
         return levels, splits, Gaussian(tf.split(prior, 2, axis=3), self._guard), classifier
 
@@ -62,8 +72,9 @@ class Flow:
         return self._template(labels, self.code_shapes(size)[-1][:2])
 
     def code_shapes(self, size: Sequence[int]) -> list[tuple[int, int, int]]:
-        levels, channels = self.config.n_levels, self.config.channels
-        widths = [2 ** (level + 1) * channels * (1 + (level == levels - 1)) for level in range(levels)]
+        levels, channels = self.config.n_levels, filled(self.config.channels)
+        # Half of each level's channels leave, and at the top all of them.
+        widths = [2 ** (level + 1) * channels for level in range(levels - 1)] + [2 ** (levels + 1) * channels]
         return [(size[0] >> level + 1, size[1] >> level + 1, width) for level, width in enumerate(widths)]
 
     def encode(
@@ -73,7 +84,7 @@ class Flow:
         mode: int = KEEP_ALL,
         init: list[Operation] | None = None,
     ) -> Encoding:
-        """`mode` is --gradient_checkpointing. With `init`, the pass serves only to add assignments to it."""
+        """The forward pass. `mode` is --gradient_checkpointing. With `init`, it only adds assignments to that."""
         levels, splits, top, classifier = self.layers(x.shape[1:3], labels)
         z, total, latents = x, 0.0, []
         for steps, split in zip(levels, [*splits, None]):
@@ -83,7 +94,7 @@ class Flow:
                 prior, leaving = top, z
             else:
                 z, leaving = tf.split(z, 2, axis=3)
-                prior = Gaussian(even_and_odd(split(z)), self._guard)
+                prior = Gaussian(interleaved(split(z), 2), self._guard)
             total += log_det + prior.log_prob(leaving)
             latents.append(tf.reshape(prior.standardise(leaving), [-1, math.prod(leaving.shape[1:])]))
         logits = classifier(tf.reduce_mean(z, axis=[1, 2])) if classifier else None
@@ -99,7 +110,7 @@ class Flow:
             if split is None:
                 z = top.restore(eps)
             else:
-                z = tf.concat([z, Gaussian(even_and_odd(split(z)), self._guard).restore(eps)], axis=3)
+                z = tf.concat([z, Gaussian(interleaved(split(z), 2), self._guard).restore(eps)], axis=3)
             for step in reversed(steps):
                 z = step.read().inverse(z)
             z = unsqueeze(z)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError
 from tf_gen.models.glow import original
+from tf_gen.models.glow.checks import check_flow
+from tf_gen.models.glow.config import Config, FlowConfig
 from tf_gen.models.glow.data import at_model_size, first_n_test, training_images
 from tf_gen.models.glow.loss import STATISTICS, statistics
 from tf_gen.models.glow.model import Model
@@ -39,18 +41,21 @@ from tf_gen.parallel.towers import (
 from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
+from tf_gen.settings.options import filled
 from tf_gen.training import base
 from tf_gen.training.context import Due, Run
 
+ConfigT = TypeVar("ConfigT", bound=FlowConfig)
 
-class FlowTraining(base.Training[Any]):
-    """What Glow and joint Glow share. Each flow has an optimizer of its own."""
+
+class FlowTraining(base.Training[ConfigT]):
+    """The training of Glow and of joint Glow. Each flow has an optimizer of its own."""
 
     # Each flow's scope, and the scope of its optimizer's keys.
     SCOPES: ClassVar[Mapping[str, str]]
     GUARD: ClassVar[float] = 0.0
 
-    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
         self.steps_per_epoch = config.steps_per_epoch(towers.total)
         # The original counts epochs from 1, and stops before --epochs.
@@ -74,6 +79,15 @@ class FlowTraining(base.Training[Any]):
             with sums.ready():
                 train_op = self._apply(sums.gradients)
         self.update = Update(towers, sums, train_op)
+
+    @classmethod
+    def small_config(cls, config: ConfigT) -> ConfigT:
+        depth, side = min(config.depth, base.TRACED_FROM), max(filled(config.image_shape)[:2])
+        return config.replace(depth=depth, anchor_size=side, n_batch_train=2)
+
+    @classmethod
+    def check_networks(cls, config: ConfigT) -> None:
+        check_flow(cls.MODEL.NETWORK, cls.small_config(config))
 
     @abstractmethod
     def objective(
@@ -157,7 +171,7 @@ class FlowTraining(base.Training[Any]):
         return super().evaluate(session, shrunk)
 
 
-class Training(FlowTraining):
+class Training(FlowTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     RUN_MODE = original.run_mode
     SCOPES: ClassVar[Mapping[str, str]] = {"model": ""}
@@ -165,7 +179,7 @@ class Training(FlowTraining):
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss", "bits_per_dim")
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         return Path(config.restore_path) if config.restore_path else None
 
     def objective(

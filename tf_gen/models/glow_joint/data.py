@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from tf_gen.errors import SettingError
 from tf_gen.models.glow import data as glow
 from tf_gen.models.glow.config import FlowConfig
 from tf_gen.models.glow.data import open_problem, side_of
+from tf_gen.models.glow_joint.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +47,15 @@ def open_pairs(
 
 
 class Data(glow.Data):
+    config: Config
+
     DOMAINS = 2
 
     def open(self, source: str | None, options: ReadOptions | None = None) -> Dataset:
         config = self.config
         return open_pairs(config, source, config.data_B if source == config.data else None, options)
 
-    def fitted_config(self, data: TrainingData) -> Any:
+    def fitted_config(self, data: TrainingData) -> FlowConfig:
         config = self.config
         for ignored, reason in (
             (config.optimizer != "adamax", "--optimizer has no effect: joint Glow always uses adamax"),

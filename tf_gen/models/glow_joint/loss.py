@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.models.glow.loss import from_flow, quantise, statistics
 from tf_gen.models.glow.network import Flow
 from tf_gen.models.glow.steps import KEEP_ALL
+from tf_gen.models.glow_joint.config import Config
 
 # The original adds this to its Gaussians' denominators.
 GUARD = 1e-10
@@ -16,7 +18,7 @@ LAST_ENTRIES = 768
 
 
 def _code_loss(flow_b: Flow, codes: Sequence[Tensor], images_b: Tensor, labels_b: Tensor | None) -> Tensor:
-    config = flow_b.config
+    config = cast(Config, flow_b.config)
     if config.code_loss_type.startswith("code"):
         first = -LAST_ENTRIES if config.code_loss_type == "code_last" else 0
         return tf.reduce_mean(tf.square(codes[0] - codes[1])[:, first:], axis=1)
@@ -43,7 +45,7 @@ def joint_statistics(
 
     The total counts the code loss once, which gives each flow the gradient of its own loss.
     """
-    config, images = flows[0].config, tf.split(pairs, 2, axis=-1)
+    config, images = cast(Config, flows[0].config), tf.split(pairs, 2, axis=-1)
     inputs = zip(flows, images, labels, tf.split(noise, 2, axis=-1))
     a, b = (statistics(flow, x, y, own_noise, mode, init) for flow, x, y, own_noise in inputs)
     code_loss = _code_loss(flows[1], [a["code"], b["code"]], images[1], labels[1])

@@ -7,14 +7,14 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from tf_gen.compat import Operation, Tensor, tf
 from tf_gen.models.glow import original
 from tf_gen.models.glow.training import FlowTraining
-from tf_gen.models.glow_joint.config import DOMAINS
+from tf_gen.models.glow_joint.config import DOMAINS, Config
 from tf_gen.models.glow_joint.loss import GUARD, joint_statistics
 from tf_gen.models.glow_joint.model import Model
 from tf_gen.models.glow_joint.original import run_mode
@@ -32,7 +32,7 @@ def statistics_of(domain: str, values: Mapping[str, float]) -> dict[str, float]:
     return {**own, "bits_y": 0.0, "pred_loss": 1.0, "code_loss": values["code_loss"]}
 
 
-class Training(FlowTraining):
+class Training(FlowTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     RUN_MODE = run_mode
     SCOPES: ClassVar[Mapping[str, str]] = {f"model_{domain}": f"optim_{domain}/" for domain in DOMAINS}
@@ -40,7 +40,7 @@ class Training(FlowTraining):
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss_A", "loss_B")
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         paths = {config.restore_path_A, config.restore_path_B} - {""}
         if len(paths) > 1:
             log.warning(

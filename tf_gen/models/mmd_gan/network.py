@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.errors import SettingError
 from tf_gen.models.mmd_gan.architecture import Design, Layer, Shape
+from tf_gen.models.mmd_gan.config import Config
 from tf_gen.nn.fast.products import conv2d, conv2d_transpose, project
 from tf_gen.nn.layers import NONLINEARITIES
 from tf_gen.nn.moving import observe
@@ -240,7 +240,7 @@ class Network:
 class Networks:
     """Each network is called with its input, the labels or None, and `training`."""
 
-    def __init__(self, design: Design, stop_snorm_grads: bool = False, config: Any = None) -> None:
+    def __init__(self, design: Design, stop_snorm_grads: bool = False, config: Config | None = None) -> None:
         """`config` is for a variant's own flags."""
         self.design, self.config = design, config
         self.generator = Network(design, design.generator)

@@ -60,9 +60,14 @@ _OPTIMIZERS: dict[str, tuple[Any, str]] = {
 class Training(base.Training[Config]):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("pixel_mmd",)
+    IS_GAN: ClassVar[bool] = True
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def small_config(cls, config: Config) -> Config:
+        return config.replace(compute_fid=False)
+
+    @classmethod
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         """The original goes on from its newest checkpoint without being asked."""
         if config.init_from:
             return None
@@ -128,10 +133,10 @@ class Training(base.Training[Config]):
     def tower(self, tower: Tower) -> GanLosses:
         networks = self.MODEL.NETWORK(self.config.design, self.config.stop_snorm_grads, self.config)
         x, y = to_signed_unit(tower.inputs["images"]), tower.inputs.get("labels")
-        contest = GanLosses(networks, self.objective, x, y, tower.random)
+        losses = GanLosses(networks, self.objective, x, y, tower.random)
         if self.objective.mixture:
             self._encodings.append(networks.discriminator(x, y, training=False))
-        return contest
+        return losses
 
     def _build_optimizer(self, network: str) -> tuple[Optimizer, Tensor]:
         kind, rate = getattr(self.config, f"optimizer_{network}"), getattr(self.config, f"lr_{network}")
@@ -153,9 +158,9 @@ class Training(base.Training[Config]):
         return keys
 
     def _build_update(self, networks: tuple[str, ...]) -> Update:
-        def terms(contest: GanLosses) -> Terms:
+        def terms(losses: GanLosses) -> Terms:
             return Terms(
-                [gradient for name in networks for gradient in contest.gradients[name]], contest.values
+                [gradient for name in networks for gradient in losses.gradients[name]], losses.values
             )
 
         def apply(gradients: list[Tensor]) -> Operation:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.errors import SettingError
+from tf_gen.models.new.config import Config
 from tf_gen.nn.randomness import Randomness
 
 SCOPE = "model"
@@ -19,7 +20,7 @@ class Definition:
     With --class_conditional, `inputs["labels"]` holds an int32 label for each image.
     """
 
-    def __init__(self, config: Any, training: bool) -> None:
+    def __init__(self, config: Config, training: bool) -> None:
         self.config, self.training = config, training
         self.network = tf.make_template(SCOPE, self.network)  # type: ignore[method-assign]
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from tf_gen.compat import tf
 from tf_gen.data.order import BatchOrder
 from tf_gen.data.splits import TrainingData
+from tf_gen.models.new.config import Config
 from tf_gen.models.new.model import Model
 from tf_gen.models.new.network import Definition, scores_of
 from tf_gen.optim.adam import adam_state, adam_updates
@@ -34,15 +35,15 @@ from tf_gen.training.context import Run
 GRID_SAMPLES = 36
 
 
-class Training(base.EpochTraining):
+class Training(base.EpochTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
     RECALIBRATES: ClassVar[bool] = True
 
-    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+    def __init__(self, config: Config, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
         self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
-        self.steps_per_epoch = self.order.draws_per_pass
+        self.steps_per_epoch, self.save_interval = self.order.draws_per_pass, config.save_interval
         self.total_steps = config.max_epochs * self.steps_per_epoch
         self.definition = self.MODEL.NETWORK(config, training=True)
         outputs = build_towers(towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower)
@@ -54,6 +55,15 @@ class Training(base.EpochTraining):
                 train_op = adam_updates(tf.trainable_variables(), sums.gradients, self.rate)
         self.update = Update(towers, sums, train_op)
         self.state = weights | adam_state(train_op)
+
+    @classmethod
+    def check_networks(cls, config: Config) -> None:
+        """Build the sampler, so that a mistake in it shows before the first pictures."""
+        if cls.MODEL.NETWORK.sample is Definition.sample:
+            return
+        with cls.MODEL(config, {}) as model, model.runner.building():
+            labels = {"labels": tf.zeros([1], tf.int32)} if config.classes else {}
+            model.methods.samples(temperature=tf.ones([1]), key=tf.zeros([1], tf.int64), **labels)
 
     def examples(self, draw: int, tower: int) -> Arrays:
         train, rows = self.data.train, self.order.indices(draw, tower)

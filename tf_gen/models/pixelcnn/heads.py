@@ -1,7 +1,8 @@
-"""What turns the last features into a loss or a pixel: the mixture of logistics, or the energy distance."""
+"""The output heads, which turn the last features into each pixel's distribution."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.errors import SettingError
+from tf_gen.models.pixelcnn.config import AutoregressiveConfig
 from tf_gen.models.pixelcnn.layers import BRANCH_SCALE, Layers
 from tf_gen.nn import mixture
 from tf_gen.nn.causal import CausalOps, FeatureMap
+from tf_gen.nn.layers import to_signed_unit
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.streams import join
+from tf_gen.settings.options import filled
 
 
 class Head(ABC):
-    """`noise` is one [N,H,W,Z] map with all the randomness that drawing a pixel needs."""
+    """A pixel's distribution. `noise` is one [N,H,W,Z] map with all the randomness that a draw needs."""
 
     def __init__(self, channels: int) -> None:
         self.channels = channels
@@ -39,18 +45,98 @@ class Head(ABC):
 
     @abstractmethod
     def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
-        """Draw the noise for one image, as [H,W,Z]. At temperature 0 it is all zeros."""
+        """Draw the noise for one image on the host, as [H,W,Z]."""
 
     @abstractmethod
     def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
-        """The same at temperature 1, for the [N,H,W] `pixels` of a batch."""
+        """Draw the noise at temperature 1 in the graph, for the [N,H,W] `pixels` of a batch."""
+
+    def at_temperature(self, noise: Tensor, temperature: Tensor) -> Tensor:
+        """The result of `noise_in_graph`, changed to another temperature."""
+        return temperature * noise
 
     @abstractmethod
     def draw(self, ops: CausalOps, outputs: Sequence[FeatureMap], noise: FeatureMap) -> list[FeatureMap]:
-        """Each part of the pixel."""
+        """Draw each part of the pixel, on the scale -1..1."""
+
+
+class ChannelHead(Head):
+    """A distribution over the 256 levels of one colour, given the earlier pixels and the pixel's earlier colours.
+
+    A subclass sets `PARAMETERS` and writes `level_log_prob` and `draw_level`. Both work on the last axis alone,
+    so their tensors may have any leading axes.
+    """
+
+    # The number of values that the network gives for each colour, and of the uniforms that draw one.
+    PARAMETERS: int
+    UNIFORMS: int = 1
+
+    def __init__(self, config: AutoregressiveConfig) -> None:
+        super().__init__(filled(config.channels))
+        self.config = config
+
+    @abstractmethod
+    def level_log_prob(self, level: Tensor, parameters: Tensor) -> Tensor:
+        """The log-probability in nats of `level` [...], a float from 0 to 255, given `parameters` [..., P]."""
+
+    @abstractmethod
+    def draw_level(self, parameters: Tensor, uniforms: Tensor, temperature: Tensor) -> Tensor:
+        """Draw a level [...] from `uniforms` [..., U] in (0, 1). The `temperature` [..., 1] may be 0."""
+
+    @property
+    def parts(self) -> Sequence[int]:
+        return [1] * self.channels
+
+    def output(
+        self, layers: Layers, features: FeatureMap, parts: Sequence[FeatureMap], noise: FeatureMap | None
+    ) -> list[FeatureMap]:
+        outputs = []
+        for colour in range(self.channels):
+            hidden = features
+            if colour:
+                hidden += layers.dense(join(layers.ops, *parts[:colour]), features.shape[-1], name="colours")
+            outputs.append(layers.dense(layers.activate(hidden, "elu"), self.PARAMETERS, name="head"))
+        return outputs
+
+    def log_prob(self, x: Tensor, outputs: Sequence[Tensor]) -> Tensor:
+        levels = 127.5 * x + 127.5
+        # Scaling has left whole levels a little off, which a cast to an integer would turn into the level below.
+        error = tf.round(levels) - levels
+        levels += tf.stop_gradient(tf.where_v2(tf.abs(error) < 1e-3, error, 0.0))
+        colours = [self.level_log_prob(*pair) for pair in zip(tf.unstack(levels, axis=-1), outputs)]
+        if colours[0].shape.rank != x.shape.rank - 1:
+            raise SettingError(f"{type(self).__name__}.level_log_prob must give one value for each level.")
+        return functools.reduce(tf.add, colours)
+
+    # The noise of a pixel is the uniforms of each colour, and then the temperature.
+
+    def noise(self, random: np.random.Generator, size: tuple[int, int], temperature: float) -> np.ndarray:
+        margin = mixture.UNIFORM_MARGIN
+        uniforms = random.uniform(margin, 1 - margin, (*size, self.channels * self.UNIFORMS))
+        return np.concatenate([uniforms, np.full((*size, 1), temperature)], axis=-1)
+
+    def noise_in_graph(self, random: Randomness, pixels: list[Any]) -> Tensor:
+        margin = mixture.UNIFORM_MARGIN
+        uniforms = random.uniform("pixels", [*pixels, self.channels * self.UNIFORMS], margin, 1 - margin)
+        return tf.concat([uniforms, tf.ones_like(uniforms[..., :1])], axis=-1)
+
+    def at_temperature(self, noise: Tensor, temperature: Tensor) -> Tensor:
+        return tf.concat([noise[..., :-1], temperature * noise[..., -1:]], axis=-1)
+
+    def draw(self, ops: CausalOps, outputs: Sequence[FeatureMap], noise: FeatureMap) -> list[FeatureMap]:
+        def value(colour: int, parameters: Tensor, all_noise: Tensor) -> Tensor:
+            *uniforms, temperature = tf.split(all_noise, [self.UNIFORMS] * self.channels + [1], axis=-1)
+            level = self.draw_level(parameters, uniforms[colour], temperature)
+            if level.shape.rank != parameters.shape.rank - 1:
+                raise SettingError(f"{type(self).__name__}.draw_level must give one level for each pixel.")
+            return to_signed_unit(tf.clip_by_value(tf.cast(level, tf.float32), 0, 255))[..., None]
+
+        return [ops.map(functools.partial(value, c), x, noise, channels=1) for c, x in enumerate(outputs)]
 
 
 class MixtureHead(Head):
+    """The discretised mixture of logistics of Salimans et al. (2017)."""
+
     def __init__(self, channels: int, components: int) -> None:
         super().__init__(channels)
         self.components = components
@@ -86,7 +172,7 @@ class MixtureHead(Head):
 
 
 class EnergyHead(Head):
-    """This head makes a sample of the pixel from noise. Training compares ten samples with the truth and each other."""
+    """A head that turns noise into a sample. Training compares ten samples with the truth and each other."""
 
     COPIES, NOISE_CHANNELS, WIDTH = 10, 4, 64
 

@@ -77,10 +77,10 @@ class Methods(methods.Methods[AutoregressiveConfig]):
     def probe(self) -> list[Tensor]:
         x = probe.pattern([1, probe.SIDE, probe.SIDE, self.channels], -1, 1)
         labels = tf.zeros([1], tf.int32) if self.config.classes else None
-        how = Pass(condition=self.network.condition(labels), random=Randomness(0))
+        pass_options = Pass(condition=self.network.condition(labels), random=Randomness(0))
         if self.config.energy_distance:
-            return self.network.energy_samples(x, how)[:1]
-        outputs = self.network(x, how)
+            return self.network.energy_samples(x, pass_options)[:1]
+        outputs = self.network(x, pass_options)
         return [*outputs, self.network.head.log_prob(x, outputs)]
 
     def pixel_log_probs(self, x: Tensor, y: Tensor = None) -> Tensor:
@@ -110,14 +110,14 @@ class Methods(methods.Methods[AutoregressiveConfig]):
 
     def draw_at_once(self, known: Tensor, noise: Tensor, y: Tensor = None) -> dict[str, Tensor]:
         """The network's output for images in [-1, 1], and each pixel as drawn from it."""
-        how = self._given(y)
-        outputs = self.network(known, how, noise)
-        drawn = self.network.head.draw(how.ops, outputs, noise)
+        pass_options = self._given(y)
+        outputs = self.network(known, pass_options, noise)
+        drawn = self.network.head.draw(pass_options.ops, outputs, noise)
         return {"images": tf.concat(drawn, axis=-1), "parameters": tf.concat(outputs, axis=-1)}
 
     def sample(self, n: Tensor, seed: Tensor = 0, y: Tensor = None, temperature: Tensor = 1.0) -> Tensor:
-        pixels = [n, *self.image_shape[:2]]
-        noise = temperature * self.network.head.noise_in_graph(Randomness(seed), pixels)
+        head, pixels = self.network.head, [n, *self.image_shape[:2]]
+        noise = head.at_temperature(head.noise_in_graph(Randomness(seed), pixels), temperature)
         blank = tf.zeros([n, *self.image_shape])
         return (self.draw_cached(blank, blank[..., 0], noise, y)["images"] + 1) * 127.5
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from tf_gen.data.splits import TrainingData
 from tf_gen.data.transforms import from_signed_unit
 from tf_gen.errors import NotFoundError
 from tf_gen.models.pixelcnn import original
+from tf_gen.models.pixelcnn.checks import check_network
+from tf_gen.models.pixelcnn.config import AutoregressiveConfig, Config
 from tf_gen.models.pixelcnn.layers import DataInit, Pass
 from tf_gen.models.pixelcnn.model import Model
 from tf_gen.nn.layers import to_signed_unit
@@ -42,25 +44,27 @@ from tf_gen.parallel.towers import (
 from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
+from tf_gen.settings.options import filled
 from tf_gen.training import base
 from tf_gen.training.context import Run
 
 MOM1, MOM2 = 0.95, 0.9995
 GRID_SAMPLES = 100
+ConfigT = TypeVar("ConfigT", bound=AutoregressiveConfig)
 
 
-class AutoregressiveTraining(base.EpochTraining):
-    """What PixelCNN++ shares with the families that build on it."""
+class AutoregressiveTraining(base.EpochTraining[ConfigT]):
+    """The training of PixelCNN++, and of the families that build on it."""
 
     MODEL: ClassVar[type[Model]] = Model
     CRITERIA: ClassVar[tuple[str, ...]] = ("bits_per_dim", "energy_distance")
     INIT_CONV_EPSILON: ClassVar[float] = 1e-10
     ADAM_EPSILON: ClassVar[float] = 1e-8
 
-    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
         self.order = BatchOrder(len(data.train), config.batch_size, towers.total, config.seed)
-        self.steps_per_epoch = self.order.draws_per_pass
+        self.steps_per_epoch, self.save_interval = self.order.draws_per_pass, config.save_interval
         self.total_steps = config.max_epochs * self.steps_per_epoch
         self.nats_per_bit_per_dim = math.prod(data.train.shape) * math.log(2)
         self.network = self.MODEL.NETWORK(config)
@@ -68,6 +72,14 @@ class AutoregressiveTraining(base.EpochTraining):
         # The number of unnamed variables that the original makes before Adam's.
         self.unnamed_before_adam = 0
         self.build()
+
+    @classmethod
+    def small_config(cls, config: ConfigT) -> ConfigT:
+        return config.replace(nr_resnet=min(config.nr_resnet, base.TRACED_FROM), batch_size=2)
+
+    @classmethod
+    def check_networks(cls, config: ConfigT) -> None:
+        check_network(cls.MODEL.NETWORK, cls.small_config(config))
 
     def build(self) -> None:
         towers = self.towers
@@ -96,8 +108,8 @@ class AutoregressiveTraining(base.EpochTraining):
 
     def loss(self, inputs: Mapping[str, Tensor], random: Randomness, init: DataInit | None = None) -> Tensor:
         condition = self.network.condition(inputs.get("labels"))
-        how = Pass(condition=condition, random=random, dropout_p=self.config.dropout_p, init=init)
-        return self.network.loss(to_signed_unit(inputs["images"]), how)
+        pass_options = Pass(condition=condition, random=random, dropout_p=self.config.dropout_p, init=init)
+        return self.network.loss(to_signed_unit(inputs["images"]), pass_options)
 
     def tower(self, tower: Tower) -> Terms:
         losses = self.loss(tower.inputs, tower.random)
@@ -156,9 +168,9 @@ class AutoregressiveTraining(base.EpochTraining):
         )
 
 
-class Training(AutoregressiveTraining):
+class Training(AutoregressiveTraining[Config]):
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         prefix = config.folder / f"params_{config.data_set}.ckpt"
         if config.load_params and not catalog.exists(prefix):
             raise NotFoundError(
@@ -174,9 +186,9 @@ class Training(AutoregressiveTraining):
     def checkpoint_arrays(self, session: MySession) -> dict[str, np.ndarray]:
         arrays, size = super().checkpoint_arrays(session), self.config.batch_size
         for tower in range(self.unnamed_before_adam):
-            arrays[unnamed_key(tower)] = (
-                tower * size + np.arange(size, dtype=np.int64)
-            ) % self.config.classes
+            arrays[unnamed_key(tower)] = (tower * size + np.arange(size, dtype=np.int64)) % filled(
+                self.config.classes
+            )
         return arrays
 
     def seed_from(self, session: MySession, checkpoint: Checkpoint) -> int:

@@ -11,10 +11,12 @@ from tf_gen.compat import Tensor, tf
 from tf_gen.models.pixelcnn import network
 from tf_gen.models.pixelcnn.heads import Head, MixtureHead
 from tf_gen.models.pixelcnn.layers import Layers
+from tf_gen.models.pixelsnail.config import Config
 from tf_gen.nn import mixture
 from tf_gen.nn.causal import CausalOps, FeatureMap, Reach
 from tf_gen.nn.streams import first_ul, join, with_ones
 from tf_gen.optim.checkpoint_choice import keep
+from tf_gen.settings.options import filled
 
 KEY_SIZE = 16
 
@@ -69,9 +71,13 @@ class PerChannelHead(MixtureHead):
 
 
 class Network(network.Network):
+    """PixelSNAIL's network: gated residual blocks that alternate with causal attention."""
+
+    config: Config
+
     def make_head(self) -> Head:
         kind = PerChannelHead if self.config.variant.per_channel else MixtureHead
-        return kind(self.config.channels, self.config.nr_logistic_mix)
+        return kind(filled(self.config.channels), self.config.nr_logistic_mix)
 
     def features(self, layers: Layers, image: FeatureMap) -> FeatureMap:
         config, ops = self.config, layers.ops

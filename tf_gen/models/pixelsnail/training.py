@@ -7,12 +7,13 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tf_gen import atomic
 from tf_gen.compat import tf
 from tf_gen.models.pixelcnn.original import write_figure
 from tf_gen.models.pixelcnn.training import AutoregressiveTraining
+from tf_gen.models.pixelsnail.config import Config
 from tf_gen.models.pixelsnail.model import Model
 from tf_gen.report.grids import Grid
 from tf_gen.report.progress import say
@@ -64,14 +65,19 @@ class PrintLog(Hook):
         say(blocks[-1])
 
 
-class Training(AutoregressiveTraining):
+class Training(AutoregressiveTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     INIT_CONV_EPSILON: ClassVar[float] = 1e-8
     ADAM_EPSILON: ClassVar[float] = 1e-6
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         return Path(config.load_params) if config.load_params else None
+
+    @classmethod
+    def small_config(cls, config: Config) -> Config:
+        blocks = min(config.nr_blocks or config.variant.blocks, 2)
+        return super().small_config(config).replace(nr_blocks=blocks)
 
     def gradient_divisor(self) -> float:
         """Summed over a rank's towers, then averaged over the ranks."""

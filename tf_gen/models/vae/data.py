@@ -17,6 +17,7 @@ from tf_gen.data.transforms import binarised, fitted, padded, with_channels
 from tf_gen.errors import DataError, SettingError
 from tf_gen.inference import data
 from tf_gen.models.vae.config import NO_MASK, Config
+from tf_gen.models.vae.network import NETWORKS
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def adapted_sample(dataset: Dataset, size: int, channels: int) -> Dataset:
 class Data(data.Data[Config]):
     def open_default(self, options: ReadOptions | None) -> Dataset:
         config = self.config
-        name = "celeba" if config.model == "mse_vae" else str(config.data_set)  # there it only names pictures
+        name = NETWORKS[config.model].DATA_SET or str(config.data_set)
         return open_named(name, Path(config.data_dir).expanduser(), config.img_size or 32, options)
 
     def _binarises(self, shape: tuple[int, ...]) -> bool:
@@ -102,5 +103,5 @@ def open_masks(config: Config, size: tuple[int, int], source: str | None = None)
     name, flag = (source, "--mask") if source else (str(config.mask_type), "--mask_type")
     if name == NO_MASK and not config.scores_every_pixel:
         raise SettingError(f"{flag} none hides nothing, and this model is scored on hidden pixels.")
-    must_hide = name != NO_MASK and config.model != "mse_vae"
+    must_hide = name != NO_MASK and NETWORKS[config.model].HAS_LIKELIHOOD
     return Masks("transparent" if name == NO_MASK else name, size, flag, must_hide, config.unscaled_masks)

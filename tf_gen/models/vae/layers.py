@@ -42,9 +42,9 @@ class LayerOptions:
 class Layers:
     """One network's weights. Each call creates the next layer, in the current variable scope."""
 
-    def __init__(self, how: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0) -> None:
+    def __init__(self, pass_options: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0) -> None:
         """The original numbers its convolutions through the whole model: these many came before."""
-        self.how, self.options, self.phi = how, options, options.nonlinearity
+        self.pass_options, self.options, self.phi = pass_options, options, options.nonlinearity
         self._counts = Counter(conv2d=convs, deconv2d=deconvs)
 
     def name(self, kind: str, always_numbered: bool = False) -> str:
@@ -79,7 +79,7 @@ class Layers:
     def normalise(self, x: Tensor) -> Tensor:
         if not self.options.bn:
             return x
-        return batch_norm(x, name=self.name("batch_normalization"), training=self.how.training)
+        return batch_norm(x, name=self.name("batch_normalization"), training=self.pass_options.training)
 
     def activate(self, x: Tensor) -> Tensor:
         return self.phi(self.normalise(x))
@@ -89,9 +89,9 @@ class StreamLayers(Layers):
     """The layers of a PixelCNN, for `nn.streams`."""
 
     def __init__(
-        self, ops: CausalOps, how: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0
+        self, ops: CausalOps, pass_options: Pass, options: LayerOptions, convs: int = 0, deconvs: int = 0
     ) -> None:
-        super().__init__(how, options, convs, deconvs)
+        super().__init__(pass_options, options, convs, deconvs)
         self.ops = ops
         # One map for each of the next gated blocks.
         self.conditions: list[FeatureMap] = []
@@ -122,9 +122,9 @@ class StreamLayers(Layers):
         if side is not None:
             hidden += self.nin(side, channels, self.phi)
         hidden = ops.map(self.phi, hidden)
-        if self.how.random is not None:
+        if self.pass_options.random is not None:
             site = f"{tf.get_variable_scope().name}/{self.name('dropout')}"
-            hidden = self.how.random.dropout(site, hidden, self.how.dropout_p)
+            hidden = self.pass_options.random.dropout(site, hidden, self.pass_options.dropout_p)
         hidden = self.conv(hidden, 2 * channels, reach, size=size)
         if self.conditions:
             hidden += ops.map(self.phi, self.nin(self.conditions.pop(), 2 * channels, None))

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tf_gen.compat import Tensor, tf
+from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.layers import Pass
-from tf_gen.models.vae.network import Network, whole_pass
+from tf_gen.models.vae.network import NETWORKS, Network, whole_pass
 from tf_gen.nn.randomness import Randomness
+from tf_gen.settings.options import filled
 
 MMD_PRIOR_DRAWS = 256
 DIMENSIONWISE_MMD_WEIGHT, MMD_TC_WEIGHT = 1e3, 1e5
@@ -59,12 +61,12 @@ def _shuffle_columns(z: Tensor, random: Randomness) -> Tensor:
 
 
 def regularise(
-    config: Any, z: Tensor, mean: Tensor, log_variance: Tensor, random: Randomness
+    config: Config, z: Tensor, mean: Tensor, log_variance: Tensor, random: Randomness
 ) -> dict[str, Tensor]:
     """`loss_reg` and the terms behind it, for one tower's batch, whose size must be static."""
-    kind, beta, (count, dimension) = config.reg_type, config.beta, z.shape
+    kind, beta, (count, dimension) = filled(config.reg_type), config.beta, z.shape
     divergences = kl_per_coordinate(mean, log_variance)
-    if config.model == "mse_vae":
+    if NETWORKS[config.model].FREE_BITS_PER_IMAGE:
         per_image = tf.reduce_mean(divergences, axis=1)
         floored = tf.reduce_mean(tf.maximum(config.lam, per_image))
         return {"kld": tf.reduce_mean(per_image), "kld_per_example": per_image, "loss_reg": beta * floored}
@@ -94,7 +96,7 @@ def regularise(
 _LATENT_TERMS = ("kld", "mmd", "mi", "tc", "dwkld")
 
 
-def given_pixels(config: Any, input_masks: Any) -> Any:
+def given_pixels(config: Config, input_masks: Any) -> Any:
     """The `masks` that go with generated `input_masks`: in some models and phases, none is given."""
     return 0 * input_masks if config.scores_every_pixel else input_masks
 
@@ -108,26 +110,28 @@ def objective(
     x: Tensor,
     masks: Tensor,
     input_masks: Tensor,
-    how: Pass,
+    pass_options: Pass,
     x_bar: Tensor = None,
     choose_z: Callable[[Tensor], Tensor] = lambda z: z,
 ) -> dict[str, Tensor]:
     """`choose_z` maps the posterior's draw to what the decoder gets. The batch size must be static."""
     config, z = network.config, None
-    assert how.random is not None
+    assert pass_options.random is not None
     found: dict[str, Tensor] = {"loss_reg": tf.zeros([])}
     if config.has_latents:
-        fill = how.random.uniform("fill", x.shape, -1.0, 1.0)
-        eps = how.random.normal("eps", [x.shape[0], config.z_dim])
-        mean, log_variance = network.encode(x, input_masks, fill, how)
+        fill = pass_options.random.uniform("fill", x.shape, -1.0, 1.0)
+        eps = pass_options.random.normal("eps", [x.shape[0], config.z_dim])
+        mean, log_variance = network.encode(x, input_masks, fill, pass_options)
         for tensor in (mean, log_variance):
             tensor.set_shape(eps.shape)
         z = posterior_draw(mean, log_variance, eps)
         found = {"fill": fill, "eps": eps, "z_mu": mean, "z_log_sigma_sq": log_variance, "z": z}
-        found |= regularise(config, z, mean, log_variance, how.random)
+        found |= regularise(config, z, mean, log_variance, pass_options.random)
         z = choose_z(z)
     x_bar = x if x_bar is None else x_bar
-    parameters = whole_pass(network, x if config.has_latents else x_bar, x_bar, masks, input_masks, z, how)
+    parameters = whole_pass(
+        network, x if config.has_latents else x_bar, x_bar, masks, input_masks, z, pass_options
+    )
     costs = tf.reduce_sum(network.pixels.cost(x, parameters) * (1 - masks), axis=[1, 2])
     # A random mask can happen to hide nothing; such an image then counts as 0.
     dimensions = x.shape[-1] * tf.maximum(tf.reduce_sum(1 - masks, axis=[1, 2]), 1)
@@ -149,8 +153,8 @@ def latent_values(found: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {"reg": found["loss_reg"], **{name: found[name] for name in _LATENT_TERMS if name in found}}
 
 
-def logged_values(config: Any, found: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    if config.model == "mse_vae":
+def logged_values(config: Config, found: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    if not NETWORKS[config.model].HAS_LIKELIHOOD:
         fit = {"mse": found["loss_nll"]}
     elif config.has_latents:
         fit = {

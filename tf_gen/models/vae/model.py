@@ -25,7 +25,7 @@ from tf_gen.inference.arguments import (
 from tf_gen.inference.model import Evaluation
 from tf_gen.inference.runner import Arrays, join_rows
 from tf_gen.models.vae import commands, original, sampler
-from tf_gen.models.vae.config import NO_MASK, Config, EditOptions, EvaluateOptions
+from tf_gen.models.vae.config import Config, EditOptions, EvaluateOptions
 from tf_gen.models.vae.data import Data, open_masks
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.loss import given_pixels, kl_per_coordinate, latent_values, posterior_draw, regularise
@@ -73,7 +73,8 @@ class Methods(methods.Methods[Config]):
     def names(self) -> tuple[str, ...]:
         if not self.config.has_latents:
             return ("log_prob", "sample")
-        return ("encode", "decode", "sample", *(() if self.config.model == "mse_vae" else ("elbo",)))
+        names = ("encode", "decode", "sample")
+        return (*names, "elbo") if NETWORKS[self.config.model].HAS_LIKELIHOOD else names
 
     @property
     def code_shape(self) -> tuple[int, ...]:
@@ -265,7 +266,7 @@ class Model(model.Model[Config]):
 
         costs = costs_given(posterior.get("z"))
         total = costs.sum(axis=(1, 2), dtype=np.float64)
-        if self.config.model == "mse_vae":
+        if not self.network.HAS_LIKELIHOOD:
             return {"mse": total, **posterior}
         nats_per_bit = x.shape[-1] * np.maximum(scored.sum(axis=(1, 2)), 1) * math.log(2)
         kl = kl_to_prior(posterior) if posterior else np.zeros(len(x))
@@ -293,11 +294,10 @@ class Model(model.Model[Config]):
         return model.EXACT if config.scores_every_pixel else f"the cost of {pixels}, given the others"
 
     def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
-        unmasked = self.config.model == "mse_vae"  # its original tests without a mask
-        return open_masks(self.config, (size[0], size[1]), mask or (NO_MASK if unmasked else None))
+        return open_masks(self.config, (size[0], size[1]), mask or self.network.TEST_MASK)
 
     def _likelihoods(self, x: Any, y: Any, masks: Any, seed: int) -> Arrays:
-        if self.config.model == "mse_vae":
+        if not self.network.HAS_LIKELIHOOD:
             raise SettingError("An mse_vae model has no likelihood; `evaluate` gives its squared error.")
         x = self._scaled(x, y)
         indices = np.arange(len(x))
@@ -329,7 +329,7 @@ class Model(model.Model[Config]):
     ) -> Evaluation:
         """With `samples`, it adds the importance-weighted bound from that many codes for each image."""
         samples = EvaluateOptions.checked("samples", samples)
-        if samples and (self.config.model == "mse_vae" or not self.config.has_latents):
+        if samples and not (self.network.HAS_LIKELIHOOD and self.config.has_latents):
             raise SettingError(
                 f"--samples needs a latent code and a likelihood, and {self.config.model} lacks one."
             )
@@ -479,15 +479,15 @@ class Model(model.Model[Config]):
         every pixel is redrawn. All cells share their noise. `options` are `coordinates`, `traversal_range`,
         `num_traversal_step`, `seed` and `temperature`.
         """
-        how, images = EditOptions.of(options), np.asarray(image)[None]
-        codes = commands.traversal_codes(self.encode(images, masks=mask, seed=how.seed)[0], how)
+        edit, images = EditOptions.of(options), np.asarray(image)[None]
+        codes = commands.traversal_codes(self.encode(images, masks=mask, seed=edit.seed)[0], edit)
         z = codes.reshape(-1, codes.shape[-1])
         if mask is None:
-            drawn = self._generate(len(z), z, how.seed, how.temperature, same_noise=True)
+            drawn = self._generate(len(z), z, edit.seed, edit.temperature, same_noise=True)
         else:
             known = np.repeat(self._scaled(images), len(z), axis=0)
             found = self.complete(
-                known, checked_masks(mask, known), z, how.seed, how.temperature, same_noise=True
+                known, checked_masks(mask, known), z, edit.seed, edit.temperature, same_noise=True
             )
             drawn = self.network.pixels.as_uint8(found["images"])
         return drawn.reshape(*codes.shape[:2], *drawn.shape[1:])

@@ -7,7 +7,6 @@ import itertools
 import logging
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from tf_gen.data.image_set import ImageSet
 from tf_gen.data.masks import Masks
 from tf_gen.errors import NotFoundError, SettingError
 from tf_gen.models.vae import original
+from tf_gen.models.vae.config import Config
 from tf_gen.models.vae.data import open_masks
 from tf_gen.models.vae.model import Model
 from tf_gen.parallel.cluster import Cluster
@@ -29,7 +29,7 @@ GRID_SIDE = 10
 TRAVERSED_IMAGES, INSPECTED_IMAGES = range(5, 11), range(6)
 
 
-def checkpoint_in(config: Any, folder: Path, flag: str) -> Path:
+def checkpoint_in(config: Config, folder: Path, flag: str) -> Path:
     """Find a run's newest checkpoint, the original's for this data set, or the only one in the folder."""
     named = folder / config.legacy_checkpoint
     if catalog.exists(named) and not catalog.own_checkpoints(folder):

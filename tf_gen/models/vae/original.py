@@ -17,6 +17,7 @@ from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.inference.recognition import activation_in_graph
 from tf_gen.models.vae.architectures import AUTOENCODERS
 from tf_gen.models.vae.config import NONLINEARITIES, Config
+from tf_gen.models.vae.network import NETWORKS
 from tf_gen.models.vae.pixels import Pixels
 from tf_gen.optim.optimizer import unnamed_key
 from tf_gen.report.grids import tile
@@ -127,8 +128,8 @@ def epoch_line(epoch: int, seconds: float, scores: Mapping[str, float]) -> str:
     return f"* epoch {epoch} {{{seconds:.2f}s}} -- " + "".join(f"{k}:{x:.3f}   " for k, x in scores.items())
 
 
-def under_original_keys(config: Any, scores: Mapping[str, float]) -> dict[str, float]:
-    if config.model == "mse_vae":
+def under_original_keys(config: Config, scores: Mapping[str, float]) -> dict[str, float]:
+    if not NETWORKS[config.model].HAS_LIKELIHOOD:
         return {name: scores[name] for name in ("loss", "mse", "kld")}
     # The original's bits per dim leave out the KL term.
     scores = {**scores, "bits_per_dim": scores.get("reconstruction_bits_per_dim", scores["bits_per_dim"])}
@@ -136,7 +137,7 @@ def under_original_keys(config: Any, scores: Mapping[str, float]) -> dict[str, f
     return {key: scores[EVAL_KEYS[key][0]] for key in keys if EVAL_KEYS[key][0] in scores}
 
 
-def results_folder(config: Any) -> Path:
+def results_folder(config: Config) -> Path:
     return config.folder / "results" / config.exp_name
 
 
@@ -175,7 +176,7 @@ class EpochLog(Hook):
 
     def _line(self, epoch: Epoch) -> str:
         scores: Mapping[str, float | None]
-        if self._run.config.model == "mse_vae":
+        if not NETWORKS[self._run.config.model].HAS_LIKELIHOOD:
             splits = {"train": epoch.train, "test": epoch.test}
             scores = {
                 f"{split} {x}": own.get(x) for split, own in splits.items() for x in ("loss", "mse", "kld")

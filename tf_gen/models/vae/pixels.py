@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.transforms import binarised
+from tf_gen.models.vae.config import Config
 from tf_gen.nn import mixture
+from tf_gen.settings.options import filled
 
 
 class Pixels:
@@ -89,11 +90,8 @@ class Logistics(Pixels):
         return mixture.draw(parameters, *tf.split(noise, self._split, axis=-1))
 
 
-def pixels_of(config: Any) -> Pixels:
-    if config.model == "mse_vae":
-        return Pixels(config.channels)
-    return (
-        Binary(1)
-        if config.binary
-        else Logistics(config.channels, config.nr_logistic_mix, config.sample_range)
-    )
+def pixels_of(config: Config) -> Pixels:
+    """The pixels of a model that has a likelihood."""
+    if config.binary:
+        return Binary(1)
+    return Logistics(filled(config.channels), config.nr_logistic_mix, config.sample_range)

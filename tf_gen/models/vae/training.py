@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from tf_gen.data.order import BatchOrder, generator
 from tf_gen.data.splits import TrainingData
 from tf_gen.errors import CheckpointError, SettingError
 from tf_gen.models.vae import modes, original
+from tf_gen.models.vae.checks import check_network
+from tf_gen.models.vae.config import NO_MASK, Config
 from tf_gen.models.vae.data import open_masks
 from tf_gen.models.vae.layers import Pass
 from tf_gen.models.vae.loss import given_pixels, logged_values, objective
@@ -39,6 +41,7 @@ from tf_gen.parallel.towers import (
 from tf_gen.report.grids import Grid
 from tf_gen.session.loop import Hook
 from tf_gen.session.my_session import MySession
+from tf_gen.settings.options import filled
 from tf_gen.training import base
 from tf_gen.training.context import Run
 
@@ -67,14 +70,14 @@ def _first(images: ImageSet, count: int) -> ImageSet:
     return images.subset(np.arange(min(count, len(images))))
 
 
-class Training(base.EpochTraining):
+class Training(base.EpochTraining[Config]):
     MODEL: ClassVar[type[Model]] = Model
     RUN_MODE = modes.run_mode
     CRITERIA: ClassVar[tuple[str, ...]] = ("loss",)
     RECALIBRATES: ClassVar[bool] = True
 
     @classmethod
-    def seed_checkpoint(cls, config: Any) -> Path | None:
+    def seed_checkpoint(cls, config: Config) -> Path | None:
         if config.load_params:
             return modes.checkpoint_in(config, config.folder, "--load_params")
         if (
@@ -90,19 +93,36 @@ class Training(base.EpochTraining):
             )
         return modes.checkpoint_in(config, Path(config.pvae_dir).expanduser(), "--pvae_dir")
 
-    def __init__(self, config: Any, data: TrainingData, towers: Towers, devices: Devices) -> None:
+    @classmethod
+    def small_config(cls, config: Config) -> Config:
+        """The four networks of a pixel_vae train together, since any of them may be a variant's."""
+        small = config.replace(nr_resnet=1, batch_size=min(filled(config.batch_size), 4))
+        return small.replace(one_stage=True, mask_type="random rec") if config.model == "pixel_vae" else small
+
+    @classmethod
+    def check_networks(cls, config: Config) -> None:
+        check_network(cls.MODEL.NETWORK, config.replace(nr_resnet=1))
+
+    def is_unused_by_design(self, name: str) -> bool:
+        """The U-shaped reverse network never reads its lower resolutions (see `Reversed.upsample`)."""
+        return self.config.model == "bidirectional" and "/reverse_pixel_cnn" in name
+
+    def __init__(self, config: Config, data: TrainingData, towers: Towers, devices: Devices) -> None:
         super().__init__(config, data, towers, devices)
-        self.network, total = network_for(config, self.MODEL.NETWORK), config.batch_size * towers.total
+        self.network, total = (
+            network_for(config, self.MODEL.NETWORK),
+            filled(config.batch_size) * towers.total,
+        )
         self.images = data.train
         if config.debug:
             self.images = (
-                data.test if config.model == "mse_vae" else _first(data.train, DEBUG_BATCHES * total)
+                data.test if self.network.DEBUGS_ON_TEST_IMAGES else _first(data.train, DEBUG_BATCHES * total)
             )
         self.logged_images = _first(self.images, LOGGED_BATCHES * total)
         self.masks: Masks = open_masks(config, data.train.shape[:2])
-        self.order = BatchOrder(len(self.images), config.batch_size, towers.total, config.seed)
-        self.steps_per_epoch = self.order.draws_per_pass
-        self.total_steps = config.max_epochs * self.steps_per_epoch
+        self.order = BatchOrder(len(self.images), filled(config.batch_size), towers.total, config.seed)
+        self.steps_per_epoch, self.save_interval = self.order.draws_per_pass, filled(config.save_interval)
+        self.total_steps = filled(config.max_epochs) * self.steps_per_epoch
         self.built = build_towers(
             towers, queue_runner_inputs(self.augmented(self.examples), towers), self.tower
         )
@@ -131,12 +151,12 @@ class Training(base.EpochTraining):
 
     def tower(self, tower: Tower) -> dict[str, Tensor]:
         # Frozen networks also normalise by the batch, and their moving statistics go on moving.
-        x, seen, how = (
+        x, seen, pass_options = (
             tower.inputs["x"],
             tower.inputs["masks"],
             Pass(True, tower.random, self.config.dropout_p),
         )
-        found = objective(self.network, x, given_pixels(self.config, seen), seen, how)
+        found = objective(self.network, x, given_pixels(self.config, seen), seen, pass_options)
         custom_losses = self.custom_losses(
             {"loss": found["loss"]}, **tower.inputs, **found, network=self.network, random=tower.random
         )
@@ -149,8 +169,10 @@ class Training(base.EpochTraining):
         )
 
     def step(self, session: MySession, step: int) -> Mapping[str, float]:
-        values = self.update.run(session, {self.rate: self.scheduled(step, self.config.learning_rate)})
-        if (step + 1) % self.steps_per_epoch == 0 and self.config.model != "mse_vae":
+        values = self.update.run(
+            session, {self.rate: self.scheduled(step, filled(self.config.learning_rate))}
+        )
+        if (step + 1) % self.steps_per_epoch == 0 and self.network.HAS_LIKELIHOOD:
             # Saved with the checkpoint, so that a resume can write the logfile again.
             scores = self.evaluate(session, self.logged_images)
             self.host_state.setdefault("epochs", {})[str(step + 1)] = original.under_original_keys(
@@ -188,14 +210,13 @@ class Training(base.EpochTraining):
         config, model, epoch = self.config, self.model(run.session), self.epoch_of(step)
         pixels, x = self.network.pixels, self.data.test[: GRID_SIDE**2]
         indices, scaled = np.arange(len(x)), pixels.scaled(x)
-        # The squared-error VAE draws its pictures with another mask than it trains with.
-        fixed = "center" if config.model == "mse_vae" and config.mask_type != "none" else None
+        fixed = None if config.mask_type == NO_MASK else self.network.PICTURE_MASK
         observed = (open_masks(config, x.shape[1:3], fixed) if fixed else self.masks).at(indices, config.seed)
         z = model.posterior(scaled, observed, indices, config.seed).get("z")
-        whole = config.model == "mse_vae" or bool(observed.all())
+        whole = not self.network.HAS_LIKELIHOOD or bool(observed.all())
         drawn = model.complete(scaled, observed, z, config.seed, redraw_all=whole)["images"]
         kinds = (x, original.with_holes(pixels, x, observed), pixels.as_uint8(drawn))
-        if config.model == "mse_vae":
+        if not self.network.HAS_LIKELIHOOD:
             original.write_grid(
                 run.folder.path / f"{config.data_set}_vae_sample{epoch}.png", kinds[2], GRID_SIDE
             )
