@@ -24,7 +24,7 @@ HOST_WORK = {"FIFOQueueV2", "QueueDequeueV2", "Pack", "VarHandleOp", "AssignAddV
 NO_WORK = {"NoOp", "Const", "Identity", "_Arg", "_Retval"}
 # Each update's copies to the host: its logged values, and then what each tower may add. A flow's level has one
 # determinant and one inverse, and each sends its status.
-COPIES = {"glow": (1, 4), "glow_joint": (5, 8), "vae": (9, 1), "dual": (6, 0)}
+COPIES = {"glow": (1, 4), "glow_joint": (5, 8), "vae": (10, 1), "dual": (6, 0)}
 USUAL_COPIES = (2, 0)
 # The rates and the norms of the gradients come in one copy.
 WATCHED_COPIES = 1

@@ -65,9 +65,16 @@ def add_options(
         keywords: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
         text = details.help.replace("%", "%%")
         if annotation is bool:
-            parser.add_argument(*flags, action="store_true", help=text, **keywords)
-            # For a switch that a preset or a JSON file turns on.
-            parser.add_argument(f"--no_{name}", action="store_false", help=argparse.SUPPRESS, **keywords)
+            # Help shows the flag that changes the default. The other undoes a preset or a JSON file.
+            on, off = (
+                (argparse.SUPPRESS, f"turn off what is on by default: {text}")
+                if default
+                else (text, argparse.SUPPRESS)
+            )
+            if default and details.original:
+                on = f"{text} (default: on)"
+            parser.add_argument(*flags, action="store_true", help=on, **keywords)
+            parser.add_argument(f"--no_{name}", action="store_false", help=off, **keywords)
             continue
         if typing.get_origin(annotation) is tuple:
             members = typing.get_args(annotation)

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 def add_model_arguments(parser: Parser, subcommand: str, steps: str = "N, best or latest") -> None:
     """Add MODEL, and the flags that say how to load it."""
-    parser.add_argument("model", metavar="MODEL", type=catalog.model_path, help=model_help())
+    name, text = "MODEL", model_help()
+    if subcommand == "inspect":
+        name, text = "MODEL|DATA", f"{text}; or images in any supported form"
+    parser.add_argument("model", metavar=name, type=catalog.model_path, help=text)
     parser.add_argument("--family", metavar="F", help="for a model of your own, the .py file that defines it")
     add_loading_arguments(parser, subcommand, steps)
 

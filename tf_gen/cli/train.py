@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tf_gen.api.ranks import STOPPED_BY_SIGNAL, rank_count
 from tf_gen.checkpoints.record import settings_in_force
@@ -17,27 +17,29 @@ from tf_gen.cli.command import ranks, run_command
 from tf_gen.cli.flags import Parser, add_options, expand_prefixes, read_settings
 from tf_gen.errors import SettingError
 from tf_gen.models import FAMILIES, Family
+from tf_gen.settings.config import RunConfig
 from tf_gen.settings.reading import Reading
+
+if TYPE_CHECKING:
+    from tf_gen.parallel.cluster import Cluster
 
 _OWN_PRESETS = {
     "demo": "a small model on the built-in images, which takes minutes on a CPU",
     "tiny": "the smallest model for a few steps, to try a command",
-    "fashion": "the trained model that comes with tf_gen, on all of Fashion-MNIST; 20 to 80 minutes of one core",
+    "fashion": "the trained model that comes with tf_gen, on all of Fashion-MNIST",
 }
 
 
-def _presets_text(kind: Any) -> str:
-    lines, width = (
-        ["presets (--dry_run prints all the settings of one):"],
-        max(map(len, kind.PRESETS), default=0),
-    )
+def _presets_text(kind: type[RunConfig]) -> str:
+    lines = ["presets (--dry_run prints all the settings of one):"]
+    width = max(map(len, kind.PRESETS), default=0)
     for name, settings in kind.PRESETS.items():
-        figure, towers = kind.FIGURES.get(name), settings.get("total_towers")
-        text = _OWN_PRESETS.get(name, "a full-sized run") + f", on {towers} towers in all" * (
-            (towers or 1) > 1
-        )
+        text, figure = _OWN_PRESETS.get(name, "a full-sized run"), kind.FIGURES.get(name)
+        if (towers := settings.get("total_towers") or 1) > 1:
+            text += f", on {towers} towers in all"
         if figure and figure.value is not None:
-            text += f"; the published {figure.score} is {figure.value:.2f}"
+            whose = "our own" if name in _OWN_PRESETS else "the published"
+            text += f"; {whose} {figure.score} is {figure.value:.2f}"
         lines.append(f"  {name:{width}}  {text}")
     return "\n".join(lines)
 
@@ -84,7 +86,7 @@ def parse(family: Family, argv: Sequence[str]) -> Request:
 
 
 @contextmanager
-def joined(program: str, config: Any) -> Iterator[Any]:
+def joined(program: str, config: RunConfig) -> Iterator[Cluster]:
     """Start TensorFlow, and give this process's cluster. An exception within ends all of its ranks."""
     if config.visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = config.visible_gpus

@@ -20,7 +20,7 @@ SUBCOMMANDS = {
     "inpaint": "complete partly hidden images",
     "edit": "swap, interpolate, translate, traverse, or change an attribute",
     "inspect": "say what a model or a data set is",
-    "export": "write a small, weights-only copy of a model",
+    "export": "write a small copy of a model, or a SavedModel, ONNX or StableHLO",
     "run": "run an unmodified TensorFlow 1 script",
     "prepare": "resize, crop or convert a data set",
     "score": "compare two sets of images by IS, FID and KID",
