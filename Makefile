@@ -23,7 +23,7 @@ RUNTIME := $(VENV)/.runtime$(CUDA:%=-%)
 INSTALLED := $(VENV)/.installed$(CUDA:%=-%)
 comma := ,
 # A file's tests share their fixtures, so each file stays in one process.
-PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --durations 15
 REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
 	tests/pixelsnail/test_pixelsnail.py::test_reference tests/dual/test_dual.py::test_reference
 

@@ -21,7 +21,7 @@ _SWAP = {"image_shape": [16], "critic_burst": 3, "burst_every": 3, "save_every":
 _SETUP = {
     "pixelcnn": (8, 3, {"class_conditional": True}),
     "glow": (8, 3, {**_FLOW, "dal": 2, "flow_permutation": 1, "gradient_checkpointing": 2}),
-    "glow_joint": (8, 3, _FLOW),
+    "glow_joint": (8, 3, {**_FLOW, "lr": 0.001}),
     "mmd_gan": (28, 1, {"batch_size": 6, "save_per_step": 3}),
     "genegan": (16, 3, {**_SWAP, "attribute": "1"}),
     "dnagan": (16, 3, {**_SWAP, "attributes": ["2", "0"]}),

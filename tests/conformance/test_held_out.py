@@ -108,11 +108,11 @@ def test_a_run_of_format_1_keeps_its_hold_out(command):
 
 
 def test_only_validation_images_choose_the_best(command):
-    # Scores on the negatives get worse as training goes on.
-    x, negatives = X[:40], 255 - X[40:60]
+    # Scores on noise get worse as training goes on.
+    x, noise = X[:40], np.random.default_rng(0).integers(0, 256, X[:20].shape, np.uint8)
     flags = ("--n_train", 16, "--lr", 0.002, "--epochs_full_valid", 1, "--max_steps", 4)
-    np.savez("two.npz", x_train=x[:32], x_test=negatives)
-    np.savez("three.npz", x_train=x[:32], x_valid=negatives, x_test=x[32:])
+    np.savez("two.npz", x_train=x[:32], x_test=noise)
+    np.savez("three.npz", x_train=x[:32], x_valid=noise, x_test=x[32:])
     for name, split in (("two", "test"), ("three", "valid")):
         command(*FLOW, *flags, "--data", f"{name}.npz", "--run_dir", name)
         lowest = min(log_of(name), key=lambda line: line[f"{split}_bits_per_dim"])["step"]
@@ -121,7 +121,7 @@ def test_only_validation_images_choose_the_best(command):
         with tf_gen.load(name, "best") as best, tf_gen.load(f"{name}/model_best_loss.ckpt") as legacy:
             assert (best.step, legacy.step) == (lowest if split == "valid" else 4, lowest)
         assert record["best_chosen_on"] == ("valid" if split == "valid" else None)
-    np.save("tested.npy", negatives[::2])
+    np.save("tested.npy", noise[::2])
     np.save("trained.npy", x[:8])
     for valid, words in (
         ("two.npz", "no validation split"),
