@@ -24,10 +24,10 @@ INSTALLED := $(VENV)/.installed$(CUDA:%=-%)
 comma := ,
 # A file's tests share their fixtures, so each file stays in one process.
 PYTEST = TF_GEN_OFFLINE=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --durations 15
-REFERENCE_TESTS := tests/*/test_reference.py tests/core/test_styles.py \
+REFERENCE_TESTS := tests/*/test_reference.py tests/nn/test_styles.py \
 	tests/pixelsnail/test_pixelsnail.py::test_reference tests/dual/test_dual.py::test_reference
 
-.PHONY: install demo test test-slow test-oldest test-install lint horovod dinov2
+.PHONY: install demo test test-slow test-oldest test-install lint docs horovod dinov2
 
 install: $(INSTALLED)
 
@@ -84,13 +84,17 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)
+	rm -rf build/pages && mkdir -p build/pages && cp -r *.md CITATION.cff docs examples build/pages
+	$(BIN)/mkdocs build --strict
+
 horovod: $(INSTALLED)
 ifeq ($(MPI),site)
 	@command -v mpicxx || { echo "MPI=site needs the site's mpicxx on PATH: load its MPI module first." >&2; exit 2; }
 endif
 	$(BIN)/install_horovod $(NCCL)
 
-# These need no GPU, but take too long for CI. The last two need root; docs/install.md and docs/slurm.md say why.
+# These need no GPU, but take too long for CI. The last two need root; CONTRIBUTING.md says why.
 .PHONY: test-nccl test-images test-slurm
 test-nccl:
 	$(MAKE) horovod VENV=.venv-nccl GPU=1

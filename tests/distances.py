@@ -1,4 +1,4 @@
-"""Prints how far each family is from its original, for the README's table.
+"""Prints how far each family is from its original, for the table of docs/fidelity.md.
 
 python -m pytest -p tests.distances -k reference
 """

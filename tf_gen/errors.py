@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 
 class UserError(Exception):
-    """The message names the cause, and the flag or file at fault."""
+    """A mistake that the user can fix. The message names the cause, and the flag or file at fault."""
 
 
 class SettingError(UserError, ValueError):

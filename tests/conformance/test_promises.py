@@ -106,7 +106,7 @@ def test_every_command_and_flag_that_the_manual_shows_exists():
             assert importlib.util.find_spec(f"{words[1]}.__main__")
         else:
             assert program in targets and set(words) <= SUBCOMMANDS.keys()
-    flags = {"--nccl", "--no_nccl"}  # install_horovod's, which tests/cluster runs
+    flags = {"--nccl", "--no_nccl"}  # install_horovod's, which tests/parallel runs
     for family in FAMILY.values():
         own = build_parser(family).flags
         assert set(PROMISED["original_flags"][family.trainer]) <= own.keys()

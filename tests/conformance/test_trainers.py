@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.cluster.launch import LAUNCHERS, MPIRUN
 from tests.mmd_gan.small import CONDITIONAL
+from tests.parallel.launch import LAUNCHERS, MPIRUN
 from tests.support import BIN, FAMILY, ROOT, arrays_of, log_of, subprocess_environment
 from tf_gen.cli.train import parse
 from tf_gen.conformance import Suite, check_ranks

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.core import toy
+from tests import toy
 from tests.data import writers
 from tests.data.writers import SPLITS, X, Y
 from tf_gen.checkpoints.checkpoint import open_checkpoint

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.cluster.launch import MPIRUN
+from tests.parallel.launch import MPIRUN
 from tests.support import ROOT, finish, spawn, subprocess_environment
 from tf_gen.compat import tf
 from tf_gen.inference.exports.stablehlo import lower

@@ -1,5 +1,6 @@
 """The manual's links, flags and quick commands."""
 
+import ast
 import itertools
 import re
 import shlex
@@ -7,11 +8,17 @@ from pathlib import Path
 
 import pytest
 
+import tf_gen
 from tests.support import FAMILY, ROOT
 from tf_gen.cli import train
 from tf_gen.cli.subcommands import SUBCOMMANDS
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 TESTED = re.compile(r"<!-- tested -->\n```(sh|python)\n(.*?)```", re.DOTALL)
 OUTPUT_FLAGS = ("-o", "--run_dir", "--per_image")
 TRAINERS = {family.trainer: family for family in FAMILY.values()}
@@ -72,13 +79,24 @@ def test_the_marked_blocks_run(page, command):
 
 
 @pytest.mark.parametrize("name", ["pixelcnn", "pixelsnail", "dual", "glow", "mmd_gan", "gene_gan", "vae"])
-def test_every_family_has_the_same_headings_and_a_picture(name):
-    text, usual = (
-        (ROOT / "docs" / f"{name}.md").read_text(),
-        ["The idea", "Commands", "Differences from the original"],
-    )
+def test_every_family_links_its_sources_and_has_the_same_headings(name):
+    text, usual = (ROOT / "docs" / f"{name}.md").read_text(), ["Commands", "Differences from the original"]
     assert [title for title in re.findall(r"^## (.*)", text, re.MULTILINE) if title in usual] == usual
-    assert "](images/" in text.partition("## Commands")[0]
+    assert all(site in text.partition("## Commands")[0] for site in ("//arxiv.org/", "//github.com/"))
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert set(tf_gen.__all__) <= set(listed)
+
+
+def test_troubleshooting_quotes_real_messages():
+    quoted = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    nodes = (
+        node for path in (ROOT / "tf_gen").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))
+    )
+    strings = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    assert quoted and [words for words in quoted if words not in strings] == []
 
 
 def test_the_architectures_listing_is_the_code():

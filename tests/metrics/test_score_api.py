@@ -12,8 +12,8 @@ import safetensors.numpy
 from scipy.spatial.distance import cdist
 
 import tf_gen
-from tests.cluster.launch import MPIRUN
 from tests.legacy_support import STAND_IN
+from tests.parallel.launch import MPIRUN
 from tests.support import finish, small_images, spawn
 from tf_gen import extend
 from tf_gen.compat import tf

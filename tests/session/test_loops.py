@@ -56,7 +56,7 @@ def test_the_documented_example(resource, flags, capsys, monkeypatch):
 
     monkeypatch.setattr(importlib.import_module("tensorflow.compat.v1"), "get_variable", get_variable)
     monkeypatch.setattr(tf, "get_variable", get_variable)
-    page = (ROOT / "docs/session.md").read_text()
+    page = (ROOT / "docs/legacy.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert f"`{capsys.readouterr().out.splitlines()[-1]}`" in page
     assert Path(flags.DEFAULT_OUT, "line_ckpt/first_try/line.ckpt-4.index").exists()

@@ -124,7 +124,7 @@ def test_a_mistake_is_printed_once(mpi, flags, words, tmp_path):
 @pytest.mark.parametrize("cluster", ["mpi4py", "horovod"])
 def test_a_signal_ends_a_hung_job_so_that_it_can_be_requeued(cluster, data, tmp_path):
     launcher = ("srun", "--ntasks=2", "--mpi=pmix", "--kill-on-bad-exit=0")
-    process = spawn("tests.cluster.hang", data, tmp_path / "run", cluster, launcher=launcher)
+    process = spawn("tests.parallel.hang", data, tmp_path / "run", cluster, launcher=launcher)
     assert any("a rank that has not answered" in line for line in process.stdout)
     os.kill(int((tmp_path / "run.pid").read_text()), signal.SIGTERM)
     status, output = finish(process, 120)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cluster.launch import HOROVODRUN
 from tests.gpu import stand_in
+from tests.parallel.launch import HOROVODRUN
 from tests.support import ROOT, subprocess_environment
 from tests.tf1.scripts import run, write
 

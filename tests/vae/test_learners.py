@@ -174,7 +174,7 @@ def test_step_learner_on_a_binary_pixelcnn():
 @pytest.mark.parametrize("example", ["neural_process", "maml"])
 @pytest.mark.slow
 def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
+    monkeypatch.syspath_prepend(ROOT / "examples")
     before, after = importlib.import_module(example).main(["--epochs=1", "--save_dir=run"])
     assert after < before / 4
     assert Path("run/fits.png").exists() and Path("run/params.ckpt.index").exists()
@@ -182,7 +182,7 @@ def test_the_few_shot_examples_fit_unseen_sinusoids(example, monkeypatch):
 
 @pytest.mark.slow
 def test_the_manuals_learner_example_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own_model.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "legacy.md").read_text(), re.DOTALL)
     names = {}
     exec(blocks[-1], names)
     first, _, last = (line["total loss"] for line in names["learner"].monitor.past_epoch_stats)

@@ -195,6 +195,7 @@ class Model(Generic[ConfigT]):
         self.runner.set_weights(arrays)
 
     def close(self) -> None:
+        """Free the session, as leaving a `with` block does."""
         self.runner.close()
 
     def __enter__(self: ModelT) -> ModelT:

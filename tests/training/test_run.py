@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.core import toy
+from tests import toy
 from tests.support import arrays_of, assert_same_arrays, log_of, snapshot, write_small_data
 from tf_gen import atomic
 from tf_gen.checkpoints.checkpoint import open_checkpoint, write_checkpoint

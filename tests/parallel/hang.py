@@ -1,4 +1,4 @@
-"""A job whose rank 1 hangs in step 5: `python -m tests.cluster.hang DATA RUN_DIR [CLUSTER]`.
+"""A job whose rank 1 hangs in step 5: `python -m tests.parallel.hang DATA RUN_DIR [CLUSTER]`.
 
 Rank 0 leaves its process id in `<RUN_DIR>.pid`. The watchdog's minutes are cut to seconds.
 """
@@ -14,7 +14,7 @@ from tf_gen.cli.command import ranks, run_command
 
 def main(data, folder, kind="auto"):
     with ranks("hang", kind) as cluster:
-        from tests.core import toy
+        from tests import toy
 
         class Training(toy.Training):
             def step(self, session, step):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.core import toy
+from tests import toy
 from tests.support import ROOT
 from tf_gen.checkpoints import lock
 from tf_gen.checkpoints.folder import RunFolder

@@ -15,7 +15,7 @@ LAUNCHERS = [
 
 def on_two_ranks(launcher, *jobs, seconds=900):
     """Each job is (family, settings). Returns the launcher's status and output."""
-    return finish(spawn("tests.cluster.rank", json.dumps(jobs, default=str), launcher=launcher), seconds)
+    return finish(spawn("tests.parallel.rank", json.dumps(jobs, default=str), launcher=launcher), seconds)
 
 
 def assert_ranks_agree(folder):

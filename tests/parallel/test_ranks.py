@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 
-from tests.cluster.launch import HOROVODRUN, LAUNCHERS, MPIRUN, assert_ranks_agree, on_two_ranks
-from tests.core import toy
+from tests import toy
+from tests.parallel.launch import HOROVODRUN, LAUNCHERS, MPIRUN, assert_ranks_agree, on_two_ranks
 from tests.support import (
     FAMILY,
     arrays_of,
@@ -108,7 +108,7 @@ def test_a_signal_to_the_launcher_ends_the_job_and_it_resumes(launcher, number, 
     folder, towers = tmp_path / "run", {"nr_gpu": 1 if launcher else 2}
     job = [["toy", {"data": data, "run_dir": folder, "max_steps": 10**6, "checkpoint_steps": 4, **towers}]]
     process = spawn(
-        "tests.cluster.rank", json.dumps(job, default=str), launcher=launcher, start_new_session=True
+        "tests.parallel.rank", json.dumps(job, default=str), launcher=launcher, start_new_session=True
     )
     while process.poll() is None and not (folder / "legacy.ckpt.index").exists():
         time.sleep(0.05)
@@ -169,7 +169,7 @@ def test_a_mistake_is_printed_by_any_rank_that_meets_it_first(monkeypatch, capsy
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_hung_rank_is_reported_and_a_signal_ends_the_job(launcher, data, tmp_path):
-    process = spawn("tests.cluster.hang", data, tmp_path / "run", launcher=launcher)
+    process = spawn("tests.parallel.hang", data, tmp_path / "run", launcher=launcher)
     assert any("a rank that has not answered" in line for line in process.stdout)
     os.kill(int((tmp_path / "run.pid").read_text()), signal.SIGTERM)
     status, output = finish(process, 60)

@@ -1,4 +1,4 @@
-"""What each rank runs: `python -m tests.cluster.rank JOBS`, with JOBS a JSON list of [family, settings].
+"""What each rank runs: `python -m tests.parallel.rank JOBS`, with JOBS a JSON list of [family, settings].
 
 It trains as the commands do, and each rank leaves its own last variables in `<run_dir>.rank<r>.npz`.
 """
@@ -26,7 +26,7 @@ def leaving_its_variables(kind):
 
 def main():
     start_tensorflow()
-    from tests.core import toy
+    from tests import toy
     from tests.support import FAMILY
 
     for name, typed in json.loads(sys.argv[1]):

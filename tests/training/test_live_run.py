@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.core import toy
+from tests import toy
 from tests.support import arrays_of, small_images
 from tf_gen.report import progress
 from tf_gen.report.curves import shown_range
