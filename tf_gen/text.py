@@ -21,6 +21,6 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_cell(text: str, prefix: str = "'") -> str:
-    """Printable text, with `prefix` before it if a spreadsheet would run it as a formula."""
-    is_formula = text.startswith(("=", "+", "-", "@")) and not _NUMBERS.fullmatch(text)
-    return prefix + printable(text) if is_formula else printable(text)
+    """The text in valid UTF-8, with `prefix` before it if a spreadsheet would run it as a formula."""
+    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBERS.fullmatch(text)
+    return prefix * is_formula + text.encode(errors="backslashreplace").decode()

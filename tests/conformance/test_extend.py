@@ -70,6 +70,7 @@ def test_a_new_model_learns_and_gets_the_subcommands(trained_data, command):
     assert "--width is 5" in command.refuses("tf_gen", "sample", "small", *mine, "--width", 5)
 
 
+@pytest.mark.slow
 def test_a_variant_is_known_by_its_outputs_and_not_by_its_text(trained, command, without_samples):
     text, flags = SCALED.read_text(), (*trained("pixelcnn").flags, "--run_dir", "run")
     command("tf_gen", "train", SCALED, *flags)

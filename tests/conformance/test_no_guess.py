@@ -65,6 +65,7 @@ def test_an_originals_genegan_is_scored_only_for_a_named_attribute(command, trai
     command("tf_gen", "evaluate", "copy", "--data", run.data, "--attribute", 1)
 
 
+@pytest.mark.slow
 def test_an_average_is_used_only_once_it_has_forgotten_the_initial_weights(command, data):
     line = ("train_pixelcnn", "--preset", "tiny", "--data", data, "--run_dir", "run", "--polyak_decay", 0.5)
     command(*line, "--max_steps", 7)

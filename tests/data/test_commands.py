@@ -29,6 +29,7 @@ def write_classes(folder, size, count=8):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_remembers_its_class_names_and_how_it_read_its_data(command, without_samples):
     write_classes(Path("photos"), (12, 16))
     shutil.rmtree(write_classes(Path("two"), (10, 14)) / "dark")
@@ -73,6 +74,7 @@ def test_a_run_that_read_no_labels_knows_its_data_when_they_are_read(tmp_path):
     assert now.as_recorded(recorded.fingerprints).fingerprints == recorded.fingerprints
 
 
+@pytest.mark.slow
 def test_a_damaged_picture_stops_a_run_that_then_resumes_exactly(command, monkeypatch, without_samples):
     # The folder counts as a large one: only the first picture of a split is looked at before training.
     monkeypatch.setattr("tf_gen.data.image_set.SMALL_BYTES", 8 * 8 * 3)

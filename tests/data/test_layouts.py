@@ -345,3 +345,19 @@ def test_inspect_lists_what_is_left_out_and_draws_the_first_images(command, tmp_
     Path("mine.png").write_bytes(png_bytes(X[0]))
     assert "--overwrite" in command.refuses("tf_gen", "inspect", "set", "-o", "mine.png")
     assert "part of the data" in command.refuses("tf_gen", "inspect", "set", "-o", "set/seen.png")
+
+
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_a_split_is_named_by_a_word_and_not_by_letters_within_one(tmp_path, in_one_file):
+    def splits_of(*names):
+        (folder := tmp_path / "".join(names)).mkdir()
+        arrays = {name: np.full((2, 8, 8), 99 * i, np.uint8) + 9 for i, name in enumerate(names)}
+        if in_one_file:
+            np.savez(folder / "data.npz", **arrays)
+        else:
+            for name, x in arrays.items():
+                np.save(folder / f"{name}.npy", x)
+        return list(open_dataset(folder).splits)
+
+    assert splits_of("Xtrain", "testimages") == ["train", "test"]
+    assert splits_of("latest") == splits_of("pretrained") == ["all"]

@@ -282,6 +282,7 @@ class Memoriser(extend.Definition):
 
 
 @pytest.mark.usefixtures("small_weights")
+@pytest.mark.slow
 def test_a_model_that_has_memorised_its_images_is_caught(command):
     real, unseen = np.split(small_images(13, 28, 1)[0], [10])
     few = real[[2, 7, 5]], np.arange(3)

@@ -120,6 +120,7 @@ def test_errors(session):
         pytest.param("dual", {"resnet_units": 2, "lm_constant": 3}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_trainers_with_dropout_and_two_towers(family, sizes, record_property):
     def slots_after_one_step(save_memory):
         settings = {

@@ -123,6 +123,7 @@ def test_a_signal_to_the_launcher_ends_the_job_and_it_resumes(launcher, number, 
 
 
 @pytest.mark.horovod
+@pytest.mark.slow
 def test_gloo_with_mpi4py_is_not_silent(tmp_path):
     flags = ("--preset", "tiny", "--cluster", "mpi4py", "--run_dir", tmp_path / "run")
     status, output = finish(spawn("train_glow", *flags, launcher=(*HOROVODRUN, "--gloo")))

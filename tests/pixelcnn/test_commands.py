@@ -46,6 +46,7 @@ def run(data, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_originals_files(run):
     history = np.load(run / "test_bpd_cifar.npz")["test_bpd"]
     assert history.tolist() == [
@@ -184,6 +185,7 @@ def test_four_towers_give_the_gradient_of_one_large_batch(record_property):
         assert distance < 1e-5
 
 
+@pytest.mark.slow
 def test_towers_lie_on_their_gpus_and_the_sum_on_the_first():
     images, family = ImageSet.of(small_images(8)[0]), FAMILY["pixelcnn"]
     data = TrainingData(images, images)

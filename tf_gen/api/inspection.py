@@ -12,6 +12,7 @@ from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.record import read_record
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.errors import UnknownSizeError
+from tf_gen.inference.model import Model
 from tf_gen.report.grids import captioned
 from tf_gen.report.image_files import save_picture
 from tf_gen.settings.options import Role
@@ -61,7 +62,7 @@ def data_facts(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def model_facts(model: Any, prefixes: list[Path]) -> dict[str, Any]:
+def model_facts(model: Model[Any], prefixes: list[Path]) -> dict[str, Any]:
     """`prefixes` are the checkpoints of the model's folder."""
     record = read_record(catalog.run_folder(prefixes[0]))
     # Of an original's checkpoint only the architecture is known.

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from tf_gen.api.ranks import rank_count
 from tf_gen.checkpoints import catalog
 from tf_gen.errors import CheckpointError, NotFoundError, SettingError, did_you_mean
+from tf_gen.inference.model import Model
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import PublishedRun, published_runs
-from tf_gen.settings.config import Assumed, Unknown
+from tf_gen.settings.config import Assumed, RunConfig, Unknown
 from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def published_run(text: str | None) -> tuple[str, PublishedRun]:
     return name, runs[name]
 
 
-def _changes(config: Any, published: Any, names: list[str]) -> list[str]:
+def _changes(config: RunConfig, published: RunConfig, names: list[str]) -> list[str]:
     pairs = {name: (getattr(config, name), getattr(published, name)) for name in names}
     flags = (name for name in names if config.options()[name].is_flag)
     return [
@@ -165,7 +166,9 @@ class Reproduction:
         lowest = min(lines, key=lambda line: line[key], default=None)
         return lowest and {"step": lowest["step"], "value": lowest[key], "count": lowest.get("test_count")}
 
-    def _differences(self, model: Any, available: int, scored: int, scores: dict[str, Any]) -> list[str]:
+    def _differences(
+        self, model: Model[Any], available: int, scored: int, scores: dict[str, Any]
+    ) -> list[str]:
         from tf_gen.checkpoints.folder import RunFolder
 
         options = self.config.options()
@@ -177,6 +180,7 @@ class Reproduction:
         naming_data += options.keys() & {"image_size"}
         found += _changes(self.config, self.published, naming_data)
         if self.kind != "checkpoint":
+            assert model.provenance is not None
             roles = (Role.NOTED, Role.RUN, Role.START, Role.END)
             training = [x for x in options if options[x].role in roles or x in ("save_per_step", "hold_out")]
             neutral = {"jit", "seed", "max_steps", *([] if self.published.nr_gpu else ["nr_gpu"])}

@@ -11,6 +11,7 @@ import numpy as np
 
 from tf_gen.checkpoints.state import read_state, write_state
 from tf_gen.session.my_session import MySession
+from tf_gen.training.base import Training
 
 
 def without_samples(kind: Any) -> Any:
@@ -31,11 +32,11 @@ def with_fault(kind: Any, at: int, fault: Callable[[Any, MySession], None]) -> A
     return Training
 
 
-def kill(training: Any, session: MySession) -> None:
+def kill(training: Training[Any], session: MySession) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def poison(training: Any, session: MySession) -> None:
+def poison(training: Training[Any], session: MySession) -> None:
     """Turn every kernel and matrix into NaN."""
     arrays = read_state(session.sess, training.state)
     kernels = {key: x * np.nan for key, x in arrays.items() if x.ndim >= 2 and x.dtype.kind == "f"}

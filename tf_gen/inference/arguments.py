@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.data.order import generator
 from tf_gen.errors import DataError, SettingError
@@ -26,7 +26,7 @@ def check_scale(images: np.ndarray) -> None:
         )
 
 
-def checked_images(x: Any, channels: int, floats: bool = False) -> np.ndarray:
+def checked_images(x: ArrayLike, channels: int, floats: bool = False) -> np.ndarray:
     """uint8 NHWC; or with `floats`, also float32 on the same scale of 0..255."""
     images = np.asarray(x)
     if images.ndim == 3 and channels == 1 and images.shape[-1] > 3:
@@ -46,7 +46,7 @@ def checked_images(x: Any, channels: int, floats: bool = False) -> np.ndarray:
     return images.astype(np.uint8, copy=False)
 
 
-def checked_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None:
+def checked_labels(y: ArrayLike | None, count: int, classes: int | None) -> np.ndarray | None:
     """int32 [count], from one label or one per image. None for a model without classes."""
     if not classes:
         if y is not None:
@@ -63,7 +63,7 @@ def checked_labels(y: Any, count: int, classes: int | None) -> np.ndarray | None
     return np.broadcast_to(labels, count).astype(np.int32)
 
 
-def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | None:
+def checked_conditions(y: ArrayLike | None, count: int, classes: int | None) -> np.ndarray | None:
     """Give labels as `checked_labels` does, or float32 [count, classes], from one row or one per image."""
     given = np.asarray(y)
     if not classes or given.ndim != 2 or (given.shape[1] == 1 and given.dtype.kind in "iu"):
@@ -75,7 +75,9 @@ def checked_conditions(y: Any, count: int, classes: int | None) -> np.ndarray | 
     return np.broadcast_to(given, (count, classes)).astype(np.float32)
 
 
-def sample_conditions(y: Any, count: int, config: RunConfig, first: int = 0) -> np.ndarray | None:
+def sample_conditions(
+    y: ArrayLike | None, count: int, config: RunConfig, first: int = 0
+) -> np.ndarray | None:
     """`sample_labels`, for a family that also takes vectors."""
     if y is None and config.vector_labels:
         raise SettingError(
@@ -86,7 +88,7 @@ def sample_conditions(y: Any, count: int, config: RunConfig, first: int = 0) -> 
     return in_turn if y is None else checked_conditions(y, count, config.classes)
 
 
-def sample_labels(y: Any, count: int, classes: int | None, first: int = 0) -> np.ndarray | None:
+def sample_labels(y: ArrayLike | None, count: int, classes: int | None, first: int = 0) -> np.ndarray | None:
     """Choose labels for new samples, by default each class in turn. `first` is the number of the first sample."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise SettingError(f"The number of samples must be at least 1, not {count}.")
@@ -102,7 +104,7 @@ def checked_temperature(temperature: float) -> float:
     return float(temperature)
 
 
-def checked_masks(masks: Any, images: np.ndarray) -> np.ndarray:
+def checked_masks(masks: ArrayLike | None, images: np.ndarray) -> np.ndarray:
     """bool [N,H,W], true where a pixel is observed, from one mask or one per image."""
     given = np.asarray(masks)
     given = given[..., 0] if given.ndim == 4 and given.shape[-1] == 1 else given

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -39,9 +39,13 @@ class Provenance:
 class Trained(Protocol):
     """A model, as far as the choice of its test images needs it."""
 
-    DATA: ClassVar[type[Data[Any]]]
-    config: Any
     provenance: Provenance | None
+
+    @property
+    def DATA(self) -> type[Data[Any]]: ...
+
+    @property
+    def config(self) -> RunConfig: ...
 
 
 @dataclass(frozen=True)

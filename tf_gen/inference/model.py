@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import name_newest, write_checkpoint
@@ -208,7 +209,7 @@ class Model(Generic[ConfigT]):
         """The NumPy form of one of `self.methods`. Arrays go through it in batches; other arguments are constants."""
         return self.runner.run(method, arguments, self.batch_size)
 
-    def checked_images(self, x: Any, floats: bool = False) -> np.ndarray:
+    def checked_images(self, x: ArrayLike, floats: bool = False) -> np.ndarray:
         """A user's images as an array that the tensor methods accept."""
         images = checked_images(x, self.methods.channels, floats)
         self.methods.check_images(images.shape[1:])

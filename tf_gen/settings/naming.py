@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_gen.errors import SettingError
+from tf_gen.settings.config import RunConfig
 
 
 def _digest(code: Iterable[Any]) -> str | None:
@@ -21,7 +22,7 @@ def _digest(code: Iterable[Any]) -> str | None:
     return hashlib.sha256(b"".join(texts)).hexdigest()[:16] if texts else None
 
 
-def _folder(config: Any) -> Path:
+def _folder(config: RunConfig) -> Path:
     """The base family's default folder holds that family's own run."""
     return Path(config.run_dir or f"runs/{config.FAMILY}").expanduser()
 

@@ -53,7 +53,7 @@ class Invocation:
         claims = model.outputs(self.config.overwrite)
         self.cluster.from_chief(lambda: [claims.claim(path) for path in paths])
 
-    def test_images(self, model: Any, accepts_trained: bool = False) -> ImageSet:
+    def test_images(self, model: Model[Any], accepts_trained: bool = False) -> ImageSet:
         return self.cluster.chief_first(
             lambda: images_to_test(model, config=model.config, accepts_trained=accepts_trained)
         ).images

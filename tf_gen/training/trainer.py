@@ -70,12 +70,15 @@ TRACE_STEPS = 10
 class TrainingSession(MySession):
     """A `MySession` on a rank's own devices and share of the cores."""
 
-    def __init__(self, devices: Devices, training: Any = None, do_trace: bool = False) -> None:
+    def __init__(
+        self, devices: Devices, training: Training[Any] | None = None, do_trace: bool = False
+    ) -> None:
         self._devices, self._training = devices, training
         super().__init__(do_trace=do_trace)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """A family's state lies under the original's keys, which need not be its variables' names."""
+        assert self._training is not None
         self._training.restore(self, checkpoint)
 
     def _session_config(self) -> Any:

@@ -23,6 +23,7 @@ from tf_gen.report.grids import png_bytes
 from tf_gen.report.progress import phase, progress_bar, say, scores_text
 from tf_gen.session.loop import Hook, Loop
 from tf_gen.session.my_session import event_writer
+from tf_gen.settings.config import RunConfig
 from tf_gen.training.context import Run, values_in
 from tf_gen.training.start import Origin, Start, changed_settings
 
@@ -33,7 +34,7 @@ def _is_report(line: dict[str, Any]) -> bool:
     return any(name.startswith(("mean_", "test_")) for name in line)
 
 
-def _settings_summary(config: Any) -> tf.Summary:
+def _settings_summary(config: RunConfig) -> tf.Summary:
     """TensorBoard reads text as Markdown, and shows an indented block as it is."""
     text = textwrap.indent(atomic.to_json(config.settings(), 2), "    ")
     plugin = tf.SummaryMetadata(plugin_data=tf.SummaryMetadata.PluginData(plugin_name="text"))

@@ -43,11 +43,6 @@ class Array(Protocol):
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
-def _taken_apart(name: str) -> str:
-    """Set a split's name apart from the rest, as in `trainx` and `Ytest`."""
-    return re.sub(r"(?i)(train(ing)?|test(ing)?|valid(ation)?)", r"_\1_", name)
-
-
 @dataclass(frozen=True, eq=False)
 class Entry:
     """An array of a file. `array` is None for what is no plain array, such as pickled objects or a struct."""
@@ -67,13 +62,11 @@ class Entry:
 
     @functools.cached_property
     def words(self) -> set[str]:
-        return set(
-            words(_taken_apart(f"{self._stem} {self.key}" if self.is_alone else self.key or self._stem))
-        )
+        return set(words(f"{self._stem} {self.key}" if self.is_alone else self.key or self._stem))
 
     @functools.cached_property
     def split(self) -> str | None:
-        return split_of_path(f"{self.file}/{_taken_apart(self.key or self._stem)}")
+        return split_of_path(f"{self.file}/{self.key or self._stem}")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -110,7 +103,7 @@ def _likeness(entry: Entry) -> tuple[bool, ...]:
     """A key that sorts the likeliest images last. Shape comes first, and names choose among equals."""
     is_named, is_other = entry.is_called(IMAGE_KEYS), entry.is_called(LABEL_KEYS | MASK_WORDS)
     has_shape = entry.is_stack or (entry.is_flat and is_named and not is_other)
-    is_named_by_key = is_named and not IMAGE_KEYS.isdisjoint(words(_taken_apart(entry.key or entry.file)))
+    is_named_by_key = is_named and not IMAGE_KEYS.isdisjoint(words(entry.key or entry.file))
     is_possible = entry.is_stack or (len(entry.shape) == 2 and entry.shape[1] >= _FEWEST_PIXELS)
     is_statistic = entry.is_called(OTHER_KEYS)
     return is_possible, not is_statistic, has_shape, not is_other, is_named_by_key, is_named

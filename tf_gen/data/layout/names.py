@@ -62,13 +62,17 @@ _LIST_WORDS = {
 }
 
 _ARCHIVE_SUFFIX = re.compile(rf"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=/|$)")
-_GLUED = re.compile(rf"^({'|'.join(_SPLIT_OF_WORD)})({'|'.join(sorted(HOLDER_WORDS))})$")
+# What may be written together with a split's name.
+_PART_WORDS = {*HOLDER_WORDS, *IMAGE_KEYS, *LABEL_KEYS, "features", "feats", "inputs", "input", "ims", "lbls"}
+_SPLIT_WORD, _PART_WORD = ("|".join(sorted(x)) for x in (_SPLIT_OF_WORD, _PART_WORDS))
+_GLUED = re.compile(rf"({_SPLIT_WORD})({_PART_WORD})|({_PART_WORD})({_SPLIT_WORD})")
 
 
 def words(name: str) -> list[str]:
-    """The words in lower case, without numbers. `trainA` and `testset` are two words each."""
+    """The words in lower case, without numbers. `trainA` and `Ytest` are two words each, and `latest` is one."""
     found = re.findall(r"t10k|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [part for word in found for part in _GLUED.sub(r"\1 \2", word).split()]
+    parts = (glued.groups() if (glued := _GLUED.fullmatch(word)) else [word] for word in found)
+    return [part for group in parts for part in group if part]
 
 
 @functools.lru_cache(4096)

@@ -18,7 +18,7 @@ from tf_gen.errors import DataError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, first_name, is_channels_first
 from tf_gen.report.grids import png_bytes, sprite
-from tf_gen.text import spreadsheet_cell
+from tf_gen.text import printable, spreadsheet_cell
 
 Folder = str | os.PathLike[str] | None
 
@@ -68,7 +68,7 @@ def write_sprite_wrapper(
 def _label_table(labels: np.ndarray) -> str:
     cells = (re.sub(r"[\t\r\n]", " ", " ".join(map(str, np.ravel(label)))) for label in labels)
     return "Name\tClass\n" + "".join(
-        f"{row:06d}\t{spreadsheet_cell(cell)}\n" for row, cell in enumerate(cells)
+        f"{row:06d}\t{spreadsheet_cell(printable(cell))}\n" for row, cell in enumerate(cells)
     )
 
 

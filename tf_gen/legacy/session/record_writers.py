@@ -19,7 +19,7 @@ from tf_gen.data.writing import write_examples
 from tf_gen.errors import DataError, NotFoundError, SettingError
 from tf_gen.flags import FLAGS
 from tf_gen.legacy.session.conventions import Names, all_names, first_name, is_channels_first
-from tf_gen.text import spreadsheet_cell
+from tf_gen.text import printable, spreadsheet_cell
 
 Size = Sequence[int] | None
 
@@ -219,10 +219,13 @@ def raw_image_labels_to_tfrecords(
     )
     home = Path(FLAGS.DEFAULT_IN, first_name(output_filename)).parent
     for name, lines in (
-        ("image_names.txt", (spreadsheet_cell(path.relative_to(parent).as_posix()) for path, _ in items)),
+        (
+            "image_names.txt",
+            (spreadsheet_cell(printable(path.relative_to(parent).as_posix())) for path, _ in items),
+        ),
         (
             "image_class_counts.txt",
-            (f"{spreadsheet_cell(name)}, {len(paths)}" for name, paths in classes.items()),
+            (f"{spreadsheet_cell(printable(name))}, {len(paths)}" for name, paths in classes.items()),
         ),
     ):
         atomic.write_text(home / name, "".join(f"{line}\n" for line in lines))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.data.splits import TrainingData
 from tf_gen.models.dna_gan.config import Config
@@ -46,6 +47,8 @@ class Model(SwapModel):
     FORMAT = Format
     SWAP_FILES = ("swap.jpg",)
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+    def swap_pictures(
+        self, x: ArrayLike, target: ArrayLike, swap_list: Sequence[int] = (0,)
+    ) -> list[np.ndarray]:
         row = [*self.prepared(x, target), *self.swap(x, target, swap_list)]
         return [np.hstack([images[0] for images in row])]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
@@ -46,7 +47,7 @@ class Model(model.Model):
     config: Config
     methods: Methods
 
-    def classify(self, x: Any) -> np.ndarray:
+    def classify(self, x: ArrayLike) -> np.ndarray:
         """Each class's probability, [N, classes], with the moving statistics."""
         return self.run(self.methods.classify, x=self.checked_images(x))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,9 @@ from tf_gen.models.gene_gan.original import to_pixels
 from tf_gen.outputs import Outputs
 from tf_gen.report.grids import tile
 from tf_gen.report.image_files import claim_images, is_folder, is_grid, save_images, save_picture
+
+if TYPE_CHECKING:
+    from tf_gen.models.gene_gan.model import SwapModel
 
 log = logging.getLogger(__name__)
 
@@ -70,14 +73,14 @@ def framed(tiles: np.ndarray, corners: Mapping[tuple[int, int], np.ndarray]) -> 
     return tile(cells.reshape(-1, *cells.shape[2:]), cells.shape[1])
 
 
-def _read(model: Any, name: str) -> np.ndarray:
+def _read(model: SwapModel, name: str) -> np.ndarray:
     images = model.data.pictures(name, "--input", 2)
     if len(images) > 1:
         raise DataError(f"{name} holds several pictures. Name one picture file, or sample:N.")
     return images[0]
 
 
-def _write_gradients(model: Any, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
+def _write_gradients(model: SwapModel, image: np.ndarray, indices: Sequence[int], folder: Path) -> None:
     for index in indices:
         for channel, gradient in enumerate(model.gradients(image, index)):
             outputs.write_arrays(folder / f"{index}_{channel:03d}.npy", gradient)
@@ -105,7 +108,7 @@ def _write(pictures: Mapping[str, np.ndarray], output: str, size: Sequence[int])
     log.info("Wrote %s.", " and ".join(map(str, files)))
 
 
-def _claim(model: Any, options: EditOptions, chosen: Sequence[int], claims: Outputs) -> None:
+def _claim(model: SwapModel, options: EditOptions, chosen: Sequence[int], claims: Outputs) -> None:
     if options.output and not is_folder(options.output):
         claim_images(options.output, claims)
         return
@@ -114,12 +117,12 @@ def _claim(model: Any, options: EditOptions, chosen: Sequence[int], claims: Outp
         names = [f"{i}_{c:03d}{suffix}" for i in chosen for c in channels for suffix in (".npy", ".jpg")]
     else:
         folder = Path(options.output or ".")
-        names = model.SWAP_FILES if options.mode == "swap" else [_FILES[options.mode]]
+        names = [*model.SWAP_FILES] if options.mode == "swap" else [_FILES[options.mode]]
     for name in names:
         claims.claim(folder / name)
 
 
-def edit(model: Any, options: EditOptions) -> None:
+def edit(model: SwapModel, options: EditOptions) -> None:
     claims, output = model.outputs(options.overwrite, options.inputs()), options.output or "./"
     if output.lower().endswith((".npy", ".npz")) or (options.mode == "gradients" and is_grid(output)):
         raise SettingError(

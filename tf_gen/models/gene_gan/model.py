@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
@@ -90,7 +91,7 @@ class SwapModel(model.Model[SwapConfig]):
             return height, width
         return config.size
 
-    def prepared(self, *images: Any) -> list[np.ndarray]:
+    def prepared(self, *images: ArrayLike) -> list[np.ndarray]:
         """Each argument as a batch of RGB floats, all of the size that the model works at."""
         batches = [commands.as_batch(x) for x in images]
         size = self._size_for(*batches[0].shape[1:3])
@@ -122,16 +123,18 @@ class SwapModel(model.Model[SwapConfig]):
     def _encode(self, images: np.ndarray) -> np.ndarray:
         return self.run(self.methods.encode, x=images)
 
-    def encode(self, x: Any) -> np.ndarray:
+    def encode(self, x: ArrayLike) -> np.ndarray:
         """The codes, [N, H/8, W/8, channels]. `config.piece(i)` is attribute i's slice of the last axis."""
         return self._encode(*self.prepared(x))
 
-    def decode(self, z: Any) -> np.ndarray:
+    def decode(self, z: ArrayLike) -> np.ndarray:
         codes = np.asarray(z, np.float32)
         self.methods.check_codes(codes.shape[1:])
         return self.run(self.methods.decode, z=codes)
 
-    def swap(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> tuple[np.ndarray, np.ndarray]:
+    def swap(
+        self, x: ArrayLike, target: ArrayLike, swap_list: Sequence[int] = (0,)
+    ) -> tuple[np.ndarray, np.ndarray]:
         """x with the target's attributes, and the target without them. One image may face a batch."""
         pieces = self.pieces(swap_list)
         codes = [self._encode(images) for images in self.prepared(x, target)]
@@ -142,7 +145,7 @@ class SwapModel(model.Model[SwapConfig]):
             gaining[..., piece], losing[..., piece] = codes[1][..., piece], 0
         return self.decode(gaining), self.decode(losing)
 
-    def _one_of_each(self, *images: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _one_of_each(self, *images: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The images as one batch, and their codes."""
         batch = np.concatenate(self.prepared(*images))
         if len(batch) != len(images):
@@ -158,14 +161,20 @@ class SwapModel(model.Model[SwapConfig]):
         images = self.decode(blended.reshape(-1, *codes.shape[1:]))
         return images.reshape(*shape, *images.shape[1:])
 
-    def interpolation(self, x: Any, target: Any, num: int = 2, swap_list: Sequence[int] = (0,)) -> np.ndarray:
+    def interpolation(
+        self, x: ArrayLike, target: ArrayLike, num: int = 2, swap_list: Sequence[int] = (0,)
+    ) -> np.ndarray:
         """A row: x, then x with 1/num, 2/num, ... of the target's piece in place of its own."""
         (images, codes), num = self._one_of_each(x, target), EditOptions.checked("num", num)
         weights = np.outer(np.arange(1, num + 1) / num, (0, 1))
         return np.hstack([images[0], *self._blends(codes, (self.pieces(swap_list)[0], weights))])
 
     def matrix(
-        self, x: Any, targets: Sequence[Any], size: Sequence[int] = (3, 3), swap_list: Sequence[int] = (0,)
+        self,
+        x: ArrayLike,
+        targets: Sequence[Any],
+        size: Sequence[int] = (3, 3),
+        swap_list: Sequence[int] = (0,),
     ) -> np.ndarray:
         """A grid of x with the piece blended between four targets, which stand at the corners."""
         if len(targets) != 4:
@@ -176,7 +185,11 @@ class SwapModel(model.Model[SwapConfig]):
         return commands.framed(tiles, dict(zip(((0, 0), (0, -1), (-1, 0), (-1, -1)), images[1:])))
 
     def interpolation2(
-        self, x: Any, targets: Sequence[Any], size: Sequence[int] = (3, 3), swap_list: Sequence[int] = (0, 1)
+        self,
+        x: ArrayLike,
+        targets: Sequence[Any],
+        size: Sequence[int] = (3, 3),
+        swap_list: Sequence[int] = (0, 1),
     ) -> np.ndarray:
         """A grid in which one attribute moves to the first target's downwards, and another to the second's."""
         if self.config.piece_count < 2:
@@ -191,13 +204,15 @@ class SwapModel(model.Model[SwapConfig]):
         tiles = self._blends(codes, *zip(pieces, weights))
         return commands.framed(tiles, dict(zip(((0, 0), (-1, 0), (0, -1)), images)))
 
-    def gradients(self, x: Any, index: int = 0) -> np.ndarray:
+    def gradients(self, x: ArrayLike, index: int = 0) -> np.ndarray:
         """For each channel of an attribute's piece, give the gradient of its sum at one image: [c,H,W,3]."""
         image, channels = self._one_of_each(x)[0], np.arange(self.config.code_size)[self.pieces(index)[0]]
         copies = np.broadcast_to(image, (len(channels), *image.shape[1:]))
         return self.run(self.methods.channel_gradient, x=copies, channel=channels)
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+    def swap_pictures(
+        self, x: ArrayLike, target: ArrayLike, swap_list: Sequence[int] = (0,)
+    ) -> list[np.ndarray]:
         """The pictures of the original's swap mode, one for each of SWAP_FILES."""
         raise NotImplementedError
 
@@ -228,5 +243,7 @@ class Model(SwapModel):
     CONFIG = Config
     SWAP_FILES: ClassVar[tuple[str, ...]] = ("out1.jpg", "out2.jpg")
 
-    def swap_pictures(self, x: Any, target: Any, swap_list: Sequence[int] = (0,)) -> list[np.ndarray]:
+    def swap_pictures(
+        self, x: ArrayLike, target: ArrayLike, swap_list: Sequence[int] = (0,)
+    ) -> list[np.ndarray]:
         return [images[0] for images in self.swap(x, target, swap_list)]

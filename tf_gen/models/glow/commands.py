@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from tf_gen.errors import DataError, SettingError, did_you_mean
 from tf_gen.models.glow.config import EditOptions
 from tf_gen.report.image_files import claim_images, save_images
 
+if TYPE_CHECKING:
+    from tf_gen.models.glow.model import Model
+
 log = logging.getLogger(__name__)
 
 # The original demo's factor on the difference of the mean codes.
@@ -28,7 +31,7 @@ GRID_ROWS = 8
 Edited = tuple[np.ndarray, np.ndarray]
 
 
-def find_directions(model: Any, images: ImageSet, class_names: Sequence[str] = ()) -> dict[str, np.ndarray]:
+def find_directions(model: Model, images: ImageSet, class_names: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """Give 1.6 times the difference of the mean codes for each attribute, or else each class against the rest."""
     members = {name: values > 0 for name, values in images.attributes.items()}
     if not members and images.labels is not None:
@@ -66,7 +69,7 @@ class Editor:
     """The operations of the original's demo. Most return (decoded images, codes)."""
 
     def __init__(
-        self, model: Any, directions: Mapping[str, np.ndarray] | None = None, label: int = 0
+        self, model: Model, directions: Mapping[str, np.ndarray] | None = None, label: int = 0
     ) -> None:
         self.model, self.directions, self.label = model, dict(directions or {}), label
 
@@ -121,7 +124,7 @@ class Editor:
         return z @ directions.T / np.square(directions).sum(axis=1)
 
 
-def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
+def _directions(model: Model, options: EditOptions) -> dict[str, np.ndarray]:
     kept = Path(options.directions) if options.directions else None
     if kept and kept.exists():
         return read_directions(kept)
@@ -137,7 +140,7 @@ def _directions(model: Any, options: EditOptions) -> dict[str, np.ndarray]:
     return found
 
 
-def edit(model: Any, options: EditOptions) -> np.ndarray:
+def edit(model: Model, options: EditOptions) -> np.ndarray:
     claim_images(options.output, model.outputs(options.overwrite, options.inputs()))
     editor, images = (
         Editor(model, label=model.label_number(options.label)),

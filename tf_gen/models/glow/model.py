@@ -9,6 +9,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
@@ -174,11 +175,11 @@ class Model(model.Model[FlowConfig]):
     def code_sizes(self) -> CodeSizes:
         return CodeSizes(self.config)
 
-    def _labels(self, y: Any, count: int) -> np.ndarray | None:
+    def _labels(self, y: ArrayLike | None, count: int) -> np.ndarray | None:
         # The original passes labels to unconditional models too, and they ignore them.
         return checked_conditions(y if self.classes else None, count, self.classes)
 
-    def statistics(self, x: Any, y: Any, noise: np.ndarray | float) -> Arrays:
+    def statistics(self, x: ArrayLike, y: ArrayLike | None, noise: np.ndarray | float) -> Arrays:
         """`loss`, `bits_x`, `bits_y`, `pred_loss` and `code` for each image. `noise` is in bins, from 0 to 1."""
         images = self.checked_images(x)
         spread = np.broadcast_to(np.asarray(noise, np.float32), images.shape)
@@ -189,13 +190,15 @@ class Model(model.Model[FlowConfig]):
             seed, f"{self.methods.SCOPE}/noise", indices, lambda random: random.random(shape, np.float32)
         )
 
-    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True) -> np.ndarray:
+    def bits_per_dim(
+        self, x: ArrayLike, y: ArrayLike | None = None, seed: int = 0, dequantize: bool = True
+    ) -> np.ndarray:
         """Each image's bound on its bits/dim, from one draw of noise. Without `dequantize` the noise is zero."""
         images = self.checked_images(x)
         noise = self.noise(seed, np.arange(len(images)), images.shape[1:]) if dequantize else 0.0
         return self.statistics(images, y, noise)["bits_x"]
 
-    def log_prob(self, x: Any, y: Any = None, seed: int = 0) -> np.ndarray:
+    def log_prob(self, x: ArrayLike, y: ArrayLike | None = None, seed: int = 0) -> np.ndarray:
         """Each image's log-probability in nats.
 
         For whole levels it is the bound of `bits_per_dim`, and for floats their density times a bin's volume.
@@ -205,7 +208,7 @@ class Model(model.Model[FlowConfig]):
             return -self.bits_per_dim(images, y, seed).astype(np.float64) * images[0].size * math.log(2)
         return self.run(self.methods.log_prob, x=images, y=self._labels(y, len(images))).astype(np.float64)
 
-    def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
+    def log_prob_grad(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """The gradient of the log-density at float images on the scale 0..255, in nats per level."""
         images = self.checked_images(x, floats=True).astype(np.float32)
         return self.run(self.methods.log_prob_grad, x=images, y=self._labels(y, len(images)))
@@ -218,7 +221,7 @@ class Model(model.Model[FlowConfig]):
             names.insert(0, "loss")
         return {"bits_per_dim": found["bits_x"], **{name: found[name] for name in names}}
 
-    def encode(self, x: Any, y: Any = None) -> np.ndarray:
+    def encode(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """Flat codes [N,D]. Whole levels are taken at their bins' centres, so `decode` gives them back exactly."""
         images = self.checked_images(x, floats=True)
         if images.dtype == np.uint8:
@@ -228,7 +231,9 @@ class Model(model.Model[FlowConfig]):
         self.code_sizes.note(codes, images.shape[1:3])
         return codes
 
-    def decode_floats(self, z: Any, y: Any = None, size: tuple[int, ...] | None = None) -> Arrays:
+    def decode_floats(
+        self, z: ArrayLike, y: ArrayLike | None = None, size: tuple[int, ...] | None = None
+    ) -> Arrays:
         """Decode into `values` on the flow's own scale of about -0.5..0.5, and into uint8 `images`."""
         codes = np.atleast_2d(np.asarray(z, np.float32))
         if codes.ndim != 2:
@@ -240,7 +245,11 @@ class Model(model.Model[FlowConfig]):
         return self.run(self.methods.decoded, z=codes, size=shape, y=self._labels(y, len(codes)))
 
     def decode(
-        self, z: Any, y: Any = None, size: tuple[int, ...] | None = None, rounded: bool = True
+        self,
+        z: ArrayLike,
+        y: ArrayLike | None = None,
+        size: tuple[int, ...] | None = None,
+        rounded: bool = True,
     ) -> np.ndarray:
         """The uint8 images of codes, or unless `rounded` floats on the same scale. An overflow is an error."""
         decoded = self.decode_floats(z, y, size)
@@ -269,7 +278,7 @@ class Model(model.Model[FlowConfig]):
         return checked_temperature(temperature) * normal
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+        self, n: int, y: ArrayLike | None = None, seed: int = 0, temperature: float = 1.0, first: int = 0
     ) -> np.ndarray:
         """Draw uint8 images. The temperature is the deviation of the latents at every level."""
         labels = sample_conditions(y if self.classes else None, n, self.config, first)

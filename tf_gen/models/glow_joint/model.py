@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor
 from tf_gen.data.image_set import ImageSet
@@ -96,13 +97,13 @@ class Model(model.Model[FlowConfig]):
         chosen.batch_size, chosen.show_progress = self.batch_size, self.show_progress
         return chosen
 
-    def encode(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+    def encode(self, x: ArrayLike, y: ArrayLike | None = None, model_name: str = "A") -> np.ndarray:
         return self.domain(model_name).encode(x, y)
 
     def decode(
         self,
-        z: Any,
-        y: Any = None,
+        z: ArrayLike,
+        y: ArrayLike | None = None,
         model_name: str = "A",
         size: tuple[int, ...] | None = None,
         rounded: bool = True,
@@ -110,14 +111,21 @@ class Model(model.Model[FlowConfig]):
         return self.domain(model_name).decode(z, y, size, rounded)
 
     def bits_per_dim(
-        self, x: Any, y: Any = None, seed: int = 0, dequantize: bool = True, model_name: str = "A"
+        self,
+        x: ArrayLike,
+        y: ArrayLike | None = None,
+        seed: int = 0,
+        dequantize: bool = True,
+        model_name: str = "A",
     ) -> np.ndarray:
         return self.domain(model_name).bits_per_dim(x, y, seed, dequantize)
 
-    def log_prob(self, x: Any, y: Any = None, model_name: str = "A", seed: int = 0) -> np.ndarray:
+    def log_prob(
+        self, x: ArrayLike, y: ArrayLike | None = None, model_name: str = "A", seed: int = 0
+    ) -> np.ndarray:
         return self.domain(model_name).log_prob(x, y, seed)
 
-    def log_prob_grad(self, x: Any, y: Any = None, model_name: str = "A") -> np.ndarray:
+    def log_prob_grad(self, x: ArrayLike, y: ArrayLike | None = None, model_name: str = "A") -> np.ndarray:
         return self.domain(model_name).log_prob_grad(x, y)
 
     def score_meaning(self, **options: Any) -> str:
@@ -126,7 +134,7 @@ class Model(model.Model[FlowConfig]):
     def sample(
         self,
         n: int,
-        y: Any = None,
+        y: ArrayLike | None = None,
         seed: int = 0,
         temperature: float = 1.0,
         domain: str = "A",
@@ -134,14 +142,14 @@ class Model(model.Model[FlowConfig]):
     ) -> np.ndarray:
         return self.domain(domain).sample(n, y, seed, temperature, first)
 
-    def translate(self, x: Any, y: Any = None, source: str = "A") -> np.ndarray:
+    def translate(self, x: ArrayLike, y: ArrayLike | None = None, source: str = "A") -> np.ndarray:
         """Encode with the flow of `source`, and decode with the other. uint8 NHWC."""
         encoder = self.domain(source)
         return self.domain("B" if encoder is self.A else "A").decode(
             encoder.encode(x, y), y, np.shape(x)[1:3]
         )
 
-    def statistics(self, pairs: Any, y: Any, noise: np.ndarray) -> Arrays:
+    def statistics(self, pairs: Any, y: ArrayLike | None, noise: np.ndarray) -> Arrays:
         """Score pairs that have A's channels and then B's. `noise` has their shape, and is in bins."""
         for half in np.split(np.asarray(pairs), 2, axis=-1):
             self.checked_images(half)

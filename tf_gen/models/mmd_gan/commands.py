@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from tf_gen.inference.arguments import sample_labels
 from tf_gen.models.mmd_gan.config import EditOptions
 from tf_gen.report.image_files import claim_images, save_images
 
+if TYPE_CHECKING:
+    from tf_gen.models.mmd_gan.model import Model
+
 
 def between(first: np.ndarray, second: np.ndarray, points: int) -> np.ndarray:
     """Give [N, points, D] codes. A quarter circle keeps them standard normal, where a line would shrink them."""
@@ -18,7 +21,7 @@ def between(first: np.ndarray, second: np.ndarray, points: int) -> np.ndarray:
     return np.cos(angles) * first[:, None] + np.sin(angles) * second[:, None]
 
 
-def edit(model: Any, options: EditOptions) -> np.ndarray:
+def edit(model: Model, options: EditOptions) -> np.ndarray:
     label = None if options.label is None else model.label_number(options.label)
     target = claim_images(options.output, model.outputs(options.overwrite))
     labels = sample_labels(label, options.rows, model.classes)

@@ -7,6 +7,7 @@ import logging
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
@@ -86,14 +87,14 @@ class Model(model.Model[Config]):
     def image_shape(self) -> tuple[int, ...]:
         return self.config.design.image_shape
 
-    def generate(self, z: Any, y: Any = None) -> np.ndarray:
+    def generate(self, z: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """The images of the codes z [N, code size], in inference mode: float32 NHWC, not clipped."""
         design, codes = self.config.design, np.asarray(z, np.float32)
         if codes.ndim != 2 or codes.shape[1] != design.code_size:
             raise DataError(f"Codes must be an array [N,{design.code_size}], not of shape {codes.shape}.")
         return self.run(self.methods.signed_images, z=codes, y=checked_labels(y, len(codes), self.classes))
 
-    def discriminate(self, x: Any, y: Any = None) -> np.ndarray:
+    def discriminate(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """The discriminator's scores [N,d] of uint8 images, in inference mode."""
         images = self.checked_images(x)
         return self.run(self.methods.discriminate, x=images, y=checked_labels(y, len(images), self.classes))
@@ -102,7 +103,9 @@ class Model(model.Model[Config]):
         size = self.config.design.code_size
         return noise_per_image(seed, "sample", indices, lambda random: random.standard_normal(size))
 
-    def clipped_samples(self, indices: np.ndarray, y: Any, seed: int, temperature: float = 1.0) -> np.ndarray:
+    def clipped_samples(
+        self, indices: np.ndarray, y: ArrayLike | None, seed: int, temperature: float = 1.0
+    ) -> np.ndarray:
         """The samples of these numbers, as floats in [-1, 1]."""
         return np.clip(self.generate(checked_temperature(temperature) * self.codes(indices, seed), y), -1, 1)
 
@@ -111,7 +114,7 @@ class Model(model.Model[Config]):
         return commands.edit(self, EditOptions.of(options))
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+        self, n: int, y: ArrayLike | None = None, seed: int = 0, temperature: float = 1.0, first: int = 0
     ) -> np.ndarray:
         """Draw uint8 images. The temperature scales the codes."""
         labels = sample_labels(y, n, self.classes, first)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
@@ -95,7 +96,7 @@ class Model(model.Model[Config]):
         return self.run(self.methods.scores, images=x, labels=labels, key=_keys(seed, "score", indices))
 
     def sample(
-        self, n: int, y: Any = None, seed: int = 0, temperature: float = 1.0, first: int = 0
+        self, n: int, y: ArrayLike | None = None, seed: int = 0, temperature: float = 1.0, first: int = 0
     ) -> np.ndarray:
         """Draw uint8 images."""
         labels, temperature = sample_labels(y, n, self.classes, first), checked_temperature(temperature)

@@ -6,6 +6,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet
@@ -134,21 +135,21 @@ class Model(model.Model[AutoregressiveConfig]):
     def image_shape(self) -> tuple[int, ...]:
         return (*(self.config.image_shape or ORIGINAL_SIZE)[:2], filled(self.config.channels))
 
-    def _inputs(self, x: Any, y: Any, floats: bool = False) -> dict[str, Any]:
+    def _inputs(self, x: ArrayLike, y: ArrayLike | None, floats: bool = False) -> dict[str, Any]:
         images = self.checked_images(x, floats)
         return {"x": images, "y": checked_conditions(y, len(images), self.classes)}
 
-    def log_prob(self, x: Any, y: Any = None, per_pixel: bool = False) -> np.ndarray:
+    def log_prob(self, x: ArrayLike, y: ArrayLike | None = None, per_pixel: bool = False) -> np.ndarray:
         """Give each image's log-likelihood in nats, or [N,H,W] with `per_pixel`. The images may be floats."""
         nats = self.run(self.methods.pixel_log_probs, **self._inputs(x, y, floats=True))
         return nats if per_pixel else nats.sum(axis=(1, 2), dtype=np.float64)
 
-    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0) -> np.ndarray:
+    def bits_per_dim(self, x: ArrayLike, y: ArrayLike | None = None, seed: int = 0) -> np.ndarray:
         """The bits per dimension of each uint8 image. The likelihood is exact, so the seed has no effect."""
         images = self.checked_images(x)
         return -self.log_prob(images, y) / (images[0].size * math.log(2))
 
-    def log_prob_grad(self, x: Any, y: Any = None) -> np.ndarray:
+    def log_prob_grad(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """The gradient of `log_prob` at float images on the scale 0..255, in nats per level."""
         inputs = self._inputs(x, y, floats=True)
         return self.run(self.methods.log_prob_grad, x=inputs["x"].astype(np.float32), y=inputs["y"])
@@ -195,7 +196,7 @@ class Model(model.Model[AutoregressiveConfig]):
     def sample_floats(
         self,
         n: int,
-        y: Any = None,
+        y: ArrayLike | None = None,
         seed: int = 0,
         temperature: float = 1.0,
         method: str = "cached",
@@ -213,7 +214,7 @@ class Model(model.Model[AutoregressiveConfig]):
     def sample(
         self,
         n: int,
-        y: Any = None,
+        y: ArrayLike | None = None,
         seed: int = 0,
         temperature: float = 1.0,
         method: str = "cached",
@@ -224,10 +225,10 @@ class Model(model.Model[AutoregressiveConfig]):
 
     def inpaint(
         self,
-        x: Any,
-        masks: Any,
+        x: ArrayLike,
+        masks: ArrayLike | None,
         seed: int = 0,
-        y: Any = None,
+        y: ArrayLike | None = None,
         temperature: float = 1.0,
         method: str = "cached",
     ) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from tf_gen.errors import SettingError
 from tf_gen.inference.held_out import images_to_test
 from tf_gen.models.vae.config import EditOptions
 from tf_gen.report.image_files import claim_images, save_images
+
+if TYPE_CHECKING:
+    from tf_gen.models.vae.model import Model
 
 
 def traversal_codes(mean: np.ndarray, edit_options: EditOptions) -> np.ndarray:
@@ -25,7 +28,7 @@ def traversal_codes(mean: np.ndarray, edit_options: EditOptions) -> np.ndarray:
     return codes
 
 
-def write_traversal(model: Any, edit_options: EditOptions) -> None:
+def write_traversal(model: Model, edit_options: EditOptions) -> None:
     target = claim_images(edit_options.output, model.outputs(edit_options.overwrite, edit_options.inputs()))
     conversions = ReadOptions(
         (edit_options.resize, edit_options.resize) if edit_options.resize else None, edit_options.channels

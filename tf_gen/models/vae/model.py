@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tf_gen.compat import Tensor, tf
 from tf_gen.data.image_set import ImageSet, shape_text
@@ -210,7 +211,7 @@ class Model(model.Model[Config]):
     def image_shape(self) -> tuple[int, ...]:
         return (filled(self.config.img_size),) * 2 + (filled(self.config.channels),)
 
-    def _scaled(self, x: Any, y: Any = None) -> np.ndarray:
+    def _scaled(self, x: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         config = self.config
         if config.binary and np.isin(x, (0, 1)).all():
             x = np.asarray(x, np.uint8)
@@ -296,7 +297,7 @@ class Model(model.Model[Config]):
     def _default_masks(self, size: Sequence[int], mask: str | None = None) -> Masks:
         return open_masks(self.config, (size[0], size[1]), mask or self.network.TEST_MASK)
 
-    def _likelihoods(self, x: Any, y: Any, masks: Any, seed: int) -> Arrays:
+    def _likelihoods(self, x: ArrayLike, y: ArrayLike | None, masks: ArrayLike | None, seed: int) -> Arrays:
         if not self.network.HAS_LIKELIHOOD:
             raise SettingError("An mse_vae model has no likelihood; `evaluate` gives its squared error.")
         x = self._scaled(x, y)
@@ -308,12 +309,19 @@ class Model(model.Model[Config]):
             indices, lambda rows: self._scores(x[rows], observed[rows], rows, seed), "scoring"
         )
 
-    def bits_per_dim(self, x: Any, y: Any = None, seed: int = 0, masks: Any = None) -> np.ndarray:
+    def bits_per_dim(
+        self, x: ArrayLike, y: ArrayLike | None = None, seed: int = 0, masks: ArrayLike | None = None
+    ) -> np.ndarray:
         """Score each image's scored pixels: with a latent code, by the ELBO. The masks default to --mask_type's."""
         return self._likelihoods(x, y, masks, seed)["bits_per_dim"]
 
     def log_prob(
-        self, x: Any, y: Any = None, per_pixel: bool = False, masks: Any = None, seed: int = 0
+        self,
+        x: ArrayLike,
+        y: ArrayLike | None = None,
+        per_pixel: bool = False,
+        masks: ArrayLike | None = None,
+        seed: int = 0,
     ) -> np.ndarray:
         """Score as `bits_per_dim` does, in nats. `per_pixel` gives [N,H,W], with 0 where a pixel is not scored."""
         nats = -self._likelihoods(x, y, masks, seed)["costs"]
@@ -400,10 +408,10 @@ class Model(model.Model[Config]):
 
     def inpaint(
         self,
-        x: Any,
-        masks: Any,
+        x: ArrayLike,
+        masks: ArrayLike | None,
         seed: int = 0,
-        y: Any = None,
+        y: ArrayLike | None = None,
         temperature: float = 1.0,
         method: str = "cached",
     ) -> np.ndarray:
@@ -419,7 +427,9 @@ class Model(model.Model[Config]):
         chunks = np.array_split(np.arange(len(x)), -(-len(x) // 1024))
         return join_rows([self.posterior(x[rows], observed[rows], rows, seed) for rows in chunks])
 
-    def encode(self, x: Any, y: Any = None, masks: Any = None, seed: int = 0) -> np.ndarray:
+    def encode(
+        self, x: ArrayLike, y: ArrayLike | None = None, masks: ArrayLike | None = None, seed: int = 0
+    ) -> np.ndarray:
         """The posterior's mean, [N, z_dim], of the whole images or of what `masks` shows."""
         self._require_latents()
         x = self._scaled(x, y)
@@ -435,7 +445,9 @@ class Model(model.Model[Config]):
         images = self.complete(blank, observed, z, *arguments, redraw_all=True, **keywords)["images"]
         return self.network.pixels.as_uint8(images)
 
-    def decode(self, z: Any, y: Any = None, seed: int = 0, temperature: float = 1.0) -> np.ndarray:
+    def decode(
+        self, z: ArrayLike, y: ArrayLike | None = None, seed: int = 0, temperature: float = 1.0
+    ) -> np.ndarray:
         """Whole images drawn from codes [N, z_dim]. Temperature 0 takes each pixel's most likely value."""
         self._require_latents()
         codes = np.asarray(z, np.float32)
@@ -454,7 +466,7 @@ class Model(model.Model[Config]):
     def sample(
         self,
         n: int,
-        y: Any = None,
+        y: ArrayLike | None = None,
         seed: int = 0,
         temperature: float = 1.0,
         method: str = "cached",
@@ -472,7 +484,7 @@ class Model(model.Model[Config]):
     def sampling_plan(self, count: int, ranks: int = 1, **options: Any) -> tuple[int, int]:
         return completion.plan(self, count, self.image_shape[1], ranks, **options)
 
-    def traverse(self, image: Any, mask: Any = None, **options: Any) -> np.ndarray:
+    def traverse(self, image: ArrayLike, mask: ArrayLike | None = None, **options: Any) -> np.ndarray:
         """[coordinates, steps, H, W, C]: one HWC image with each latent coordinate set to each value in turn.
 
         With a mask [H,W], z starts from the masked image's mean and only hidden pixels change; without,
