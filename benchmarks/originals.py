@@ -2,23 +2,15 @@
 
     python benchmarks/originals.py --python PYTHON --checkouts DIR [FAMILY ...]
 
-PYTHON is a Python 3.7 after
-    pip install tensorflow==1.15.5 'protobuf<3.21' 'scipy<1.3' pillow imageio matplotlib toposort cached_property tqdm
-DIR holds clones of openai/pixel-cnn, neocxi/pixelsnail-public, openai/glow, richardwth/MMD-GAN, Prinsphield/GeneGAN
-and Prinsphield/DNA-GAN. They are copied, and stay as they are.
-
 A step is the time in the session's updates, so it leaves out what either program does between them. The start runs from
 the command to the end of the first step. Memory is the process's peak. Both programs run on the CPU.
 """
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import json
 import os
-import re
-import shutil
 import signal
 import statistics
 import subprocess
@@ -28,13 +20,19 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from original_runs import PAIRS
+import numpy as np
+from original_runs import ENVIRONMENT, HERE, PAIRS, Arrays, parse, parser_for
 
 from tf_gen.cli.startup import start_tensorflow
+from tf_gen.data.reading import open_dataset
+from tf_gen.data.transforms import fitted, with_channels
 
-HERE = Path(__file__).resolve().parent
-# It is copied before TensorFlow 2 is imported, which sets variables that would change the originals' TensorFlow.
-ENVIRONMENT = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "MPLBACKEND": "agg", "TF_GEN_OFFLINE": "1"}
+
+def _arrays(side: int) -> Arrays:
+    """The built-in images, in colour and at the papers' sizes."""
+    x = with_channels(fitted(open_dataset("sample").split("train")[:640], (side, side)), 3)
+    y = np.zeros(len(x), np.uint8)
+    return {"x_train": x[:512], "y_train": y[:512], "x_test": x[512:], "y_test": y[512:]}
 
 
 class Paced:
@@ -73,13 +71,8 @@ def _both(name: str, python: str, checkouts: Path) -> Iterator[tuple[Paced, Pace
     pair = PAIRS[name]
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         theirs, ours = Path(scratch, "theirs"), Path(scratch, "ours")
-        shutil.copytree(checkouts / pair.checkout, theirs, ignore=shutil.ignore_patterns(".git"))
-        for file, edits in pair.edits.items():
-            for pattern, replacement in edits.items():
-                (theirs / file).write_text(re.sub(pattern, replacement, (theirs / file).read_text()))
-        ours.mkdir()
-        for folder in (theirs, ours):
-            pair.write_data(folder)
+        pair.lay_out(theirs, _arrays(pair.side), checkouts)
+        pair.lay_out(ours, _arrays(pair.side))
 
         def started(title: str, python: str, script: Path, flags: str, folder: Path) -> Paced:
             command = [str(script), *pair.flags.split(), *flags.split()]
@@ -106,23 +99,11 @@ def compare(name: str, python: str, checkouts: Path, steps: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(PAIRS))
-    parser.add_argument("--python", required=True, help="a Python 3.7 with TensorFlow 1.15.5")
-    parser.add_argument("--checkouts", required=True, type=Path, metavar="DIR")
+    parser = parser_for(__doc__, PAIRS)
     parser.add_argument("--steps", type=int, default=5, help="timed steps of each program (default: 5)")
-    arguments = parser.parse_args()
-    for family in arguments.families or PAIRS:
-        if family not in PAIRS:
-            parser.error(f"there is no family {family}; the names are {', '.join(PAIRS)}")
-        if not (checkout := arguments.checkouts / PAIRS[family].checkout).is_dir():
-            parser.error(f"{checkout} is missing")
-    if not (python := shutil.which(arguments.python)):
-        parser.error(f"there is no program {arguments.python}")
+    arguments = parse(parser, PAIRS)
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
     start_tensorflow()
-    for family in arguments.families or PAIRS:
-        compare(family, os.path.abspath(python), arguments.checkouts, arguments.steps)
+    for family in arguments.families:
+        compare(family, arguments.python, arguments.checkouts, arguments.steps)

@@ -351,7 +351,7 @@ def test_inspect_lists_what_is_left_out_and_draws_the_first_images(command, tmp_
 def test_a_split_is_named_by_a_word_and_not_by_letters_within_one(tmp_path, in_one_file):
     def splits_of(*names):
         (folder := tmp_path / "".join(names)).mkdir()
-        arrays = {name: np.full((2, 8, 8), 99 * i, np.uint8) + 9 for i, name in enumerate(names)}
+        arrays = {name: np.full((2, 8, 8), 99 * i, np.uint8) + 99 for i, name in enumerate(names)}
         if in_one_file:
             np.savez(folder / "data.npz", **arrays)
         else:
