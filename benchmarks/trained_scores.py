@@ -2,7 +2,9 @@
 
     python benchmarks/trained_scores.py [DATA]
 
-DATA is Fashion-MNIST in any form. By default it is downloaded to ./data. The sheet of neighbours goes to docs/images/.
+The real set is the 2,000 built-in training images.
+DATA, for the test images, is Fashion-MNIST in any form. By default it is downloaded to ./data.
+The grid of neighbours goes to docs/images/.
 """
 
 from __future__ import annotations
@@ -20,11 +22,11 @@ SHEET = Path(__file__).resolve().parent.parent / "docs" / "images" / "neighbours
 
 if __name__ == "__main__":
     fashion = open_dataset(sys.argv[1] if sys.argv[1:] else "fashion_mnist")
-    real, test = (fashion.split(name)[:COUNT] for name in ("train", "test"))
+    test = fashion.split("test")[:COUNT]
     print(f"| Images | {' | '.join(f'`{score}`' for score in SCORES)} |\n|{'---|' * (len(SCORES) + 1)}")
     for name, generated in {**{f"`{model}`": model for model in MODELS}, "real test images": test}.items():
         options = {} if generated is test else {"samples": COUNT}
         if generated is MODELS[0]:
             options |= {"neighbours": str(SHEET), "overwrite": True}
-        found = tf_gen.score(real, generated, "dinov2_small", **options)
+        found = tf_gen.score("sample", generated, "dinov2_small", **options)
         print(f"| {name} | {' | '.join(f'{found[score]:.3g}' for score in SCORES)} |", flush=True)

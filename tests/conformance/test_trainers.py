@@ -103,7 +103,7 @@ def test_a_run_survives_and_can_be_handed_on(name, suite_of, command, monkeypatc
             "mmd_gan",
             "-mog nowlan -decay 0.9 --re-init-step 1 --store-encodings --architecture conditional.json",
         ),
-        ("glow", "--ycond --weight_y 0.1"),
+        ("glow", "--ycond --weight_y 0.1 --lr 0.001"),
         ("vae", "-p ce -pd pvae"),
     ],
 )

@@ -58,7 +58,11 @@ def tower_sums(trace):
 def kind_of_work():
     callers = {(Path(x.filename).name, x.name) for x in traceback.extract_stack()}
     return (
-        "update" if ("towers.py", "run") in callers else "batch" if ("model.py", "run") in callers else None
+        "update"
+        if ("towers.py", "run") in callers
+        else "batch"
+        if ("runner.py", "run_batch") in callers
+        else None
     )
 
 

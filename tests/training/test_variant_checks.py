@@ -14,7 +14,6 @@ from tf_gen.errors import SettingError
 from tf_gen.extend import tf
 from tf_gen.inference.exports.writing import export
 from tf_gen.nn.causal import Reach
-from tf_gen.parallel.devices import Devices
 from tf_gen.training.variant_checks import VariantError, check_variant
 
 SOFTMAX, REALNVP = (ROOT / "examples" / f"{name}.py" for name in ("softmax_pixelcnn", "realnvp_coupling"))
@@ -31,7 +30,7 @@ def check(trained_data):
         typed = {"preset": "tiny", "data": data, **own, **dict(settings)}
         reader = family.model.DATA(family.config.of(family.config.explicit(typed)))
         data = reader.for_training()
-        check_variant(family.training, reader.config_for(data), data, Devices.find())
+        check_variant(family.training, reader.config_for(data), data)
 
     return check
 

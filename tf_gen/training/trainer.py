@@ -161,7 +161,7 @@ def train(
         use_precision(config.precision)
         if training_kind.MODEL.IS_A_USERS:
             with doing("checking the variant"):
-                cluster.from_chief(lambda: check_variant(training_kind, config, data, devices))
+                cluster.from_chief(lambda: check_variant(training_kind, config, data))
         stack.enter_context(tf.Graph().as_default())
         stack.callback((gradients := CustomGradients()).release)
         with doing("building the graph"), gradients.collecting():

@@ -7,7 +7,6 @@ perturbed weights, since a layer that starts at zero would hide whatever lies be
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import difflib
 import functools
 import inspect
@@ -30,6 +29,8 @@ from tf_gen.parallel.devices import Devices
 from tf_gen.settings.config import RunConfig
 from tf_gen.training.base import Training, build_training
 
+# The checks run on the CPU, whose plain convolutions leave an output's bits alone if its inputs are the same.
+_CPU = Devices(("/cpu:0",))
 # The number of images in each batch that `check_causal` runs.
 CAUSAL_BATCH = 8
 # The pixels that are tried: as many as this many multiplications allow, within these limits.
@@ -47,7 +48,7 @@ class VariantError(SettingError):
     """A variant would give a wrong model or a wrong figure."""
 
 
-def check_variant(kind: type[Training[Any]], config: RunConfig, data: TrainingData, devices: Devices) -> None:
+def check_variant(kind: type[Training[Any]], config: RunConfig, data: TrainingData) -> None:
     """Raise a `VariantError` that says what is wrong with a family's networks or loss, and where."""
     calls = _Calls()
     network = calls.watched(kind.MODEL.NETWORK)
@@ -56,7 +57,7 @@ def check_variant(kind: type[Training[Any]], config: RunConfig, data: TrainingDa
     try:
         with exact_products():
             watched.check_networks(config)
-            _check_gradients(watched, kind.small_config(config), data, devices)
+            _check_gradients(watched, kind.small_config(config), data)
         calls.check(kind.LOSSES)
     except VariantError as error:
         raise VariantError(f"{config.FAMILY} fails a check, so it was not trained: {error}") from error
@@ -74,11 +75,8 @@ def _perturb(session: Session, variables: Sequence[Variable], seed: int) -> None
 
 @contextlib.contextmanager
 def perturbed_session() -> Iterator[Session]:
-    """A session on the default graph with perturbed weights.
-
-    It runs on the CPU, whose plain convolutions leave an output's bits alone if its inputs are the same.
-    """
-    with tf.Session(config=Devices(("/cpu:0",)).session_config(for_training=True)) as session:
+    """A session on the default graph with perturbed weights."""
+    with tf.Session(config=_CPU.session_config(for_training=True)) as session:
         session.run(tf.global_variables_initializer())
         _perturb(session, tf.trainable_variables(), seed=0)
         yield session
@@ -98,13 +96,10 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _check_gradients(
-    kind: type[Training[Any]], config: RunConfig, data: TrainingData, devices: Devices
-) -> None:
-    devices = dataclasses.replace(devices, names=devices.names[:1])
+def _check_gradients(kind: type[Training[Any]], config: RunConfig, data: TrainingData) -> None:
     with tf.Graph().as_default(), contextlib.ExitStack() as stack:
         with recording_gradients() as gradients, _quietly():
-            training = build_training(kind, config, data, Cluster(), devices)
+            training = build_training(kind, config, data, Cluster(), _CPU)
         stack.callback(training.close)
         variables = [x for x in tf.trainable_variables() if not training.is_unused_by_design(x.op.name)]
         for name in (x.op.name for x in variables):
@@ -116,7 +111,7 @@ def _check_gradients(
         # A GAN's loss may compare scores only with each other, so that the last biases cancel.
         zero = {x.op.name: gradients[x.op.name] for x in variables if not (kind.IS_GAN and len(x.shape) == 1)}
         towers = training.towers
-        session = stack.enter_context(tf.Session(config=devices.session_config(for_training=True)))
+        session = stack.enter_context(tf.Session(config=_CPU.session_config(for_training=True)))
         initializer = tf.global_variables_initializer()
         for draw in range(_GRADIENT_TRIES):
             session.run(initializer)
