@@ -68,7 +68,7 @@ def cached_sampler(preset: str, side: int, compiled: bool) -> Piece:
     noise = np.float32([network.head.noise(random, (side, side), 1.0) for _ in range(config.batch_size)])
     given, blank = tf.placeholder(tf.float32, noise.shape), tf.zeros([*noise.shape[:3], 3])
     with styled(compiled=compiled, products=not compiled):
-        images = model.cached(network, blank, blank[..., :1], given, None, False)["images"]
+        images = model.draw_cached(network, blank, blank[..., 0], given, None, False)["images"]
     return {"noise": given}, {"noise": noise}, [images]
 
 

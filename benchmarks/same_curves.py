@@ -16,7 +16,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +133,14 @@ EXPERIMENTS = {
         {"Fréchet distance": {"architecture": "networks.json", "image_format": "channels_last"}},
     ),
 }
+EXPERIMENTS["glow-ordered"] = replace(
+    EXPERIMENTS["glow"],
+    title="Glow, without its race",
+    # The original then finishes all gradients before it changes a weight, as tf_gen does.
+    pair=EXPERIMENTS["glow"].pair.edited(
+        {"optim.py": {"gs = cost_or_grads": "gs = tf.tuple(cost_or_grads)"}}
+    ),
+)
 
 
 def scores_here(name: str, folder: str, checkpoints: str) -> dict[str, list[float]]:
@@ -160,7 +168,7 @@ def run(name: str, side: str, seed: int, *, arrays: Arrays, python: str, checkou
         sized = {key: fitted(x, (pair.side,) * 2) if x.ndim == 4 else x for key, x in arrays.items()}
         pair.lay_out(folder, sized, None if is_ours else checkouts)
         if is_ours:
-            program = [sys.executable, HERE.parent / "bin" / f"train_{name}"]
+            program = [sys.executable, HERE.parent / "bin" / f"train_{name.partition('-')[0]}"]
             flags = f"{pair.ours} --max_steps {steps[-1]} --checkpoint_steps {steps[0]} --keep_checkpoints 0"
         else:
             program, flags = (

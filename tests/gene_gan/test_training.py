@@ -141,6 +141,9 @@ def test_the_paired_variant_upgrades_a_checkpoint_of_trainable_variables(runs, c
     assert sum(events.Scalars(x)[0].value for x in terms) == pytest.approx(
         events.Scalars("loss_G_nodecay")[0].value
     )
+    assert "Read plain" in command("train_genegan", *flags).err
+    for path in Path("plain").glob("*.[jp][pn]g"):
+        Image.new("RGB", (16, 16), "grey").save(path)
     assert "--paired is not as it was" in command.refuses("train_genegan", *flags)
 
 

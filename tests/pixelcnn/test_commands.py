@@ -92,8 +92,9 @@ def test_export_inspect_and_inpaint(run, data, command, tmp_path):
     assert len(arrays_of("small")) * 4 < len(arrays_of(run))
     facts = command("tf_gen", "inspect", "small", "--json").json()
     assert (facts["family"], facts["step"], facts["settings"]["classes"]) == ("pixelcnn", 6, 3)
-    assert "no raw weights" in command.refuses(
-        "tf_gen", "evaluate", "small", "--data", data, "--weights", "raw"
+    # The run's average is too young to use, so the export holds the raw weights.
+    assert "no ema weights" in command.refuses(
+        "tf_gen", "evaluate", "small", "--data", data, "--weights", "ema"
     )
     command(
         "tf_gen", "inpaint", "small", "--data", data, "--mask", "bottom_half", "-o", "x.npz", "-o", "x.png"
@@ -111,10 +112,21 @@ def test_an_originals_checkpoint_is_scored_and_sampled_with_no_size_flags(comman
     )
     V1.check(np.load("each.npy"), "bits_per_dim")
     assert answer.json()["split"] == "all"
-    drawn = command(
-        "tf_gen", "sample", CONDITIONAL.folder / "ckpt", "-n", 3, "--label", 4, "-o", "s.npz", "-o", "out/"
+    line = (
+        "tf_gen",
+        "sample",
+        CONDITIONAL.folder / "ckpt",
+        "-n",
+        3,
+        "--label",
+        4,
+        "-o",
+        "s.npz",
+        "-o",
+        "out/",
     )
-    assert "assuming elu" in drawn.err and "assuming 32x32" in drawn.err
+    assert "--resnet_nonlinearity" in command.refuses(*line)
+    command(*line, "--resnet_nonlinearity", "elu")
     samples = np.load("s.npz")["arr_0"]
     assert samples.shape == (3, 32, 32, 3) and samples.dtype == np.uint8
     np.testing.assert_array_equal(imageio.imread("out/000002.png"), samples[2])
@@ -125,7 +137,7 @@ def test_training_resumes_from_an_original_with_another_tower_count(data, comman
     shutil.copytree(CONDITIONAL.folder / "ckpt", "save")
     np.savez("save/test_bpd_cifar.npz", test_bpd=[7.5])
     original = snapshot(tmp_path / "save")
-    flags = ("--data", data, "-o", "save", "-g", 3, "-b", 2, "--max_steps", 9)
+    flags = ("--data", data, "-o", "save", "-g", 3, "-b", 2, "-z", "elu", "--max_steps", 9)
     assert "Add --load_params" in command.refuses("train_pixelcnn", *flags)
     line = r"Iteration \d, time = \d+s, train bits_per_dim = \d+\.\d{4}, test bits_per_dim = \d"
     assert re.search(line, command("train_pixelcnn", *flags, "-r").out)

@@ -126,7 +126,14 @@ def test_the_command_and_its_files(command, tmp_path):
     ] * 2
     assert np.load(dated / "cifar_samples.npy").shape == (4, 5, 6, 3)
     answer = command(
-        "tf_gen", "evaluate", dated / "1" / "params_cifar.ckpt", "--data", "odd.npz", "--json"
+        "tf_gen",
+        "evaluate",
+        dated / "1" / "params_cifar.ckpt",
+        "--data",
+        "odd.npz",
+        "--weights",
+        "ema",
+        "--json",
     ).json()
     assert answer["family"] == "pixelsnail" and answer["bits_per_dim"] == pytest.approx(
         float(lines[-1].split()[1])

@@ -32,6 +32,11 @@ def runs(tmp_path_factory):
     return folder, flags
 
 
+def shown_by(run):
+    checkpoint = open_checkpoint(run)
+    return settings_in(checkpoint.shapes, checkpoint.prefix)
+
+
 def size_of(path):
     with Image.open(path) as picture:
         return picture.size
@@ -52,10 +57,10 @@ def test_beta_scales_the_term_and_the_kl_is_that_of_the_posteriors(runs):
     images = open_dataset(str(runs[0] / "data.npz")).split()
     logged = log_of(runs[0] / "pvae")[-1]
     with tf_gen.load(runs[0] / "pvae", beta=5e5) as model:
-        assert model.score_images(images, 1).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
+        assert model.score_images(images).summary["reg"] == pytest.approx(logged["test_reg"] / 4, rel=1e-4)
         rows = np.arange(len(images))
-        seen = open_masks(model.config, (28, 28)).at(rows, 1)
-        posterior = model.posterior(model.network.pixels.scaled(images[rows]), seen, rows, 1)
+        seen = open_masks(model.config, (28, 28)).at(rows, 0)
+        posterior = model.posterior(model.network.pixels.scaled(images[rows]), seen, rows, 0)
     density = scipy.stats.norm(posterior["z_mu"], np.exp(posterior["z_log_sigma_sq"] / 2))
     z = density.ppf((np.arange(20000)[:, None, None] + 0.5) / 20000)
     integrals = np.mean(density.logpdf(z) - scipy.stats.norm.logpdf(z), axis=0)
@@ -74,13 +79,18 @@ def test_the_originals_files(runs):
 
 @pytest.mark.slow
 def test_a_ce_checkpoint_is_evaluated_without_the_phase(runs, command, tmp_path):
-    folder, data = runs[0], ("--data", runs[0] / "data.npz", "--json", "--seed", 1)
+    folder, data = runs[0], ("--data", runs[0] / "data.npz", "--json")
     expected = log_of(folder / "ce")[-1]["test_bits_per_dim"]
-    write_checkpoint(tmp_path / "original" / "params_celeba.ckpt", arrays_of(folder / "ce"))
     command("tf_gen", "export", folder / "ce", "exported")
-    for model in (folder / "ce", "original", "exported"):
+    for model in (folder / "ce", "exported"):
         assert command("tf_gen", "evaluate", model, *data).json()["bits_per_dim"] == pytest.approx(expected)
-    assert "--phase ce" in command.refuses("train_vae", "-sd", "original", "-lp", *data[:2])
+    # An original's checkpoint has only moving statistics, so it gets those that the young run was scored with.
+    with tf_gen.load(folder / "ce") as model:
+        arrays = arrays_of(folder / "ce") | dict(model.arrays)
+    write_checkpoint(tmp_path / "original" / "params_celeba.ckpt", arrays)
+    scores = command("tf_gen", "evaluate", "original", "--nonlinearity", "elu", *data).json()
+    assert scores["bits_per_dim"] == pytest.approx(expected)
+    assert "--phase ce" in command.refuses("train_vae", "-sd", "original", "-lp", "-n", "elu", *data[:2])
 
 
 @pytest.mark.slow
@@ -106,7 +116,7 @@ def test_the_originals_modes(runs, command):
     shutil.copytree(runs[0] / "ce", "run")
     log = Path("run/logfile").read_text()
     line = command("train_vae", "-sd", "run", "--mode", "test").out
-    assert f"bits per dim:{log_of('run')[-1]['test_bits_per_dim']:.3f}" in line
+    assert f"bits per dim:{log_of('run')[-1]['test_reconstruction_bits_per_dim']:.3f}" in line
     assert command("train_vae", "-sd", "run", "-um", "test", "-mt", "top half").out[-40:] != line[-40:]
     for mode in ("inpainting", "traverse", "inspect"):
         command("train_vae", "-sd", "run", "--mode", mode, "-mt", "center", "-en", "trial")
@@ -126,7 +136,7 @@ def test_one_stage_trains_all_four_networks_on_two_towers(command):
     kernels = [key for key in before if key.endswith("/V")]
     assert len({key.split("/")[1] for key in kernels}) == 4
     assert not any(np.array_equal(before[key], after[key]) for key in kernels)
-    shown = settings_in(open_checkpoint("runs/vae").shapes)
+    shown = shown_by("runs/vae")
     assert (shown["network_type"], shown["phase"], shown["one_stage"]) == ("small", "ce", True)
 
 
@@ -146,9 +156,9 @@ def test_the_other_models_learn_and_load(model, size, channels, files, command):
     log = log_of("runs/vae")
     assert log[-1]["mean_loss"] < log[1]["mean_loss"]
     assert all(Path("runs/vae", name).exists() for name in files)
-    scores = command("tf_gen", "evaluate", "runs/vae", "--json", "--seed", 1).json()
+    scores = command("tf_gen", "evaluate", "runs/vae", "--json").json()
     assert scores["loss"] == pytest.approx(log[-1]["test_loss"])
-    shown = settings_in(open_checkpoint("runs/vae").shapes)
+    shown = shown_by("runs/vae")
     assert (shown["model"], shown["channels"]) == (model, channels)
 
 

@@ -121,7 +121,7 @@ def test_phase_ce_with_the_originals_classes():
         assert np.array_equal(before[key], after[key]) != ("moving" in key), key
     assert (completed == x)[masked != 0.5].all() and (completed != x).any() and cells.shape == (4, 28, 28, 1)
     assert Path("results/inspect_shapes_sample_1.png").exists()
-    with tf_gen.load("run") as model:
+    with tf_gen.load("run", nonlinearity="elu") as model:
         assert (model.config.phase, model.step) == ("ce", 2)
 
 

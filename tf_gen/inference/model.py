@@ -181,7 +181,7 @@ class Model(Generic[ConfigT]):
         if self.chosen_on:
             state["chosen_on"] = self.chosen_on
         if self.IS_A_USERS:
-            state["probe"] = {self.weights: probe.digest(self.probe_arrays())}
+            state["probe"] = {self.weights: probe.repeatable_digest(self.probe_arrays)}
         if catalog.exists(prefix):
             raise SettingError(f"{folder} holds a model already. Export to a new folder.")
         write_checkpoint(prefix, arrays, state)

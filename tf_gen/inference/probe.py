@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,7 +36,16 @@ def digest(arrays: Sequence[np.ndarray]) -> Digest:
     return projections
 
 
+def _same(found: list[float], stored: list[float]) -> bool:
+    return bool(np.linalg.norm(np.subtract(found, stored)) <= _TOLERANCE * np.linalg.norm(stored))
+
+
+def repeatable_digest(outputs: Callable[[], Sequence[np.ndarray]]) -> Digest:
+    """The digest to store. It is empty for an output with stateful noise, which no later call could repeat."""
+    return [
+        first if _same(second, first) else [] for first, second in zip(digest(outputs()), digest(outputs()))
+    ]
+
+
 def agree(found: Digest, stored: Digest) -> bool:
-    return len(found) == len(stored) and all(
-        np.linalg.norm(np.subtract(a, b)) <= _TOLERANCE * np.linalg.norm(b) for a, b in zip(found, stored)
-    )
+    return len(found) == len(stored) and all(_same(a, b) for a, b in zip(found, stored) if b)

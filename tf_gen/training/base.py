@@ -280,7 +280,7 @@ class Training(ABC, Generic[ConfigT]):
         if statistics := self._recalibrated(session):
             state["statistics"] = statistics
         if self.MODEL.IS_A_USERS:
-            state["probe"] = {"raw": probe.digest(self.model(session, "raw").probe_arrays())}
+            state["probe"] = {"raw": probe.repeatable_digest(self.model(session, "raw").probe_arrays)}
         return state
 
     def evaluate(self, session: MySession, images: ImageSet) -> Mapping[str, float]:
