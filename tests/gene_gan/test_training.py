@@ -142,7 +142,7 @@ def test_the_paired_variant_upgrades_a_checkpoint_of_trainable_variables(runs, c
         events.Scalars("loss_G_nodecay")[0].value
     )
     assert "Read plain" in command("train_genegan", *flags).err
-    for path in Path("plain").glob("*.[jp][pn]g"):
+    for path in Path("plain").glob("IMG*"):
         Image.new("RGB", (16, 16), "grey").save(path)
     assert "--paired is not as it was" in command.refuses("train_genegan", *flags)
 

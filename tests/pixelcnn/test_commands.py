@@ -147,7 +147,7 @@ def test_training_resumes_from_an_original_with_another_tower_count(data, comman
     assert all(path.read_bytes() == content for path, content in original.items() if ".ckpt" in path.name)
     assert np.load("save/test_bpd_cifar.npz")["test_bpd"].tolist() == [
         7.5,
-        log_of("save")[0]["test_bits_per_dim"],
+        log_of("save")[0]["ema_test_bits_per_dim"],
     ]
 
 
