@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from tf_gen.api.ranks import rank_count
 from tf_gen.checkpoints import catalog
 from tf_gen.errors import CheckpointError, NotFoundError, SettingError, did_you_mean
-from tf_gen.inference.model import Model
 from tf_gen.metrics.protocols import DOWNLOAD
 from tf_gen.models import PublishedRun, published_runs
 from tf_gen.settings.config import Assumed, RunConfig, Unknown
 from tf_gen.settings.options import Role
 
 if TYPE_CHECKING:
+    from tf_gen.inference.model import Model
     from tf_gen.report.comparison import Comparison, Projection
 
 log = logging.getLogger(__name__)
