@@ -77,7 +77,7 @@ def test_an_overflow_that_numpy_1_avoided_is_an_error(tmp_path, line):
     result = run(tmp_path, write(tmp_path / "train.py", script))
     assert (result.status, result.out) == (2, "inf [44]\n")
     place, advice = result.err.splitlines()
-    assert "train.py:4: " in place and "pip install . 'numpy<2'" in advice
+    assert "train.py:4: " in place and "pip install . 'numpy<2' 'tensorflow<2.20'" in advice
 
 
 def test_mpi4py_starts_without_a_launcher(tmp_path):

@@ -65,7 +65,8 @@ _SUCCESSORS = {
 }
 NUMPY_1 = (
     "NumPy 2 no longer widens small types. For NumPy 1, run in tf_gen's checkout, with Python 3.12 or older: "
-    "python3 -m venv .venv-numpy1 && .venv-numpy1/bin/pip install . 'numpy<2', and use that environment's tf_gen"
+    "python3 -m venv .venv-numpy1 && .venv-numpy1/bin/pip install . 'numpy<2' 'tensorflow<2.20', "
+    "and use that environment's tf_gen"
 )
 PYTHON_2 = "tf_gen runs Python 3 only. Convert the project with 2to3, and check each `/` between integers"
 PYTHON_2_NAMES = {
