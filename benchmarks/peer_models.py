@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import resource
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 
 
 def _best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -35,6 +39,34 @@ def normflows_glow() -> dict[str, float]:
         optimizer.step()
 
     return {"step": _best_seconds(step), "parameters": sum(x.numel() for x in model.parameters())}
+
+
+def pytorch_pixelcnn(checkout: str) -> dict[str, float]:
+    """pclucas14/pixel-cnn-pp with 5 blocks at each size, 160 filters and 10 components, batch 4, Adam."""
+    began = time.perf_counter()
+    import torch
+
+    # The port insists on a GPU, and has one `print` of Python 2.
+    torch.Tensor.cuda = lambda tensor: tensor
+    utils = sys.modules["utils"] = ModuleType("utils")
+    exec(Path(checkout, "utils.py").read_text().replace("print e", "print(e)"), vars(utils))
+    sys.path.insert(0, checkout)
+    from model import PixelCNN
+
+    model, images = PixelCNN(5, 160, 10), torch.rand(4, 3, 32, 32) * 2 - 1
+    optimizer = torch.optim.Adam(model.parameters(), 1e-4)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        utils.discretized_mix_logistic_loss(images, model(images)).backward()
+        optimizer.step()
+
+    step()
+    return {
+        "first": time.perf_counter() - began,
+        "step": _best_seconds(step),
+        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+    }
 
 
 def probability_pixelcnn() -> dict[str, float]:

@@ -1,6 +1,8 @@
 """Our speed against other libraries'. They are no dependencies: each needs an environment of its own.
 
 python -m venv .venv-normflows && .venv-normflows/bin/pip install normflows
+python -m venv .venv-torch && .venv-torch/bin/pip install torch numpy
+git clone https://github.com/pclucas14/pixel-cnn-pp .venv-torch/pixel-cnn-pp
 python -m venv .venv-probability && .venv-probability/bin/pip install 'tensorflow-probability[tf]'
 """
 
@@ -32,6 +34,18 @@ def normflows() -> None:
         training.stepping("glow", **training.GLOW, gradient_checkpointing=0, n_batch_init=16),
     )
     _compare(f"normflows' Glow ({glow['parameters']:,} parameters), a step", glow["step"], ours["best"])
+
+
+def pytorch() -> None:
+    python = _python("torch")
+    checkout = str(Path(python).parent.parent / "pixel-cnn-pp")
+    port, ours = in_turn(
+        lambda: apart(peer_models.pytorch_pixelcnn, checkout, python=python),
+        training.stepping("pixelcnn", batch_size=4, init_batch_size=4),
+    )
+    _compare("The PyTorch port of PixelCNN++, a step", port["step"], ours["best"])
+    _compare("The same, until the first step is done", port["first"], ours["start"] + ours["step"])
+    print(f"The same, peak memory: {port['memory']:.2f} GB, against our {ours['memory']:.2f} GB")
 
 
 def probability() -> None:

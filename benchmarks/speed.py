@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [NAME ...]
 
-With no name it measures all but `bfloat16_sampler`, `normflows` and `probability`, in about 45 minutes on 2 cores.
+With no name it measures all but `bfloat16_sampler` and the other libraries, in about 45 minutes on 2 cores.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import argparse
 import sys
 
 from inputs import scale, starting, waiting
-from peers import normflows, probability
+from peers import normflows, probability, pytorch
 from sampler import bfloat16_sampler, pixelsnail_sampler, sampler
 from training import depth, glow, options, pixelcnn, ranks, save_memory
 
@@ -28,7 +28,9 @@ USUAL = (
     depth,
     options,
 )
-BY_NAME = {benchmark.__name__: benchmark for benchmark in (*USUAL, bfloat16_sampler, normflows, probability)}
+BY_NAME = {
+    benchmark.__name__: benchmark for benchmark in (*USUAL, bfloat16_sampler, normflows, probability, pytorch)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
