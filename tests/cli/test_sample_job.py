@@ -75,12 +75,25 @@ def test_the_batch_follows_the_memory_and_the_cores(monkeypatch):
         return model.sampling_plan(count, ranks)
 
     with random_model(channels=3) as model:
-        assert plan(2**40, 1, 16) == (16, 16) and plan(2**40, 64, 16) == (1, 64)
+        assert plan(2**40, 1, 16) == (16, 16)
+        sizes = {
+            (cores, count): plan(2**40, cores, count)[0] for cores in (2, 64) for count in (1, 16, 64, 2048)
+        }
+        assert list(sizes.values()) == [1, 16, 32, 256, 1, 16, 16, 32]
         assert plan(2**40, 2, 50000) == (256, 512)
         size, _ = plan(2**25, 4, 50000)
         assert 1 < size < 256 and plan(2**26, 4, 50000)[0] == 2 * size
         assert plan(2**25, 1, 50000, ranks=4) == (size, size)
         assert plan(1, 2, 50000) == (1, 2)
+
+
+def test_a_batch_is_the_same_to_the_bit_on_any_number_of_cores():
+    def drawn(cores):
+        with random_model(channels=3) as model:
+            model.runner.devices = Devices(("/cpu:0",), threads=cores)
+            return model.sample_floats(4)
+
+    np.testing.assert_array_equal(drawn(1), drawn(8))
 
 
 def test_a_control_groups_limits_are_found(tmp_path):

@@ -17,6 +17,8 @@ from tf_gen.settings.config import SamplingOptions
 SAMPLING_BATCHES = 4
 # Beyond these a larger batch gains nothing, and the progress bar would stand still for minutes.
 _LARGEST_ON_A_CPU, _LARGEST_ON_A_GPU = 256, 1024
+# Each batch reads all the weights for every pixel, so cores are better spent within one batch than on smaller ones.
+_SMALLEST_SHARE = 16
 _SHARE_OF_MEMORY = 1 / 3
 
 
@@ -35,8 +37,10 @@ def plan(
     else:
         fitting = int(_SHARE_OF_MEMORY * model.runner.memory_per_worker() / _bytes_per_image(model, width))
         largest = _LARGEST_ON_A_GPU if model.runner.devices.gpus else _LARGEST_ON_A_CPU
+        of_a_rank = -(-count // ranks)
+        batches = min(workers, max(of_a_rank // _SMALLEST_SHARE, len(model.runner.devices.names)))
         # A power of two, so that machines with about the same memory make the same batches.
-        size = min(largest, 1 << max(fitting.bit_length() - 1, 0), -(-count // (workers * ranks)))
+        size = min(largest, 1 << max(fitting.bit_length() - 1, 0), -(-of_a_rank // batches))
     return size, size * workers
 
 

@@ -26,7 +26,6 @@ TensorMethod = Callable[..., Any]
 
 # TensorFlow copies a fed array unless it starts at a multiple of this.
 _ALIGNMENT = 64
-_IN_THE_CALLER = -1
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
@@ -56,15 +55,16 @@ def prepared_weights(operations: Iterable[Operation]) -> list[Tensor]:
 
 
 class SamplerSession:
-    """The session that runs cached samplers on a CPU, with one thread for each batch.
+    """The session that runs cached samplers on a CPU.
 
-    A pixel's operations are too small to share among cores. The graph optimizer is off, since it takes seconds
-    over a sampler and gains nothing.
+    A pixel's operations are too small to divide, so each runs whole, on whichever core is free. The values then
+    do not depend on the number of cores. The graph optimizer is off, since it takes seconds and gains nothing.
     """
 
     def __init__(self, graph: Any, devices: Devices) -> None:
         config = devices.session_config(for_training=True)
-        config.intra_op_parallelism_threads, config.inter_op_parallelism_threads = 1, _IN_THE_CALLER
+        config.intra_op_parallelism_threads, config.inter_op_parallelism_threads = 1, devices.cores
+        config.use_per_session_threads = True
         self.session = tf.Session(graph=graph, config=config)
         self._prepared: dict[Tensor, dict[Tensor, np.ndarray]] = {}
 
@@ -91,7 +91,7 @@ class Runner:
 
     def __init__(self, config: RunConfig, weights: Mapping[str, np.ndarray], devices: Devices) -> None:
         self.weights, self.devices, self._jit = weights, devices, config.jit
-        self._style = Style(config.precision == "bfloat16", products=not devices.gpus)
+        self._style = Style(config.precision == "bfloat16", products=not devices.gpus, restored=True)
         self.graph = tf.Graph()
         self._session = tf.Session(graph=self.graph, config=devices.session_config())
         self._gradients = CustomGradients()

@@ -23,6 +23,8 @@ class Style:
     compiled: bool = False
     # `adam_updates` keeps its moments in a few large variables (see `optim.packing`).
     packed: bool = False
+    # Every weight will be restored, so no time goes into building its initial value.
+    restored: bool = False
 
 
 _PLAIN = Style()

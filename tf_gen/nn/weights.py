@@ -12,6 +12,7 @@ import numpy as np
 from tf_gen.compat import Tensor, Variable, tf
 from tf_gen.nn.graphs import table
 from tf_gen.nn.randomness import Randomness
+from tf_gen.nn.style import current_style
 
 # Takes the source of randomness and the shape; gives a tensor or an array.
 Initial = Callable[[Randomness, Sequence[int]], Tensor]
@@ -67,6 +68,8 @@ def weight(
     random = Randomness(_graph_key(), f"{tf.get_variable_scope().name}/{name}/")
 
     def initializer(*_: object, **__: object) -> Tensor:
+        if current_style().restored:
+            return tf.placeholder(dtype, shape)
         if callable(initial):
             return tf.convert_to_tensor(initial(random, list(shape)), dtype)
         return tf.constant(initial, dtype, list(shape))

@@ -230,15 +230,16 @@ class Recorder:
             return self._conv_rows(x, kernel, bias, reach, stride)
         # The taps on earlier rows take one product a row; only the last row of taps is left for each pixel.
         above = self._conv_rows(self.down(x), kernel[:-1], bias, reach, stride)
-        taps = [x]
-        while len(taps) < kernel.shape[1]:
-            taps.insert(0, self.right(taps[0]))
-        matrix = tf.reshape(kernel[-1], [-1, kernel.shape[-1]])
+        *earlier, own = tf.unstack(kernel[-1])
+        # The taps on earlier pixels need not wait for this one, so another core can multiply them meanwhile.
+        total, left = above, x
+        for matrix in reversed(earlier):
+            left = self.right(left)
+            total = self._plus_product(total, left, matrix)
+        return self._plus_product(total, x, own)
 
-        def function(_: Position, from_above: Tensor, *values: Tensor) -> Tensor:
-            return project(tf.concat(values, axis=-1) if values[1:] else values[0], matrix) + from_above
-
-        return self._add(Kind.POINTWISE, (above, *taps), function)
+    def _plus_product(self, total: Node, x: Node, matrix: Tensor) -> Node:
+        return self._add(Kind.POINTWISE, (total, x), lambda _, so_far, value: project(value, matrix) + so_far)
 
     def upsample(self, x: Node, kernel: Tensor, bias: Tensor, reach: Reach) -> Node:
         scale, channels, matrices = x.scale // 2, kernel.shape[2], tf.transpose(kernel, [0, 1, 3, 2])
