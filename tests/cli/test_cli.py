@@ -41,6 +41,15 @@ print(sorted({{"tensorflow", "matplotlib", "scipy"}} & set(sys.modules)))
     assert python(code).splitlines()[-1] == "[]"
 
 
+def test_data_is_inspected_without_tensorflow():
+    code = """
+import sys
+from tf_gen.cli import subcommands
+print(subcommands.main(["inspect", "sample"]), "tensorflow" in sys.modules)
+"""
+    assert python(code).splitlines()[-1] == "0 False"
+
+
 @pytest.mark.slow
 def test_importing_changes_no_global_state():
     code = """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.record import read_record
 from tf_gen.data.image_set import Dataset, ImageSet
 from tf_gen.errors import UnknownSizeError
-from tf_gen.inference.model import Model
 from tf_gen.report.grids import captioned
 from tf_gen.report.image_files import save_picture
 from tf_gen.settings.options import Role
+
+if TYPE_CHECKING:
+    from tf_gen.inference.model import Model
 
 log = logging.getLogger(__name__)
 
