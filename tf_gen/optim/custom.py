@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Generic, TypeVar
 
 from tf_gen.compat import Operation, Tensor, Variable, tf
 from tf_gen.optim.packing import VariableSlice, state_variable
 
 KEY_PREFIX = "optimizer/"
+ConfigT = TypeVar("ConfigT")
 
 
-class CustomOptimizer:
+class CustomOptimizer(Generic[ConfigT]):
     """The base of an optimizer of your own. One is made for each network that a family trains.
 
     Every variable that it creates is saved with the run, so a resume is exact.
     """
 
-    def __init__(self, parameters: Sequence[Variable], config: Any) -> None:
+    def __init__(self, parameters: Sequence[Variable], config: ConfigT) -> None:
         self.parameters, self.config = list(parameters), config
         self._slots: dict[str, Variable] = {}
 
@@ -49,7 +50,7 @@ def custom_optimizer(parameters: Sequence[Variable]) -> CustomOptimizer | None:
 
 @contextmanager
 def replacing_optimizers(
-    kind: type[CustomOptimizer] | None, config: Any
+    kind: type[CustomOptimizer[ConfigT]] | None, config: ConfigT
 ) -> Iterator[dict[str, VariableSlice]]:
     """Build a training with `kind` in place of its optimizers. Gives their variables by checkpoint key."""
     state: dict[str, VariableSlice] = {}

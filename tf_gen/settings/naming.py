@@ -27,7 +27,9 @@ def _folder(config: RunConfig) -> Path:
     return Path(config.run_dir or f"runs/{config.FAMILY}").expanduser()
 
 
-def named_config(config: Any, name: str, bases: tuple[str, ...], code: Iterable[Any]) -> Any:
+def named_config(
+    config: type[RunConfig], name: str, bases: tuple[str, ...], code: Iterable[Any]
+) -> type[RunConfig]:
     if not re.fullmatch(r"[A-Za-z]\w*", name):
         raise SettingError(f"A family's name may hold letters, digits and _ only, so it cannot be {name!r}.")
     if "__dataclass_fields__" not in vars(config):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import open_checkpoint
@@ -16,15 +16,16 @@ from tf_gen.inference.model import Model
 from tf_gen.inference.recognition import open_model
 from tf_gen.parallel.cluster import Cluster
 from tf_gen.parallel.devices import Devices
+from tf_gen.settings.config import ConfigT
 from tf_gen.training.base import Training
 
 
 @dataclass(frozen=True)
-class Invocation:
+class Invocation(Generic[ConfigT]):
     """A trainer's command line that asks for something other than training."""
 
-    training: type[Training[Any]]
-    config: Any
+    training: type[Training[ConfigT]]
+    config: ConfigT
     # The settings from flags and a JSON file. A run's own settings beat a preset's, but not these.
     typed: Mapping[str, Any]
     cluster: Cluster

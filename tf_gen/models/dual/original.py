@@ -14,6 +14,7 @@ import numpy as np
 from tf_gen import atomic
 from tf_gen.checkpoints import catalog
 from tf_gen.checkpoints.checkpoint import write_checkpoint
+from tf_gen.models.dual.config import Config
 from tf_gen.models.dual.data import KEPT_NAME
 from tf_gen.models.dual.network import SCOPE
 from tf_gen.models.pixelcnn import original as pixelcnn_original
@@ -88,7 +89,7 @@ class ProgressLines(Hook):
 log = logging.getLogger(__name__)
 
 
-def run_mode(call: Invocation) -> None:
+def run_mode(call: Invocation[Config]) -> None:
     with call.open_model(call.source()) as model:
         config, cluster = model.config, call.cluster
         if config.mode == "ImgGen":

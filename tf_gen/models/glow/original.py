@@ -16,7 +16,7 @@ from tf_gen import atomic, outputs
 from tf_gen.checkpoints.checkpoint import Checkpoint
 from tf_gen.errors import DivergenceError
 from tf_gen.inference.checkpoint_format import CheckpointFormat
-from tf_gen.models.glow.config import INVCONV, PROBLEMS, REVERSE, SHUFFLE, FlowConfig
+from tf_gen.models.glow.config import INVCONV, PROBLEMS, REVERSE, SHUFFLE, Config, FlowConfig
 from tf_gen.models.glow.data import first_n_test
 from tf_gen.optim.polyak import shadow_key
 from tf_gen.report.grids import Grid, tile
@@ -256,7 +256,7 @@ class Logs(Hook):
         say(f"epoch {counts['epoch']}{self._flow}: {'; '.join(parts)}")
 
 
-def run_mode(call: Invocation) -> None:
+def run_mode(call: Invocation[Config]) -> None:
     model = call.open_model(call.source("model_best_loss.ckpt"))
     config, cluster = model.config, call.cluster
     call.claim(model, config.folder / "z.npy", config.folder / "x.npy")

@@ -12,7 +12,7 @@ from tf_gen import outputs
 from tf_gen.inference.checkpoint_format import CheckpointFormat
 from tf_gen.models.glow import original
 from tf_gen.models.glow.data import first_n_test
-from tf_gen.models.glow_joint.config import DOMAINS
+from tf_gen.models.glow_joint.config import DOMAINS, Config
 from tf_gen.models.glow_joint.loss import LAST_ENTRIES
 from tf_gen.report.image_files import save_images
 from tf_gen.report.progress import say
@@ -35,7 +35,7 @@ class Format(original.Format):
         return {name: stored[key] for name, key in found.items()}
 
 
-def run_mode(call: Invocation) -> None:
+def run_mode(call: Invocation[Config]) -> None:
     model = call.open_model(call.source("model_B_best_loss.ckpt"))
     config, cluster = model.config, call.cluster
     call.claim(model, *(config.folder / name for name in ("z_A.npy", "z_B.npy", "A2B.png", "B2A.png")))

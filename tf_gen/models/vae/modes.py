@@ -101,7 +101,7 @@ def _traversals(model: Model, images: ImageSet) -> None:
     log.info("Wrote the pictures to %s.", folder)
 
 
-def run_mode(call: Invocation) -> None:
+def run_mode(call: Invocation[Config]) -> None:
     with call.open_model(
         checkpoint_in(call.config, call.config.folder, f"--mode {call.config.mode}")
     ) as model:
